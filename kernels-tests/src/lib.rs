@@ -1,0 +1,1 @@
+//! Checks each kernel, on CPU and GPU, against a naive reference.

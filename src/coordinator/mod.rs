@@ -1,0 +1,1 @@
+//! The lazy graph and the Rust API.

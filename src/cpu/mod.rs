@@ -1,0 +1,1 @@
+//! Threaded SIMD kernels.

@@ -1,0 +1,18 @@
+//! A GPU-accelerated federated worker runtime.
+
+#![warn(missing_docs)]
+
+#[cfg(feature = "cli")]
+pub mod cli;
+pub mod coordinator;
+pub mod cpu;
+pub mod dml;
+pub mod engine;
+#[cfg(feature = "gpu")]
+pub mod gpu;
+pub mod io;
+pub mod matrix;
+pub mod net;
+pub mod ops;
+pub mod policy;
+pub mod worker;

@@ -1,0 +1,191 @@
+//! Memory for matrices: counted against a limit, and reused.
+//!
+//! Filling fresh pages costs several times as much as filling used ones, so large buffers ask for
+//! huge pages and return to their pool when dropped.
+
+use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
+
+use memmap2::MmapMut;
+use parking_lot::Mutex;
+
+/// Below this size the allocator's own free lists are quick enough.
+const SMALLEST_MAPPING: usize = 1 << 20;
+const HUGE_PAGE: usize = 2 << 20;
+
+/// A buffer did not fit in the memory that is left.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("out of memory: {wanted} more bytes are needed, with {in_use} of at most {limit} in use")]
+pub struct OutOfMemory {
+    /// The bytes asked for.
+    pub wanted: usize,
+    /// The bytes held at the time.
+    pub in_use: usize,
+    /// The pool's limit.
+    pub limit: usize,
+}
+
+/// A source of buffers with a limit on their total size. Clones share one pool.
+#[derive(Clone, Debug)]
+pub struct Pool(Arc<Mutex<Stock>>);
+
+#[derive(Debug)]
+struct Stock {
+    limit: usize,
+    in_use: usize,
+    peak: usize,
+    idle: Vec<MmapMut>,
+}
+
+impl Stock {
+    fn refusal(&self, wanted: usize) -> OutOfMemory {
+        OutOfMemory { wanted, in_use: self.in_use, limit: self.limit }
+    }
+
+    fn check(&self, wanted: usize) -> Result<(), OutOfMemory> {
+        if wanted <= self.limit - self.in_use { Ok(()) } else { Err(self.refusal(wanted)) }
+    }
+
+    fn mapping(&mut self, bytes: usize) -> Option<MmapMut> {
+        let size = if bytes < HUGE_PAGE { bytes } else { bytes.checked_next_multiple_of(HUGE_PAGE)? };
+        let fits = |map: &MmapMut| map.len() >= size && map.len() - size <= size / 8;
+        if let Some(index) = self.idle.iter().position(fits) {
+            return Some(self.idle.remove(index));
+        }
+        // Idle buffers make way for the new one, so that reuse never raises the peak.
+        let room = self.peak.saturating_sub(self.in_use + bytes);
+        while self.idle.iter().map(|map| map.len()).sum::<usize>() > room {
+            self.idle.remove(0);
+        }
+        let map = MmapMut::map_anon(size).ok()?;
+        #[cfg(target_os = "linux")]
+        map.advise(memmap2::Advice::HugePage).ok();
+        Some(map)
+    }
+}
+
+impl Default for Pool {
+    /// A pool that only the operating system limits.
+    fn default() -> Self {
+        Self::with_limit(isize::MAX as usize)
+    }
+}
+
+impl Pool {
+    /// A pool whose buffers may total `limit` bytes.
+    pub fn with_limit(limit: usize) -> Self {
+        Self(Arc::new(Mutex::new(Stock { limit, in_use: 0, peak: 0, idle: Vec::new() })))
+    }
+
+    /// A buffer of `len` values. It may hold an earlier user's numbers, so write every cell.
+    pub fn take(&self, len: usize) -> Result<Buffer, OutOfMemory> {
+        let bytes = len.saturating_mul(size_of::<f64>());
+        let mut stock = self.0.lock();
+        stock.check(bytes)?;
+        let memory = if bytes < SMALLEST_MAPPING {
+            Memory::Heap(vec![0.0; len])
+        } else {
+            Memory::Mapped(stock.mapping(bytes).ok_or_else(|| stock.refusal(bytes))?)
+        };
+        stock.in_use += bytes;
+        stock.peak = stock.peak.max(stock.in_use);
+        Ok(Buffer { memory, len, pool: Some(self.clone()) })
+    }
+
+    /// A buffer of `len` copies of `value`.
+    pub fn filled(&self, len: usize, value: f64) -> Result<Buffer, OutOfMemory> {
+        let mut buffer = self.take(len)?;
+        buffer.fill(value);
+        Ok(buffer)
+    }
+
+    /// Fails unless `bytes` more would fit, for memory that is about to be allocated elsewhere.
+    pub fn check(&self, bytes: usize) -> Result<(), OutOfMemory> {
+        self.0.lock().check(bytes)
+    }
+
+    /// The bytes in buffers that have not been dropped.
+    pub fn in_use(&self) -> usize {
+        self.0.lock().in_use
+    }
+
+    /// Returns idle buffers to the operating system.
+    pub fn trim(&self) {
+        let mut stock = self.0.lock();
+        stock.idle.clear();
+        stock.peak = stock.in_use;
+    }
+}
+
+#[derive(Debug)]
+enum Memory {
+    Heap(Vec<f64>),
+    Mapped(MmapMut),
+}
+
+/// Float64 values that go back to their [`Pool`], if they have one, when dropped.
+#[derive(Debug)]
+pub struct Buffer {
+    memory: Memory,
+    len: usize,
+    pool: Option<Pool>,
+}
+
+impl From<Vec<f64>> for Buffer {
+    fn from(values: Vec<f64>) -> Self {
+        Self { len: values.len(), memory: Memory::Heap(values), pool: None }
+    }
+}
+
+impl Deref for Buffer {
+    type Target = [f64];
+
+    fn deref(&self) -> &[f64] {
+        match &self.memory {
+            Memory::Heap(values) => values,
+            Memory::Mapped(map) => bytemuck::cast_slice(&map[..self.len * size_of::<f64>()]),
+        }
+    }
+}
+
+impl DerefMut for Buffer {
+    fn deref_mut(&mut self) -> &mut [f64] {
+        match &mut self.memory {
+            Memory::Heap(values) => values,
+            Memory::Mapped(map) => bytemuck::cast_slice_mut(&mut map[..self.len * size_of::<f64>()]),
+        }
+    }
+}
+
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        let Some(pool) = &self.pool else { return };
+        let mut stock = pool.0.lock();
+        stock.in_use -= self.len * size_of::<f64>();
+        if let Memory::Mapped(map) = std::mem::replace(&mut self.memory, Memory::Heap(Vec::new())) {
+            stock.idle.push(map);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_dropped_buffer_is_reused_and_no_longer_counted() {
+        let pool = Pool::with_limit(3 << 20);
+        let first = pool.take(1 << 18).unwrap();
+        let address = first.as_ptr();
+        assert_eq!(pool.take(1 << 18).unwrap_err().in_use, 2 << 20);
+        drop(first);
+        assert_eq!(pool.in_use(), 0);
+        assert_eq!(pool.take(1 << 18).unwrap().as_ptr(), address);
+    }
+
+    #[test]
+    fn an_absurd_size_is_an_error() {
+        assert!(Pool::default().take(usize::MAX).is_err());
+        assert!(Pool::default().take(1 << 58).is_err());
+    }
+}

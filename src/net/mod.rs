@@ -1,0 +1,1 @@
+//! Identity, the wire format and QUIC.

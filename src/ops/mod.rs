@@ -1,0 +1,21 @@
+//! The closed set of operations, each defined once: its shape, how it flows through row panels,
+//! and its release class. Element-wise operations, reductions and scans are families.
+
+mod elementwise;
+mod error;
+pub(crate) mod math;
+mod op;
+mod pass;
+mod program;
+mod reduction;
+mod scan;
+mod shape_rule;
+
+pub use elementwise::{Binary, BinaryKernel, Unary, UnaryKernel};
+pub use error::{ComputeError, ShapeError};
+pub use op::{Distribution, Factor, Number, Op};
+pub use pass::{Flow, Pass};
+pub use program::{Program, ProgramError, Slot, Step};
+pub use reduction::{Over, Reduction};
+pub use scan::Scan;
+pub use shape_rule::broadcast;

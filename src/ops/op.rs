@@ -1,0 +1,202 @@
+//! The operations that a program, and so the wire, can carry.
+
+use std::fmt;
+use std::hash::{Hash, Hasher};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Binary, Over, Reduction, Scan, Unary};
+use crate::matrix::{Axis, Rect, Shape};
+
+/// One operation on the blocks of one machine. Its result's shape follows from its inputs' shapes.
+///
+/// Element-wise operations broadcast: an input with one row or one column is repeated to fit the others.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Op {
+    /// A function of each cell.
+    Unary(Unary),
+    /// A function of each pair of cells.
+    Binary(Binary),
+    /// From `test, yes, no`: `yes` where `test` is not 0, and otherwise `no`.
+    IfElse,
+    /// A number, row or column, broadcast to a shape.
+    Repeat(Shape),
+    /// Folds cells together.
+    Reduce(Reduction, Over),
+    /// For each column, the number of cells that differ from its commonest value, counted up to
+    /// `enough`. NaN equals NaN here. The release policy adds this step to check what enters an exit.
+    Dissent {
+        /// The count at which the search stops.
+        enough: usize,
+    },
+    /// The product of two matrices, either of which is read as its transpose.
+    MatMul {
+        /// Whether to read the left input transposed.
+        transpose_left: bool,
+        /// Whether to read the right input transposed.
+        transpose_right: bool,
+    },
+    /// tsmm, summing along the axis: `t(X) %*% X` for rows and `X %*% t(X)` for columns.
+    Gram(Axis),
+    /// A scan of the first input. An optional second input is the carry: the result row above the first.
+    Scan(Scan),
+    /// A rectangle of the input.
+    Slice(Rect),
+    /// Rows as columns.
+    Transpose,
+    /// The inputs one after another along the axis: `rbind` for rows and `cbind` for columns.
+    Bind(Axis),
+    /// The first input, with the rectangle replaced by the second.
+    Assign(Rect),
+    /// The same cells, row by row, in another shape.
+    Reshape(Shape),
+    /// The rows in reverse order.
+    Reverse,
+    /// A column as a diagonal matrix, or the diagonal of a square matrix as a column.
+    Diagonal,
+    /// The row numbers, from 1, that sort the input's rows by its columns in turn. Ties keep their order.
+    SortIndex {
+        /// Whether the largest comes first.
+        decreasing: bool,
+    },
+    /// The rows of the first input that the second, a column of row numbers from 1, names.
+    TakeRows,
+    /// The rows of the first input where the second, a column, is not 0.
+    Filter {
+        /// How many rows that is.
+        rows: usize,
+    },
+    /// From an ascending column and a column of probes: how many cells are at most each probe.
+    Rank,
+    /// From columns `i, j, weight`: the total weight at each cell `(i, j)`, counted from 1. `j` and `weight`
+    /// may be single numbers. Entries outside the shape are dropped.
+    Table(Shape),
+    /// The column `from + step * i`.
+    Seq {
+        /// The first value.
+        from: Number,
+        /// The distance between values.
+        step: Number,
+        /// The number of values.
+        len: usize,
+    },
+    /// Random numbers, which the seed fixes.
+    Random {
+        /// The size of the result.
+        shape: Shape,
+        /// What they are drawn from.
+        distribution: Distribution,
+        /// The share of cells that are drawn. The others are 0.
+        density: Number,
+        /// The seed.
+        seed: u64,
+    },
+    /// A column of whole numbers from 1 to `population`, which the seed fixes.
+    Sample {
+        /// The largest number.
+        population: usize,
+        /// How many to draw.
+        size: usize,
+        /// Whether a number can be drawn again.
+        replace: bool,
+        /// The seed.
+        seed: u64,
+    },
+    /// From `A, b`: the x for which `A x = b`, by least squares where A is tall.
+    Solve,
+    /// A factorisation, with its parts packed into one matrix.
+    Factor(Factor),
+}
+
+/// A factorisation of an m x n matrix, where k is the smaller of m and n.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Factor {
+    /// The inverse.
+    Inverse,
+    /// The lower Cholesky factor.
+    Cholesky,
+    /// Of a symmetric matrix: a row of ascending eigenvalues, above the eigenvectors as columns.
+    Eigen,
+    /// A row of k descending singular values, above U (m x k), above V (n x k).
+    Svd,
+    /// The Householder vectors (m x n), above R (m x n).
+    Qr,
+}
+
+/// What random numbers are drawn from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Distribution {
+    /// Evenly between a least and a greatest value.
+    Uniform(Number, Number),
+    /// The standard normal distribution.
+    Normal,
+    /// The Poisson distribution with this mean.
+    Poisson(Number),
+}
+
+/// A float64 parameter, compared by its bits so that equal operations can be found.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Number(pub f64);
+
+impl PartialEq for Number {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.to_bits() == other.0.to_bits()
+    }
+}
+
+impl Eq for Number {}
+
+impl Hash for Number {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0.to_bits().hash(state);
+    }
+}
+
+impl Op {
+    /// The plain product of two matrices.
+    pub const MATMUL: Self = Self::MatMul { transpose_left: false, transpose_right: false };
+    /// `t(A) %*% B`.
+    pub const CROSSPROD: Self = Self::MatMul { transpose_left: true, transpose_right: false };
+}
+
+/// The name that a script's author knows the operation by.
+impl fmt::Display for Op {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Unary(member) => member.name(),
+            Self::Binary(member) => member.name(),
+            Self::IfElse => "ifelse",
+            Self::Repeat(_) | Self::Reshape(_) => "matrix",
+            Self::Reduce(member, Over::All) => member.name(),
+            Self::Reduce(member, over) => {
+                let (initial, rest) = member.name().split_at(1);
+                let each = if *over == Over::Rows { "col" } else { "row" };
+                return write!(f, "{each}{}{rest}s", initial.to_uppercase());
+            }
+            Self::Dissent { .. } => "release check",
+            Self::MatMul { .. } => "%*%",
+            Self::Gram(_) => "tsmm",
+            Self::Scan(member) => member.name(),
+            Self::Slice(_) => "slice",
+            Self::Transpose => "t",
+            Self::Bind(Axis::Rows) => "rbind",
+            Self::Bind(Axis::Cols) => "cbind",
+            Self::Assign(_) => "left indexing",
+            Self::Reverse => "rev",
+            Self::Diagonal => "diag",
+            Self::SortIndex { .. } | Self::TakeRows => "order",
+            Self::Filter { .. } => "removeEmpty",
+            Self::Rank => "quantile",
+            Self::Table(_) => "table",
+            Self::Seq { .. } => "seq",
+            Self::Random { .. } => "rand",
+            Self::Sample { .. } => "sample",
+            Self::Solve => "solve",
+            Self::Factor(Factor::Inverse) => "inv",
+            Self::Factor(Factor::Cholesky) => "cholesky",
+            Self::Factor(Factor::Eigen) => "eigen",
+            Self::Factor(Factor::Svd) => "svd",
+            Self::Factor(Factor::Qr) => "qr",
+        })
+    }
+}

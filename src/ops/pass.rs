@@ -1,0 +1,98 @@
+//! Which operations can run a panel of rows at a time, and a group of them that runs as one.
+
+use super::{Binary, Op, Over, Program, Slot};
+use crate::matrix::{Axis, Shape};
+
+/// How an operation can take part in a [`Pass`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flow {
+    /// Each of this many result rows needs only the same row of the streamed inputs.
+    Rowwise(usize),
+    /// The result is a merge of partial results over this many rows of the streamed inputs.
+    Fold(usize),
+    /// The operation needs its inputs whole.
+    Whole,
+}
+
+/// A product whose small side has more cells than this no longer fits in cache beside a panel.
+const LARGEST_SMALL_SIDE: usize = 1 << 17;
+
+impl Op {
+    /// How the operation runs on inputs and a result of these shapes.
+    pub fn flow(&self, inputs: &[Shape], output: Shape) -> Flow {
+        if output.cells() == 0 || inputs.iter().any(|x| x.cells() == 0) {
+            return Flow::Whole;
+        }
+        let small = |side: Shape| side.cells() <= LARGEST_SMALL_SIDE || side.rows.min(side.cols) == 1;
+        match self {
+            Self::Unary(_) | Self::Binary(_) | Self::IfElse | Self::Repeat(_) => Flow::Rowwise(output.rows),
+            Self::Bind(Axis::Cols) | Self::Reduce(_, Over::Cols) => Flow::Rowwise(output.rows),
+            Self::Slice(_) if output.rows == inputs[0].rows => Flow::Rowwise(output.rows),
+            Self::MatMul { transpose_left: false, .. } if small(inputs[1]) => Flow::Rowwise(output.rows),
+            Self::Reduce(..) | Self::Dissent { .. } => Flow::Fold(inputs[0].rows),
+            &Self::CROSSPROD | Self::Gram(Axis::Rows) if small(output) => Flow::Fold(inputs[0].rows),
+            _ => Flow::Whole,
+        }
+    }
+
+    /// Whether, in a pass over `rows` rows, the input at `position` is read a panel at a time rather than whole.
+    pub fn streams(&self, position: usize, input: Shape, rows: usize) -> bool {
+        match self {
+            Self::MatMul { transpose_left: false, .. } => position == 0,
+            _ => input.rows == rows,
+        }
+    }
+}
+
+/// Operations that a device runs in one sweep down the rows.
+///
+/// Every step is [`Flow::Rowwise`] or [`Flow::Fold`] over `rows` rows, and no value is empty. An input that a
+/// step does not [stream](Op::streams) is an input of the pass, and no step reads the result of a fold.
+#[derive(Clone, Debug)]
+pub struct Pass {
+    /// The number of rows swept.
+    pub rows: usize,
+    /// The steps.
+    pub program: Program,
+    /// The shape of every slot.
+    pub shapes: Vec<Shape>,
+    /// The slots to return: all folds, and the row-wise values that are needed afterwards.
+    pub outputs: Vec<Slot>,
+}
+
+impl Pass {
+    /// The shapes of the inputs of the step that computes `slot`.
+    pub fn operand_shapes(&self, slot: Slot) -> Vec<Shape> {
+        let inputs = self.program.step(slot).map_or(&[][..], |step| &step.inputs);
+        inputs.iter().map(|&input| self.shapes[input]).collect()
+    }
+
+    /// Whether `slot` is the result of a fold.
+    pub fn is_fold(&self, slot: Slot) -> bool {
+        let flow = |op: &Op| op.flow(&self.operand_shapes(slot), self.shapes[slot]);
+        self.program.step(slot).is_some_and(|step| matches!(flow(&step.op), Flow::Fold(_)))
+    }
+
+    /// Whether `slot` is `t(X) %*% X` or a weighted form of it, so that one triangle is enough.
+    pub fn is_symmetric(&self, slot: Slot) -> bool {
+        let weighs = |weighted: Slot, plain: Slot| {
+            self.program.step(weighted).is_some_and(|step| match (&step.op, step.inputs.as_slice()) {
+                (Op::Binary(Binary::Mul), &[a, b]) => {
+                    (a == plain && self.shapes[b].cols == 1) || (b == plain && self.shapes[a].cols == 1)
+                }
+                _ => false,
+            })
+        };
+        self.program.step(slot).is_some_and(|step| match (&step.op, step.inputs.as_slice()) {
+            (Op::Gram(_), _) => true,
+            (&Op::CROSSPROD, &[left, right]) => weighs(left, right) || weighs(right, left),
+            _ => false,
+        })
+    }
+
+    /// Roughly the arithmetic of all steps, where an addition is 1.
+    pub fn cost(&self) -> usize {
+        let cost = |(slot, step): (Slot, &super::Step)| step.op.cost(&self.operand_shapes(slot), self.shapes[slot]);
+        self.program.numbered().map(cost).fold(0, usize::saturating_add)
+    }
+}

@@ -1,0 +1,93 @@
+//! A list of operations as plain data: what the engine runs and the wire carries.
+
+use serde::{Deserialize, Serialize};
+
+use super::{ComputeError, Op};
+use crate::matrix::Shape;
+
+/// A value of a program: its inputs come first, and then each step's result.
+pub type Slot = usize;
+
+/// An operation on earlier values.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Step {
+    /// What to compute.
+    pub op: Op,
+    /// What to compute it from.
+    pub inputs: Vec<Slot>,
+}
+
+/// Steps in an order in which they can run.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Program {
+    /// The number of values that the program is given.
+    pub inputs: usize,
+    /// The steps.
+    pub steps: Vec<Step>,
+}
+
+/// A program stopped.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{cause}")]
+pub struct ProgramError {
+    /// The value that could not be computed, where one is to blame.
+    pub slot: Option<Slot>,
+    /// Why.
+    pub cause: ComputeError,
+}
+
+impl ProgramError {
+    /// Blames `slot` for `cause`.
+    pub fn at(slot: Slot, cause: impl Into<ComputeError>) -> Self {
+        Self { slot: Some(slot), cause: cause.into() }
+    }
+}
+
+impl From<ComputeError> for ProgramError {
+    fn from(cause: ComputeError) -> Self {
+        Self { slot: None, cause }
+    }
+}
+
+impl Program {
+    /// A program that is given `inputs` values and has no steps yet.
+    pub fn new(inputs: usize) -> Self {
+        Self { inputs, steps: Vec::new() }
+    }
+
+    /// Adds a step and returns the slot of its result.
+    pub fn push(&mut self, op: Op, inputs: impl Into<Vec<Slot>>) -> Slot {
+        self.steps.push(Step { op, inputs: inputs.into() });
+        self.slots() - 1
+    }
+
+    /// The number of values, inputs included.
+    pub fn slots(&self) -> usize {
+        self.inputs + self.steps.len()
+    }
+
+    /// The step that computes `slot`, unless that is an input.
+    pub fn step(&self, slot: Slot) -> Option<&Step> {
+        self.steps.get(slot.checked_sub(self.inputs)?)
+    }
+
+    /// Each step with the slot of its result.
+    pub fn numbered(&self) -> impl DoubleEndedIterator<Item = (Slot, &Step)> {
+        self.steps.iter().enumerate().map(|(index, step)| (self.inputs + index, step))
+    }
+
+    /// The shape of every slot. This checks the whole program, so it is safe on one from a peer.
+    pub fn shapes(&self, inputs: impl IntoIterator<Item = Shape>) -> Result<Vec<Shape>, ProgramError> {
+        let mut shapes: Vec<Shape> = inputs.into_iter().collect();
+        if shapes.len() != self.inputs {
+            return Err(ComputeError::Domain("the program was given the wrong number of inputs").into());
+        }
+        for (slot, step) in self.numbered() {
+            let operands: Option<Vec<Shape>> = step.inputs.iter().map(|&input| shapes.get(input).copied()).collect();
+            let ahead = || ProgramError::at(slot, ComputeError::Domain("a step reads a value that comes after it"));
+            let shape = step.op.shape(&operands.ok_or_else(ahead)?);
+            shapes.push(shape.map_err(|cause| ProgramError::at(slot, cause))?);
+        }
+        Ok(shapes)
+    }
+}

@@ -1,0 +1,1 @@
+//! Serves a site's data.

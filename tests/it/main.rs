@@ -1,0 +1,7 @@
+//! Integration tests, in one binary so that they link once.
+
+mod api;
+mod dml;
+mod files;
+mod support;
+mod worker;

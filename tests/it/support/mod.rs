@@ -1,0 +1,1 @@
+//! Workers and commands for tests to use.

@@ -1,0 +1,1 @@
+//! Workers, the network and the command line.
