@@ -1,1 +1,27 @@
-//! Threaded SIMD kernels.
+//! Threaded SIMD kernels, dispatched at run time.
+//!
+//! Work is cut up by shape alone and merged in a fixed order, so a result has the same bits whatever the number
+//! of threads.
+
+mod arrange;
+mod dissent;
+mod exit;
+mod factor;
+mod fold;
+mod frame;
+mod generate;
+mod map;
+mod order;
+mod panel_product;
+mod pass;
+mod product;
+mod reduce;
+mod scan;
+mod simd;
+pub(crate) mod sparse;
+mod threads;
+mod whole;
+
+pub use pass::run_pass;
+pub use threads::{Context, Threads};
+pub use whole::run_whole;

@@ -1,1 +1,89 @@
-//! Runs a program on one machine.
+//! Runs a program on one machine: fuses its steps into passes, and gives each to a device.
+
+mod custom;
+mod device;
+mod schedule;
+mod value;
+
+use std::num::NonZeroUsize;
+
+pub use custom::CustomOp;
+pub use device::*;
+pub use value::Value;
+
+use crate::matrix::{Block, Pool};
+pub use crate::ops::Cancel;
+use crate::ops::{ComputeError, Program, ProgramError, Signature, Slot};
+
+/// The settings of an [`Engine`].
+#[derive(Clone, Debug, Default)]
+pub struct EngineOptions {
+    /// Where kernels run.
+    pub device: DeviceOptions,
+    /// The most bytes that matrices may take in host memory. By default only the operating system limits them.
+    pub memory_limit: Option<usize>,
+    /// The threads for one job. The default is one for each core. Results do not depend on it.
+    pub threads: Option<NonZeroUsize>,
+    /// The host's own operations.
+    pub operations: Vec<CustomOp>,
+}
+
+/// The kernels of one machine, with no network. It can run several programs at once.
+///
+/// ```
+/// use fedmat::engine::{Cancel, Engine, EngineOptions};
+/// use fedmat::matrix::{Axis, Dense};
+/// use fedmat::ops::{Op, Program};
+///
+/// let engine = Engine::new(EngineOptions::default())?;
+/// let mut program = Program::new(1);
+/// let gram = program.push(Op::Gram(Axis::Rows), [0]);
+/// let x = Dense::column(vec![3.0, 4.0]);
+/// let results = engine.run(&program, vec![x.into()], &[gram], &Cancel::default())?;
+/// assert_eq!(engine.fetch(&results)?[0].to_dense(engine.pool())?.to_vec(), [25.0]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Debug)]
+pub struct Engine {
+    devices: Devices,
+    operations: Vec<CustomOp>,
+}
+
+impl Engine {
+    /// An engine with these settings. Threads start when they are first needed.
+    pub fn new(options: EngineOptions) -> Result<Self, DeviceError> {
+        let pool = options.memory_limit.map_or_else(Pool::default, Pool::with_limit);
+        let devices = Devices::new(options.device, pool, crate::cpu::Threads::new(options.threads))?;
+        Ok(Self { devices, operations: options.operations })
+    }
+
+    /// Computes the slots in `outputs`. The program is checked first, so it may come from a peer.
+    pub fn run(&self, program: &Program, inputs: Vec<Value>, outputs: &[Slot], cancel: &Cancel) -> Result<Vec<Value>, ProgramError> {
+        schedule::run(self, program, inputs, outputs, cancel)
+    }
+
+    /// Brings `values` to host memory, with at most one read-back.
+    pub fn fetch(&self, values: &[Value]) -> Result<Vec<Block>, ComputeError> {
+        self.devices.fetch(values)
+    }
+
+    /// Where host memory for matrices comes from.
+    pub fn pool(&self) -> &Pool {
+        self.devices.pool()
+    }
+
+    /// The CPU and GPU behind this engine.
+    pub fn devices(&self) -> &Devices {
+        &self.devices
+    }
+
+    /// Runs `work` so that rayon's parallel iterators inside it use this engine's threads.
+    pub fn install<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
+        self.devices.threads().install(work)
+    }
+
+    /// The host's own operations.
+    pub fn signatures(&self) -> impl Iterator<Item = &Signature> {
+        self.operations.iter().map(CustomOp::signature)
+    }
+}

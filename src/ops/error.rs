@@ -40,6 +40,14 @@ pub enum ComputeError {
     /// The inputs hold values that the operation is not defined for.
     #[error("{0}")]
     Domain(&'static str),
+    /// A host's own operation is missing or has failed.
+    #[error("the host's operation `{name}` {problem}")]
+    Custom {
+        /// The operation.
+        name: String,
+        /// What went wrong.
+        problem: String,
+    },
     /// Whoever asked for the work no longer wants it.
     #[error("the work was cancelled")]
     Cancelled,

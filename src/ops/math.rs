@@ -31,6 +31,18 @@ pub fn round(x: f64) -> f64 {
     below + flag(x - below >= 0.5)
 }
 
+/// An integer that sorts as `x` does, with both zeros equal and NaN last.
+#[inline]
+pub fn sort_key(x: f64) -> u64 {
+    let bits = if x.is_nan() { f64::INFINITY.to_bits() + 1 } else { (x + 0.0).to_bits() };
+    if bits >> 63 == 1 { !bits } else { bits | 1 << 63 }
+}
+
+/// The number with this [`sort_key`].
+pub fn from_sort_key(key: u64) -> f64 {
+    f64::from_bits(if key >> 63 == 1 { key ^ 1 << 63 } else { !key })
+}
+
 /// Adding this to a small number rounds it to an integer and leaves that in the low bits.
 const ROUNDER: f64 = (3u64 << 51) as f64;
 /// ln 2 in two parts, the first short enough that its product with an exponent is exact.

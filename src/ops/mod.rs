@@ -1,8 +1,12 @@
 //! The closed set of operations, each defined once: its shape, how it flows through row panels,
 //! and its release class. Element-wise operations, reductions and scans are families.
 
+mod cancel;
+mod custom;
 mod elementwise;
 mod error;
+pub mod exit;
+pub mod frame;
 pub(crate) mod math;
 mod op;
 mod pass;
@@ -11,6 +15,10 @@ mod reduction;
 mod scan;
 mod shape_rule;
 
+pub use cancel::Cancel;
+pub use custom::{Extent, ReleaseClass, Signature};
+pub use exit::Exit;
+pub use frame::FrameOp;
 pub use elementwise::{Binary, BinaryKernel, Unary, UnaryKernel};
 pub use error::{ComputeError, ShapeError};
 pub use op::{Distribution, Factor, Number, Op};

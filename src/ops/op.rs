@@ -5,7 +5,7 @@ use std::hash::{Hash, Hasher};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Binary, Over, Reduction, Scan, Unary};
+use super::{Binary, Exit, FrameOp, Over, Reduction, Scan, Signature, Unary};
 use crate::matrix::{Axis, Rect, Shape};
 
 /// One operation on the blocks of one machine. Its result's shape follows from its inputs' shapes.
@@ -106,6 +106,12 @@ pub enum Op {
     Solve,
     /// A factorisation, with its parts packed into one matrix.
     Factor(Factor),
+    /// An operation that reads or makes a frame.
+    Frame(FrameOp),
+    /// A named exit of the release policy.
+    Exit(Exit),
+    /// An operation that the worker's host has registered under exactly this signature.
+    Custom(Box<Signature>),
 }
 
 /// A factorisation of an m x n matrix, where k is the smaller of m and n.
@@ -153,6 +159,11 @@ impl Hash for Number {
 }
 
 impl Op {
+    /// Whether each cell of the result comes from the same cell of each input, after broadcasting.
+    pub fn is_elementwise(&self) -> bool {
+        matches!(self, Self::Unary(_) | Self::Binary(_) | Self::IfElse | Self::Repeat(_))
+    }
+
     /// The plain product of two matrices.
     pub const MATMUL: Self = Self::MatMul { transpose_left: false, transpose_right: false };
     /// `t(A) %*% B`.
@@ -197,6 +208,9 @@ impl fmt::Display for Op {
             Self::Factor(Factor::Eigen) => "eigen",
             Self::Factor(Factor::Svd) => "svd",
             Self::Factor(Factor::Qr) => "qr",
+ Self::Frame(op) => op.name(),
+ Self::Exit(exit) => exit.name(),
+ Self::Custom(signature) => &signature.name,
         })
     }
 }

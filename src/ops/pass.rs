@@ -14,6 +14,16 @@ pub enum Flow {
     Whole,
 }
 
+impl Flow {
+    /// The rows that a pass with this operation sweeps, if it can be in one.
+    pub fn rows(self) -> Option<usize> {
+        match self {
+            Self::Rowwise(rows) | Self::Fold(rows) => Some(rows),
+            Self::Whole => None,
+        }
+    }
+}
+
 /// A product whose small side has more cells than this no longer fits in cache beside a panel.
 const LARGEST_SMALL_SIDE: usize = 1 << 17;
 
@@ -25,7 +35,7 @@ impl Op {
         }
         let small = |side: Shape| side.cells() <= LARGEST_SMALL_SIDE || side.rows.min(side.cols) == 1;
         match self {
-            Self::Unary(_) | Self::Binary(_) | Self::IfElse | Self::Repeat(_) => Flow::Rowwise(output.rows),
+            _ if self.is_elementwise() => Flow::Rowwise(output.rows),
             Self::Bind(Axis::Cols) | Self::Reduce(_, Over::Cols) => Flow::Rowwise(output.rows),
             Self::Slice(_) if output.rows == inputs[0].rows => Flow::Rowwise(output.rows),
             Self::MatMul { transpose_left: false, .. } if small(inputs[1]) => Flow::Rowwise(output.rows),
@@ -61,6 +71,15 @@ pub struct Pass {
 }
 
 impl Pass {
+    /// The pass that runs `op` alone, unless it needs its inputs whole.
+    pub fn single(op: &Op, mut shapes: Vec<Shape>, output: Shape) -> Option<Self> {
+        let rows = op.flow(&shapes, output).rows()?;
+        let mut program = Program::new(shapes.len());
+        let outputs = vec![program.push(op.clone(), Vec::from_iter(0..shapes.len()))];
+        shapes.push(output);
+        Some(Self { rows, program, shapes, outputs })
+    }
+
     /// The shapes of the inputs of the step that computes `slot`.
     pub fn operand_shapes(&self, slot: Slot) -> Vec<Shape> {
         let inputs = self.program.step(slot).map_or(&[][..], |step| &step.inputs);

@@ -76,6 +76,27 @@ impl Program {
         self.steps.iter().enumerate().map(|(index, step)| (self.inputs + index, step))
     }
 
+    /// For each slot, whether computing it again inside its readers costs less than storing it: true of a few
+    /// light maps over a large input, such as `X - colMeans(X)`.
+    pub fn cheap_slots(&self, shapes: &[Shape]) -> Vec<bool> {
+        const SMALLEST: usize = 1 << 15;
+        const READ: usize = 2;
+        const BUDGET: usize = 8;
+        let mut costs = vec![READ; self.inputs];
+        for (slot, step) in self.numbered() {
+            let cells = shapes[slot].cells();
+            let large = step.inputs.iter().filter(|&&input| shapes[input].cells() == cells);
+            let own = match step.op {
+                Op::Unary(member) => member.cost(),
+                Op::Binary(member) => member.cost(),
+                _ => 1,
+            };
+            let light = step.op.is_elementwise() && cells >= SMALLEST;
+            costs.push(if light { large.fold(own, |cost, &input| cost.saturating_add(costs[input])) } else { usize::MAX });
+        }
+        costs.iter().enumerate().map(|(slot, &cost)| slot >= self.inputs && cost <= BUDGET).collect()
+    }
+
     /// The shape of every slot. This checks the whole program, so it is safe on one from a peer.
     pub fn shapes(&self, inputs: impl IntoIterator<Item = Shape>) -> Result<Vec<Shape>, ProgramError> {
         let mut shapes: Vec<Shape> = inputs.into_iter().collect();

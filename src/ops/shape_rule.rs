@@ -105,6 +105,11 @@ impl Op {
                 Factor::Svd => Ok(Shape::new(1 + x.rows + x.cols, x.rows.min(x.cols))),
                 Factor::Qr => Ok(Shape::new(2 * x.rows, x.cols)),
             },
+            (Self::Frame(op), _) => op.shape_or_need(inputs),
+            (Self::Exit(exit), _) => exit.shape_or_need(inputs),
+            (Self::Custom(signature), _) => {
+                signature.shape(inputs).ok_or_else(|| format!("{} inputs that fit its shape rule", signature.inputs))
+            }
             _ => Err("another number of inputs".to_owned()),
         }
     }
@@ -116,6 +121,7 @@ impl Op {
             (Self::Unary(member), _) => (largest, member.cost()),
             (Self::Binary(member), _) => (largest, member.cost()),
             (Self::Slice(_), _) => (output.cells(), 1),
+            (Self::Assign(_), &[_, patch]) => (patch.cells(), 1),
             (&Self::MatMul { transpose_left, .. }, &[left, _]) => {
                 (output.cells(), left.transposed_if(transpose_left).cols)
             }

@@ -1,0 +1,82 @@
+//! The partial result of a step that folds rows together.
+
+use super::dissent::Tally;
+use super::panel_product::{self, Cells};
+use super::simd::Upcoming;
+use super::{Context, arrange, reduce};
+use crate::matrix::{Dense, Shape, View};
+use crate::ops::{ComputeError, Op, Over, Pass, Reduction, Slot};
+
+/// What a fold has made of some rows.
+pub enum Fold {
+    Reduce { member: Reduction, over: Over, totals: Vec<f64> },
+    /// A `swapped` product is computed as its transpose, which puts the wider operand on the right.
+    Product { cells: Cells, swapped: bool, totals: Vec<f64> },
+    Dissent { enough: usize, columns: Vec<Tally> },
+}
+
+impl Fold {
+    /// The fold of no rows, for the step `op` at `slot`.
+    pub fn start(pass: &Pass, slot: Slot, op: &Op) -> Self {
+        let shape = pass.shapes[slot];
+        match *op {
+            Op::Reduce(member, over) => Self::Reduce { member, over, totals: vec![member.identity(); shape.cells()] },
+            Op::Dissent { enough } => Self::Dissent { enough, columns: vec![Tally::default(); shape.cols] },
+            _ => Self::Product {
+                cells: if pass.is_symmetric(slot) { Cells::Upper } else { Cells::All },
+                swapped: shape.rows > shape.cols,
+                totals: vec![0.0; shape.cells()],
+            },
+        }
+    }
+
+    /// Takes in a panel of the step's first and last inputs, which are the same if it has one.
+    pub fn add(&mut self, first: View, last: View, upcoming: &mut Upcoming) {
+        match self {
+            Self::Reduce { member, over, totals } => reduce::accumulate(*member, *over, first, totals),
+            Self::Product { cells, swapped, totals } => {
+                let (a, b) = if *swapped { (last, first) } else { (first, last) };
+                panel_product::add_crossprod(a, b, *cells, totals, upcoming);
+            }
+            Self::Dissent { enough, columns } => {
+                columns.iter_mut().enumerate().for_each(|(col, tally)| tally.add_column(first, col, *enough));
+            }
+        }
+    }
+
+    /// Whether more rows cannot change the result.
+    pub fn is_settled(&self) -> bool {
+        matches!(self, Self::Dissent { enough, columns } if columns.iter().all(|tally| tally.dissent() >= *enough))
+    }
+
+    /// Takes in what the same step made of later rows.
+    pub fn merge(&mut self, later: &Self) {
+        let merge = |member, totals: &mut [f64], more: &[f64]| {
+            reduce::accumulate(member, Over::Rows, View::new(more, Shape::new(1, more.len())), totals);
+        };
+        match (self, later) {
+            (Self::Reduce { member, totals, .. }, Self::Reduce { totals: more, .. }) => merge(*member, totals, more),
+            (Self::Product { totals, .. }, Self::Product { totals: more, .. }) => merge(Reduction::Sum, totals, more),
+            (Self::Dissent { enough, columns }, Self::Dissent { columns: more, .. }) => {
+                columns.iter_mut().zip(more).for_each(|(tally, more)| tally.merge(more, *enough));
+            }
+            _ => unreachable!("both folds come from one step"),
+        }
+    }
+
+    /// The step's result.
+    pub fn finish(self, shape: Shape, context: Context) -> Result<Dense, ComputeError> {
+        let totals = match self {
+            Self::Product { swapped: true, totals, .. } => {
+                return arrange::transpose(&Dense::new(shape.transposed(), totals), context);
+            }
+            Self::Product { cells: Cells::Upper, mut totals, .. } => {
+                arrange::mirror_upper(&mut totals, shape.rows);
+                totals
+            }
+            Self::Reduce { totals, .. } | Self::Product { totals, .. } => totals,
+            Self::Dissent { enough, columns } => columns.iter().map(|tally| tally.dissent().min(enough) as f64).collect(),
+        };
+        Ok(Dense::new(shape, totals))
+    }
+}

@@ -1,0 +1,139 @@
+//! Element-wise kernels on one panel.
+
+use super::simd::{Scratch, vectorized};
+use crate::matrix::{Shape, View};
+use crate::ops::{Binary, BinaryKernel, Unary, UnaryKernel};
+
+/// Rows shorter than this are not worth a loop each, so their operands are laid out flat first.
+const SHORTEST_OWN_LOOP: usize = 32;
+
+/// Writes `x` to `out`, repeating a single row or column to fill `shape`.
+pub fn repeat(x: View, shape: Shape, out: &mut [f64]) {
+    match x.shape() {
+        same if same == shape => x.copy_to(out, shape.cols),
+        Shape::SCALAR => out.fill(x.at(0, 0)),
+        Shape { rows: 1, .. } => {
+            out[..shape.cols].copy_from_slice(x.row(0));
+            let mut done = shape.cols;
+            while done < out.len() {
+                let more = done.min(out.len() - done);
+                out.copy_within(..more, done);
+                done += more;
+            }
+        }
+        _ => vectorized!(repeat_column(x, shape.cols, out)),
+    }
+}
+
+#[inline(always)]
+fn repeat_column(x: View, cols: usize, out: &mut [f64]) {
+    const VECTOR: usize = 8;
+    for row in 0..x.shape().rows {
+        let rest = &mut out[row * cols..];
+        // One whole vector is quicker than a short loop. The next row overwrites the excess.
+        match rest.first_chunk_mut::<VECTOR>() {
+            Some(vector) if cols <= VECTOR => *vector = [x.at(row, 0); VECTOR],
+            _ => rest[..cols].fill(x.at(row, 0)),
+        }
+    }
+}
+
+/// `x` as all the cells of `shape`, copied to `spare` if it is not laid out so already.
+fn flat<'a>(x: View<'a>, shape: Shape, spare: &'a mut Scratch) -> &'a [f64] {
+    x.as_slice().filter(|_| x.shape() == shape).unwrap_or_else(|| {
+        let cells = spare.get_mut(shape.cells());
+        repeat(x, shape, cells);
+        cells
+    })
+}
+
+/// An operand as a loop reads it: one stretch of cells, or one number, for each stretch of the result.
+#[derive(Clone, Copy)]
+struct Operand<'a> {
+    values: &'a [f64],
+    stride: usize,
+    is_number: bool,
+}
+
+/// The length of the stretches in which to compute `shape`, and each operand laid out for them.
+fn lay_out<'a, const N: usize>(operands: [View<'a>; N], shape: Shape, spare: &'a mut [Scratch; 3]) -> (usize, [Operand<'a>; N]) {
+    let is_flat = |x: &View| x.shape() == Shape::SCALAR || (x.shape() == shape && x.as_slice().is_some());
+    let by_row = shape.cols >= SHORTEST_OWN_LOOP && !operands.iter().all(is_flat);
+    let mut spare = spare.iter_mut();
+    let operands = operands.map(|x| {
+        let Shape { rows, cols } = x.shape();
+        if by_row || (rows, cols) == (1, 1) {
+            Operand { values: x.with_gaps(), stride: if rows == 1 { 0 } else { x.stride() }, is_number: cols == 1 }
+        } else {
+            Operand { values: flat(x, shape, spare.next().expect("one spare an operand")), stride: 0, is_number: false }
+        }
+    });
+    (if by_row { shape.cols } else { shape.cells() }, operands)
+}
+
+struct Loop<'a, const N: usize> {
+    stretch: usize,
+    operands: [Operand<'a>; N],
+    out: &'a mut [f64],
+}
+
+// Separate functions tell the compiler that `out` overlaps no input.
+#[inline(always)]
+fn map_one(x: &[f64], out: &mut [f64], f: impl Fn(f64) -> f64) {
+    for (out, &x) in out.iter_mut().zip(x) {
+        *out = f(x);
+    }
+}
+
+#[inline(always)]
+pub(super) fn map_two(a: &[f64], b: &[f64], out: &mut [f64], f: impl Fn((f64, f64)) -> f64) {
+    for ((out, &a), &b) in out.iter_mut().zip(a).zip(b) {
+        *out = f((a, b));
+    }
+}
+
+impl UnaryKernel for Loop<'_, 1> {
+    type Output = ();
+
+    fn run(self, f: impl Fn(f64) -> f64 + Copy) {
+        let [x] = self.operands;
+        vectorized!(for (index, out) in self.out.chunks_exact_mut(self.stretch).enumerate() {
+            map_one(&x.values[index * x.stride..], out, f);
+        });
+    }
+}
+
+impl BinaryKernel for Loop<'_, 2> {
+    type Output = ();
+
+    fn run(self, f: impl Fn((f64, f64)) -> f64 + Copy) {
+        let [a, b] = self.operands;
+        vectorized!(for (index, out) in self.out.chunks_exact_mut(self.stretch).enumerate() {
+            let (left, right) = (&a.values[index * a.stride..], &b.values[index * b.stride..]);
+            let (first_left, first_right) = (left[0], right[0]);
+            match (a.is_number, b.is_number) {
+                (_, true) => map_one(left, out, move |x| f((x, first_right))),
+                (true, false) => map_one(right, out, move |x| f((first_left, x))),
+                (false, false) => map_two(left, right, out, f),
+            }
+        });
+    }
+}
+
+pub fn unary(member: Unary, x: View, out: &mut [f64], spare: &mut [Scratch; 3]) {
+    let (stretch, operands) = lay_out([x], x.shape(), spare);
+    member.specialize(Loop { stretch, operands, out });
+}
+
+pub fn binary(member: Binary, operands: [View; 2], shape: Shape, out: &mut [f64], spare: &mut [Scratch; 3]) {
+    let (stretch, operands) = lay_out(operands, shape, spare);
+    member.specialize(Loop { stretch, operands, out });
+}
+
+pub fn if_else([test, yes, no]: [View; 3], shape: Shape, out: &mut [f64], spare: &mut [Scratch; 3]) {
+    let [first, second, third] = spare;
+    let (test, yes, no) = (flat(test, shape, first), flat(yes, shape, second), flat(no, shape, third));
+    vectorized!(for (((out, &test), &yes), &no) in out.iter_mut().zip(test).zip(yes).zip(no) {
+        *out = if test != 0.0 { yes } else { no };
+    });
+}

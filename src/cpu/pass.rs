@@ -1,0 +1,227 @@
+//! Runs a [`Pass`]: a cache-sized panel of rows goes through every step before the next is read.
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use super::fold::Fold;
+use super::simd::{Scratch, Upcoming};
+use super::threads::TASK_CELLS;
+use super::{Context, arrange, map, panel_product, reduce};
+use crate::matrix::{Dense, Rect, Shape, View};
+use crate::ops::{ComputeError, Op, Over, Pass, Slot};
+
+/// The cells of the widest value in a panel, so that a step's operands fit in the first cache.
+const PANEL_CELLS: usize = 2048;
+/// Products of two matrices need this many rows to pay for loading and storing their tiles.
+const PRODUCT_PANEL_ROWS: usize = 128;
+
+/// Where a step finds an operand, or leaves its result.
+#[derive(Clone, Copy)]
+enum Place {
+    /// An input that is read whole.
+    Whole(usize),
+    /// An input that is read a panel at a time.
+    Streamed(usize),
+    /// A row-wise output.
+    Stored(usize),
+    /// A panel of working memory.
+    Scratch(usize),
+    /// A partial result.
+    Fold(usize),
+}
+
+struct Plan<'a> {
+    pass: &'a Pass,
+    inputs: Vec<Dense>,
+    /// For each step, its operands with their widths, and its result.
+    steps: Vec<(Vec<(Place, usize)>, Place)>,
+    stored: Vec<Slot>,
+    folds: Vec<(Slot, &'a Op)>,
+    /// The folds that some task has settled, which the others can then skip.
+    settled: Vec<AtomicBool>,
+    scratch_panels: usize,
+    /// The streamed input that is worth fetching ahead.
+    widest_input: Option<usize>,
+    panel_rows: usize,
+    task_rows: usize,
+}
+
+/// Computes the outputs of `pass`, in their order.
+pub fn run_pass(pass: &Pass, inputs: Vec<Dense>, context: Context) -> Result<Vec<Dense>, ComputeError> {
+    let plan = Plan::new(pass, inputs, context)?;
+    let buffers = plan.stored.iter().map(|&slot| context.pool.take(pass.shapes[slot].cells()));
+    let mut buffers = buffers.collect::<Result<Vec<_>, _>>()?;
+    let folds = plan.run(0..pass.rows, buffers.iter_mut().map(|buffer| &mut **buffer).collect(), context)?;
+
+    let mut results = vec![None; pass.shapes.len()];
+    for (&slot, buffer) in plan.stored.iter().zip(buffers) {
+        results[slot] = Some(Dense::new(pass.shapes[slot], buffer));
+    }
+    for (&(slot, _), fold) in plan.folds.iter().zip(folds) {
+        results[slot] = Some(fold.finish(pass.shapes[slot], context)?);
+    }
+    Ok(pass.outputs.iter().map(|&slot| results[slot].clone().expect("each output is stored or folded")).collect())
+}
+
+impl<'a> Plan<'a> {
+    fn new(pass: &'a Pass, mut inputs: Vec<Dense>, context: Context) -> Result<Self, ComputeError> {
+        let mut last_reader = vec![0; pass.shapes.len()];
+        for (slot, step) in pass.program.numbered() {
+            step.inputs.iter().for_each(|&input| last_reader[input] = slot);
+        }
+        let mut places: Vec<Place> = (0..inputs.len()).map(Place::Streamed).collect();
+        let (mut steps, mut stored, mut folds, mut free) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        let (mut scratch_panels, mut widest, mut widest_input) = (0, 1, None::<usize>);
+        let (mut least_rows, mut fold_cells) = (1, 0);
+        for (slot, step) in pass.program.numbered() {
+            let mut operands = Vec::with_capacity(step.inputs.len());
+            for (position, &input) in step.inputs.iter().enumerate() {
+                let shape = pass.shapes[input];
+                if step.op.streams(position, shape, pass.rows) {
+                    widest = widest.max(shape.cols);
+                    if input < pass.program.inputs && widest_input.is_none_or(|other| pass.shapes[other].cols < shape.cols) {
+                        widest_input = Some(input);
+                    }
+                    operands.push((places[input], shape.cols));
+                } else if let Op::MatMul { transpose_right: true, .. } = step.op {
+                    inputs.push(arrange::transpose(&inputs[input], context)?);
+                    operands.push((Place::Whole(inputs.len() - 1), shape.rows));
+                } else {
+                    operands.push((Place::Whole(input), shape.cols));
+                }
+            }
+            let shape = pass.shapes[slot];
+            if let Op::MatMul { .. } | Op::Gram(_) = step.op {
+                least_rows = least_rows.max(if shape.rows.min(shape.cols) > 2 { PRODUCT_PANEL_ROWS } else { 8 });
+            }
+            let result = if pass.is_fold(slot) {
+                fold_cells += shape.cells();
+                folds.push((slot, &step.op));
+                Place::Fold(folds.len() - 1)
+            } else if pass.outputs.contains(&slot) {
+                stored.push(slot);
+                Place::Stored(stored.len() - 1)
+            } else {
+                Place::Scratch(free.pop().unwrap_or_else(|| {
+                    scratch_panels += 1;
+                    scratch_panels - 1
+                }))
+            };
+            if !matches!(result, Place::Fold(_)) {
+                widest = widest.max(shape.cols);
+            }
+            for &input in step.inputs.iter().filter(|&&input| last_reader[input] == slot) {
+                match places[input] {
+                    Place::Scratch(panel) if !free.contains(&panel) => free.push(panel),
+                    _ => {}
+                }
+            }
+            places.push(result);
+            steps.push((operands, result));
+        }
+        // Whole cache lines of rows, unless the rows are so long that a few would overflow the cache.
+        let rows = (PANEL_CELLS / widest).max(least_rows.min(TASK_CELLS / widest)).max(1);
+        let panel_rows = if rows >= 4 { rows.next_multiple_of(8) } else { rows };
+        // A task must outweigh setting up and merging its partial results.
+        let task_rows = (TASK_CELLS.max(16 * fold_cells) / widest).max(1).next_multiple_of(panel_rows);
+        let settled = folds.iter().map(|_| AtomicBool::new(false)).collect();
+        Ok(Self { pass, inputs, steps, stored, folds, settled, scratch_panels, widest_input, panel_rows, task_rows })
+    }
+
+    /// Halves `rows` until they are one task, so that partial results merge in a fixed tree.
+    fn run(&self, rows: Range<usize>, stored: Vec<&mut [f64]>, context: Context) -> Result<Vec<Fold>, ComputeError> {
+        if rows.len() <= self.task_rows {
+            context.cancel.check()?;
+            return Ok(self.run_task(rows, stored));
+        }
+        let upper_rows = (rows.len() / 2).next_multiple_of(self.panel_rows);
+        let halves = stored.into_iter().map(|cells| cells.split_at_mut(cells.len() / rows.len() * upper_rows));
+        let (upper, lower) = halves.unzip();
+        let middle = rows.start + upper_rows;
+        let (upper, lower) =
+            context.join(|| self.run(rows.start..middle, upper, context), || self.run(middle..rows.end, lower, context));
+        let mut folds = upper?;
+        folds.iter_mut().zip(lower?).for_each(|(fold, later)| fold.merge(&later));
+        Ok(folds)
+    }
+
+    fn run_task(&self, task: Range<usize>, mut stored: Vec<&mut [f64]>) -> Vec<Fold> {
+        let inputs: Vec<View> = self.inputs.iter().map(Dense::view).collect();
+        let mut folds: Vec<Fold> = self.folds.iter().map(|&(slot, op)| Fold::start(self.pass, slot, op)).collect();
+        let mut scratch: Vec<Scratch> = (0..self.scratch_panels).map(|_| Scratch::default()).collect();
+        let mut spare = Default::default();
+        for start in task.clone().step_by(self.panel_rows) {
+            let panel = start..task.end.min(start + self.panel_rows);
+            let next = panel.end..self.pass.rows.min(panel.end + self.panel_rows);
+            let ahead = self.widest_input.and_then(|input| inputs[input].slice_rows(next).as_slice());
+            let mut upcoming = Upcoming::new(ahead.unwrap_or_default());
+            for ((slot, step), (operands, result)) in self.pass.program.numbered().zip(&self.steps) {
+                let shape = Shape::new(panel.len(), self.pass.shapes[slot].cols);
+                let offset = |cols| (start - task.start) * cols;
+                // The result's memory is taken out while the step runs, so that the rest can be read.
+                let (mut own_scratch, mut own_stored): (Scratch, &mut [f64]) = Default::default();
+                let exchange = |scratch: &mut [Scratch], stored: &mut Vec<_>, own_scratch: &mut _, own_stored: &mut _| match *result {
+                    Place::Scratch(index) => std::mem::swap(&mut scratch[index], own_scratch),
+                    Place::Stored(index) => std::mem::swap(&mut stored[index], own_stored),
+                    _ => {}
+                };
+                exchange(&mut scratch, &mut stored, &mut own_scratch, &mut own_stored);
+                let operand = |position: usize| match operands[position] {
+                    (Place::Whole(index), _) => inputs[index],
+                    (Place::Streamed(index), _) => inputs[index].slice_rows(panel.clone()),
+                    (Place::Stored(index), cols) => View::new(&stored[index][offset(cols)..], Shape::new(panel.len(), cols)),
+                    (Place::Scratch(index), cols) => View::new(scratch[index].get(), Shape::new(panel.len(), cols)),
+                    (Place::Fold(_), _) => unreachable!("no step of a pass reads a fold"),
+                };
+                let out = match *result {
+                    Place::Fold(index) => {
+                        if !self.settled[index].load(Ordering::Relaxed) {
+                            folds[index].add(operand(0), operand(operands.len() - 1), &mut upcoming);
+                            if folds[index].is_settled() {
+                                self.settled[index].store(true, Ordering::Relaxed);
+                            }
+                        }
+                        continue;
+                    }
+                    Place::Stored(_) => &mut own_stored[offset(shape.cols)..][..shape.cells()],
+                    _ => own_scratch.get_mut(shape.cells()),
+                };
+                rowwise(&step.op, operand, shape, out, &mut spare, &mut upcoming);
+                exchange(&mut scratch, &mut stored, &mut own_scratch, &mut own_stored);
+            }
+        }
+        folds
+    }
+}
+
+/// Computes one panel, of `shape`, of a row-wise step.
+fn rowwise<'a>(
+    op: &Op,
+    operand: impl Fn(usize) -> View<'a>,
+    shape: Shape,
+    out: &mut [f64],
+    spare: &mut [Scratch; 3],
+    upcoming: &mut Upcoming,
+) {
+    match *op {
+        Op::Unary(member) => map::unary(member, operand(0), out, spare),
+        Op::Binary(member) => map::binary(member, [operand(0), operand(1)], shape, out, spare),
+        Op::IfElse => map::if_else([operand(0), operand(1), operand(2)], shape, out, spare),
+        Op::Repeat(_) => map::repeat(operand(0), shape, out),
+        Op::Reduce(member, _) => {
+            out.fill(member.identity());
+            reduce::accumulate(member, Over::Cols, operand(0), out);
+        }
+        Op::MatMul { .. } => panel_product::multiply(operand(0), operand(1), out, upcoming),
+        Op::Slice(rect) => operand(0).slice(Rect::new(0..shape.rows, rect.cols)).copy_to(out, shape.cols),
+        Op::Bind(_) => {
+            let (mut position, mut col) = (0, 0);
+            while col < shape.cols {
+                let x = operand(position);
+                x.copy_to(&mut out[col..], shape.cols);
+                (position, col) = (position + 1, col + x.shape().cols);
+            }
+        }
+        _ => unreachable!("`{op}` is not row-wise"),
+    }
+}

@@ -1,0 +1,61 @@
+//! Runs one operation on whole inputs.
+
+use super::product::{as_faer, multiply};
+use super::{Context, arrange, exit, factor, frame, generate, order, run_pass, scan, sparse};
+use crate::matrix::{Axis, Block, Dense, Shape};
+use crate::ops::{ComputeError, Op, Pass};
+
+/// Computes `op`, whose result has `shape`. The inputs are taken so that their memory can be reused.
+pub fn run_whole(op: &Op, inputs: Vec<Block>, shape: Shape, context: Context) -> Result<Block, ComputeError> {
+    if let Op::Frame(op) = op {
+        return frame::run(op, &inputs, shape, context);
+    }
+    if inputs.iter().any(|input| input.as_dense().is_none())
+        && let Some(result) = sparse::run(op, &inputs, shape, context)
+    {
+        return result;
+    }
+    let inputs = inputs.into_iter().map(|input| input.to_dense(context.pool)).collect::<Result<_, _>>()?;
+    dense(op, inputs, shape, context).map(Block::from)
+}
+
+fn dense(op: &Op, mut inputs: Vec<Dense>, shape: Shape, context: Context) -> Result<Dense, ComputeError> {
+    let filled = |value| Ok(Dense::new(shape, context.pool.filled(shape.cells(), value)?));
+    let view = |position: usize| inputs[position].view();
+    let nothing_to_fold = inputs.iter().any(|input| input.shape().cells() == 0);
+    match *op {
+        _ if shape.cells() == 0 => return filled(0.0),
+        Op::Slice(rect) => return arrange::slice(&inputs[0], rect, context),
+        Op::Reduce(member, _) if nothing_to_fold => return filled(member.identity()),
+        Op::MatMul { .. } | Op::Gram(_) | Op::Dissent { .. } if nothing_to_fold => return filled(0.0),
+        _ => {}
+    }
+    if let Some(pass) = Pass::single(op, inputs.iter().map(Dense::shape).collect(), shape) {
+        return Ok(run_pass(&pass, inputs, context)?.remove(0));
+    }
+    match *op {
+        Op::MatMul { transpose_left, transpose_right } => {
+            multiply(as_faer(view(0), transpose_left), as_faer(view(1), transpose_right), false, context)
+        }
+        Op::Gram(axis) => multiply(as_faer(view(0), axis == Axis::Rows), as_faer(view(0), axis == Axis::Cols), true, context),
+        Op::Scan(member) => scan::scan(member, view(0), inputs.get(1).map(Dense::view), shape, context),
+        Op::Transpose => arrange::transpose(&inputs[0], context),
+        Op::Bind(axis) => arrange::bind(axis, &inputs, shape, context),
+        Op::Assign(rect) => arrange::assign(inputs.remove(0), rect, inputs[0].view(), context),
+        Op::Reshape(_) => arrange::reshape(&inputs[0], shape, context),
+        Op::Reverse => arrange::pick_rows(view(0), shape.rows, |row| shape.rows - 1 - row, context),
+        Op::Diagonal => arrange::diagonal(view(0), shape, context),
+        Op::TakeRows => arrange::take_rows(view(0), view(1), context),
+        Op::Filter { rows } => arrange::filter(view(0), view(1), rows, context),
+        Op::SortIndex { decreasing } => order::sort_index(view(0), decreasing, context),
+        Op::Rank => order::rank(&inputs[0], view(1), context),
+        Op::Table(_) => order::table([view(0), view(1), view(2)], shape, context),
+        Op::Seq { from, step, .. } => generate::seq(from.0, step.0, shape, context),
+        Op::Random { distribution, density, seed, .. } => generate::random(shape, distribution, density.0, seed, context),
+        Op::Sample { population, size, replace, seed } => generate::sample(population, size, replace, seed, context),
+        Op::Solve => factor::solve(view(0), view(1), shape, context),
+        Op::Factor(kind) => factor::factor(kind, view(0), shape, context),
+        Op::Exit(ref named) => exit::run(named, &inputs, shape, context),
+        _ => Err(ComputeError::Domain("the operation has no CPU kernel")),
+    }
+}

@@ -1,0 +1,181 @@
+//! Decides which steps run together.
+//!
+//! A step that can stream waits until a fold, an output or a step that needs it whole asks for it, and then runs in
+//! one pass with everything else that sweeps as many rows. The plan is made as the program runs, because only then is
+//! it known which values are sparse.
+
+use rustc_hash::FxHashMap;
+
+use super::{Engine, Value};
+use crate::matrix::Shape;
+use crate::ops::{Cancel, ComputeError, Flow, Op, Pass, Program, ProgramError, Slot, Step};
+
+/// Keeps a pass's working memory, and its shader, small.
+const MOST_STEPS_IN_A_PASS: usize = 128;
+
+struct Schedule<'a> {
+    engine: &'a Engine,
+    program: &'a Program,
+    cancel: &'a Cancel,
+    shapes: Vec<Shape>,
+    flows: Vec<Flow>,
+    values: Vec<Option<Value>>,
+    /// The reads of each slot that are still to come. The caller's counts as one.
+    readers: Vec<usize>,
+    /// The slots that must be computed in full rather than only streamed.
+    wanted_whole: Vec<bool>,
+    pending: Vec<Slot>,
+}
+
+pub fn run(engine: &Engine, program: &Program, inputs: Vec<Value>, outputs: &[Slot], cancel: &Cancel) -> Result<Vec<Value>, ProgramError> {
+    let shapes = program.shapes(inputs.iter().map(Value::shape))?;
+    let slots = shapes.len();
+    if outputs.iter().any(|&slot| slot >= slots) {
+        return Err(ComputeError::Domain("an output is not a value of the program").into());
+    }
+    let (mut readers, mut wanted_whole, mut flows) = (vec![0; slots], vec![false; slots], vec![Flow::Whole; slots]);
+    for &slot in outputs {
+        readers[slot] += 1;
+        wanted_whole[slot] = true;
+    }
+    let mut pending = Vec::new();
+    for (slot, step) in program.numbered().rev() {
+        if readers[slot] == 0 {
+            continue;
+        }
+        let operands: Vec<Shape> = step.inputs.iter().map(|&input| shapes[input]).collect();
+        let flow = step.op.flow(&operands, shapes[slot]);
+        for (position, &input) in step.inputs.iter().enumerate() {
+            readers[input] += 1;
+            wanted_whole[input] |= !flow.rows().is_some_and(|rows| step.op.streams(position, shapes[input], rows));
+        }
+        wanted_whole[slot] |= matches!(flow, Flow::Fold(_));
+        flows[slot] = flow;
+        pending.push(slot);
+    }
+    pending.reverse();
+    let values = inputs.into_iter().map(Some).chain(std::iter::repeat(None)).take(slots).collect();
+
+    let mut schedule = Schedule { engine, program, cancel, shapes, flows, values, readers, wanted_whole, pending };
+    while !schedule.pending.is_empty() {
+        cancel.check()?;
+        let streamable = schedule.run_whole_steps()?;
+        schedule.run_shortest_pass(&streamable)?;
+    }
+    Ok(outputs.iter().map(|&slot| schedule.read(slot)).collect())
+}
+
+impl<'a> Schedule<'a> {
+    fn step(&self, slot: Slot) -> &'a Step {
+        &self.program.steps[slot - self.program.inputs]
+    }
+
+    /// Counts one read of `slot`. The last read takes the value, which frees it or lets a kernel write in place.
+    fn read(&mut self, slot: Slot) -> Value {
+        self.readers[slot] -= 1;
+        let value = if self.readers[slot] == 0 { self.values[slot].take() } else { self.values[slot].clone() };
+        value.expect("a value is read only after it is computed")
+    }
+
+    /// Runs each step that is ready and belongs in no pass. Returns the steps that a pass could run now.
+    fn run_whole_steps(&mut self) -> Result<Vec<Slot>, ProgramError> {
+        let mut streamable = Vec::new();
+        for slot in std::mem::take(&mut self.pending) {
+            let step = self.step(slot);
+            let mut known = step.inputs.iter().filter_map(|&input| self.values[input].as_ref());
+            let ready = known.clone().count() == step.inputs.len();
+            let rows = self.flows[slot].rows().filter(|_| known.all(Value::is_dense));
+            // A slice of a stored value is a view, which costs less than streaming it.
+            if ready && (rows.is_none() || matches!(step.op, Op::Slice(_))) {
+                self.values[slot] = Some(self.run_whole(slot).map_err(|cause| ProgramError::at(slot, cause))?);
+                continue;
+            }
+            self.pending.push(slot);
+            let Some(rows) = rows else {
+                step.inputs.iter().for_each(|&input| self.wanted_whole[input] = true);
+                continue;
+            };
+            let available = |(position, &input): (usize, &Slot)| {
+                self.values[input].is_some()
+                    || (self.flows[input] == Flow::Rowwise(rows)
+                        && step.op.streams(position, self.shapes[input], rows)
+                        && streamable.binary_search(&input).is_ok())
+            };
+            if step.inputs.iter().enumerate().all(available) {
+                streamable.push(slot);
+            }
+        }
+        Ok(streamable)
+    }
+
+    fn run_whole(&mut self, slot: Slot) -> Result<Value, ComputeError> {
+        self.cancel.check()?;
+        let (step, shape, devices) = (self.step(slot), self.shapes[slot], &self.engine.devices);
+        let inputs = step.inputs.iter().map(|&input| self.read(input)).collect();
+        let Op::Custom(signature) = &step.op else { return devices.run_whole(&step.op, inputs, shape, self.cancel) };
+        match self.engine.operations.iter().find(|op| op.signature() == &**signature) {
+            Some(op) => devices.run_custom(op, inputs, shape),
+            None => Err(ComputeError::Custom { name: signature.name.clone(), problem: "is not offered here".to_owned() }),
+        }
+    }
+
+    /// The pass over the fewest rows goes first, since its results may let more steps join a longer one.
+    fn run_shortest_pass(&mut self, streamable: &[Slot]) -> Result<(), ProgramError> {
+        let targets = streamable.iter().filter(|&&slot| self.wanted_whole[slot]);
+        let Some(rows) = targets.filter_map(|&slot| self.flows[slot].rows()).min() else { return Ok(()) };
+        let mut needed = vec![false; self.shapes.len()];
+        let mut members = Vec::new();
+        for &slot in streamable.iter().rev().filter(|&&slot| self.flows[slot].rows() == Some(rows)) {
+            if self.wanted_whole[slot] || needed[slot] {
+                self.step(slot).inputs.iter().for_each(|&input| needed[input] = true);
+                members.push(slot);
+            }
+        }
+        members.reverse();
+        let is_cut = members.len() > MOST_STEPS_IN_A_PASS;
+        members.truncate(MOST_STEPS_IN_A_PASS);
+
+        let (mut pass, slots) = self.pass_of(rows, &members);
+        let inputs = slots[..pass.program.inputs].iter().filter_map(|&slot| self.values[slot].clone()).collect();
+        let cheap = pass.program.cheap_slots(&pass.shapes);
+        let mut finished = Vec::new();
+        for (local, &slot) in slots.iter().enumerate().skip(pass.program.inputs).rev() {
+            let read_later = self.readers[slot] > 0;
+            if read_later && cheap[local] && !self.wanted_whole[slot] && !is_cut {
+                continue;
+            }
+            if read_later {
+                pass.outputs.push(local);
+            }
+            self.step(slot).inputs.iter().for_each(|&input| self.readers[input] -= 1);
+            finished.push(slot);
+        }
+        let results = self.engine.devices.run_pass(&pass, inputs, self.cancel);
+        let results = results.map_err(|cause| ProgramError::at(slots[pass.outputs[0]], cause))?;
+        for (&local, value) in pass.outputs.iter().zip(results) {
+            self.values[slots[local]] = Some(value);
+        }
+        for &slot in slots.iter().filter(|&&slot| self.readers[slot] == 0) {
+            self.values[slot] = None;
+        }
+        finished.reverse();
+        self.pending.retain(|slot| finished.binary_search(slot).is_err());
+        Ok(())
+    }
+
+    /// `members` as a pass with no outputs yet, and the program's slot for each of its own.
+    fn pass_of(&self, rows: usize, members: &[Slot]) -> (Pass, Vec<Slot>) {
+        let operands = members.iter().flat_map(|&slot| &self.step(slot).inputs).copied();
+        let mut slots: Vec<Slot> = operands.filter(|&input| self.values[input].is_some()).collect();
+        slots.sort_unstable();
+        slots.dedup();
+        let mut program = Program::new(slots.len());
+        slots.extend(members);
+        let local: FxHashMap<Slot, Slot> = slots.iter().enumerate().map(|(local, &slot)| (slot, local)).collect();
+        for step in members.iter().map(|&slot| self.step(slot)) {
+            program.push(step.op.clone(), step.inputs.iter().map(|input| local[input]).collect::<Vec<_>>());
+        }
+        let shapes = slots.iter().map(|&slot| self.shapes[slot]).collect();
+        (Pass { rows, program, shapes, outputs: Vec::new() }, slots)
+    }
+}

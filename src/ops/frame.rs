@@ -1,0 +1,21 @@
+//! Operations on frames.
+
+use serde::{Deserialize, Serialize};
+
+use crate::matrix::Shape;
+
+/// An operation that reads or makes a frame.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum FrameOp {}
+
+impl FrameOp {
+    /// The name that a script's author knows the operation by.
+    pub fn name(&self) -> &'static str {
+        match *self {}
+    }
+
+    /// The shape of the result, or what the operation needs of its inputs.
+    pub(super) fn shape_or_need(&self, _inputs: &[Shape]) -> Result<Shape, String> {
+        match *self {}
+    }
+}
