@@ -82,7 +82,12 @@ pub fn assign(mut x: Dense, rect: Rect, patch: View, context: Context) -> Result
 }
 
 /// The matrix whose row `i` is row `source(i)` of `x`.
-pub fn pick_rows(x: View, rows: usize, source: impl Fn(usize) -> usize + Sync, context: Context) -> Result<Dense, ComputeError> {
+pub fn pick_rows(
+    x: View,
+    rows: usize,
+    source: impl Fn(usize) -> usize + Sync,
+    context: Context,
+) -> Result<Dense, ComputeError> {
     let cols = x.shape().cols;
     context.build(Shape::new(rows, cols), |rows, out| {
         rows.zip(out.chunks_exact_mut(cols)).for_each(|(row, out)| out.copy_from_slice(x.row(source(row))));

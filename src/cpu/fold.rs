@@ -9,10 +9,21 @@ use crate::ops::{ComputeError, Op, Over, Pass, Reduction, Slot};
 
 /// What a fold has made of some rows.
 pub enum Fold {
-    Reduce { member: Reduction, over: Over, totals: Vec<f64> },
+    Reduce {
+        member: Reduction,
+        over: Over,
+        totals: Vec<f64>,
+    },
     /// A `swapped` product is computed as its transpose, which puts the wider operand on the right.
-    Product { cells: Cells, swapped: bool, totals: Vec<f64> },
-    Dissent { enough: usize, columns: Vec<Tally> },
+    Product {
+        cells: Cells,
+        swapped: bool,
+        totals: Vec<f64>,
+    },
+    Dissent {
+        enough: usize,
+        columns: Vec<Tally>,
+    },
 }
 
 impl Fold {
@@ -75,7 +86,9 @@ impl Fold {
                 totals
             }
             Self::Reduce { totals, .. } | Self::Product { totals, .. } => totals,
-            Self::Dissent { enough, columns } => columns.iter().map(|tally| tally.dissent().min(enough) as f64).collect(),
+            Self::Dissent { enough, columns } => {
+                columns.iter().map(|tally| tally.dissent().min(enough) as f64).collect()
+            }
         };
         Ok(Dense::new(shape, totals))
     }

@@ -12,7 +12,13 @@ pub fn seq(from: f64, step: f64, shape: Shape, context: Context) -> Result<Dense
     context.build(shape, |rows, out| rows.zip(out).for_each(|(row, out)| *out = from + step * row as f64))
 }
 
-pub fn random(shape: Shape, distribution: Distribution, density: f64, seed: u64, context: Context) -> Result<Dense, ComputeError> {
+pub fn random(
+    shape: Shape,
+    distribution: Distribution,
+    density: f64,
+    seed: u64,
+    context: Context,
+) -> Result<Dense, ComputeError> {
     let fill = |draw: &(dyn Fn(&mut Xoshiro256PlusPlus) -> f64 + Sync)| {
         context.build(shape, |rows, out| {
             // Each stretch has a stream of its own, so that threads do not change the result.
@@ -31,7 +37,13 @@ pub fn random(shape: Shape, distribution: Distribution, density: f64, seed: u64,
     }
 }
 
-pub fn sample(population: usize, size: usize, replace: bool, seed: u64, context: Context) -> Result<Dense, ComputeError> {
+pub fn sample(
+    population: usize,
+    size: usize,
+    replace: bool,
+    seed: u64,
+    context: Context,
+) -> Result<Dense, ComputeError> {
     let mut cells = context.pool.take(size)?;
     let mut rng = Xoshiro256PlusPlus::seed_from_u64(seed);
     if replace {

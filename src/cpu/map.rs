@@ -56,7 +56,11 @@ struct Operand<'a> {
 }
 
 /// The length of the stretches in which to compute `shape`, and each operand laid out for them.
-fn lay_out<'a, const N: usize>(operands: [View<'a>; N], shape: Shape, spare: &'a mut [Scratch; 3]) -> (usize, [Operand<'a>; N]) {
+fn lay_out<'a, const N: usize>(
+    operands: [View<'a>; N],
+    shape: Shape,
+    spare: &'a mut [Scratch; 3],
+) -> (usize, [Operand<'a>; N]) {
     let is_flat = |x: &View| x.shape() == Shape::SCALAR || (x.shape() == shape && x.as_slice().is_some());
     let by_row = shape.cols >= SHORTEST_OWN_LOOP && !operands.iter().all(is_flat);
     let mut spare = spare.iter_mut();

@@ -16,7 +16,11 @@ pub fn sort_index(keys: View, decreasing: bool, context: Context) -> Result<Dens
         let later_keys = |row| (1..cols).map(move |col| key(row, col));
         a.0.cmp(&b.0).then_with(|| later_keys(a.1).cmp(later_keys(b.1))).then(a.1.cmp(&b.1))
     };
-    if context.parallel { order.par_sort_unstable_by(compare) } else { order.sort_unstable_by(compare) }
+    if context.parallel {
+        order.par_sort_unstable_by(compare)
+    } else {
+        order.sort_unstable_by(compare)
+    }
     context.build(Shape::new(rows, 1), |rows, out| {
         out.iter_mut().zip(&order[rows]).for_each(|(out, &(_, row))| *out = (row + 1) as f64);
     })

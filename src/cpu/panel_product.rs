@@ -136,7 +136,8 @@ impl Tiles<'_, '_> {
             let (mut strip_start, mut strip_end) = (0, (vectors - 1) % 3 + 1);
             while strip_start < vectors {
                 for row in (0..self.left.rows).step_by(ROWS) {
-                    let first = if self.cells == Cells::Upper { strip_start.max(row / S::F64_LANES) } else { strip_start };
+                    let first =
+                        if self.cells == Cells::Upper { strip_start.max(row / S::F64_LANES) } else { strip_start };
                     let corner = Corner { row, col: first * S::F64_LANES, inner, steps };
                     match strip_end.saturating_sub(first) {
                         0 => break,

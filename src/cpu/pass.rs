@@ -79,7 +79,9 @@ impl<'a> Plan<'a> {
                 let shape = pass.shapes[input];
                 if step.op.streams(position, shape, pass.rows) {
                     widest = widest.max(shape.cols);
-                    if input < pass.program.inputs && widest_input.is_none_or(|other| pass.shapes[other].cols < shape.cols) {
+                    if input < pass.program.inputs
+                        && widest_input.is_none_or(|other| pass.shapes[other].cols < shape.cols)
+                    {
                         widest_input = Some(input);
                     }
                     operands.push((places[input], shape.cols));
@@ -138,8 +140,8 @@ impl<'a> Plan<'a> {
         let halves = stored.into_iter().map(|cells| cells.split_at_mut(cells.len() / rows.len() * upper_rows));
         let (upper, lower) = halves.unzip();
         let middle = rows.start + upper_rows;
-        let (upper, lower) =
-            context.join(|| self.run(rows.start..middle, upper, context), || self.run(middle..rows.end, lower, context));
+        let (upper, lower) = context
+            .join(|| self.run(rows.start..middle, upper, context), || self.run(middle..rows.end, lower, context));
         let mut folds = upper?;
         folds.iter_mut().zip(lower?).for_each(|(fold, later)| fold.merge(&later));
         Ok(folds)
@@ -160,7 +162,10 @@ impl<'a> Plan<'a> {
                 let offset = |cols| (start - task.start) * cols;
                 // The result's memory is taken out while the step runs, so that the rest can be read.
                 let (mut own_scratch, mut own_stored): (Scratch, &mut [f64]) = Default::default();
-                let exchange = |scratch: &mut [Scratch], stored: &mut Vec<_>, own_scratch: &mut _, own_stored: &mut _| match *result {
+                let exchange = |scratch: &mut [Scratch],
+                                stored: &mut Vec<_>,
+                                own_scratch: &mut _,
+                                own_stored: &mut _| match *result {
                     Place::Scratch(index) => std::mem::swap(&mut scratch[index], own_scratch),
                     Place::Stored(index) => std::mem::swap(&mut stored[index], own_stored),
                     _ => {}
@@ -169,7 +174,9 @@ impl<'a> Plan<'a> {
                 let operand = |position: usize| match operands[position] {
                     (Place::Whole(index), _) => inputs[index],
                     (Place::Streamed(index), _) => inputs[index].slice_rows(panel.clone()),
-                    (Place::Stored(index), cols) => View::new(&stored[index][offset(cols)..], Shape::new(panel.len(), cols)),
+                    (Place::Stored(index), cols) => {
+                        View::new(&stored[index][offset(cols)..], Shape::new(panel.len(), cols))
+                    }
                     (Place::Scratch(index), cols) => View::new(scratch[index].get(), Shape::new(panel.len(), cols)),
                     (Place::Fold(_), _) => unreachable!("no step of a pass reads a fold"),
                 };

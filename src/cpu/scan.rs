@@ -10,7 +10,8 @@ use crate::ops::{BinaryKernel, ComputeError, Over, Scan};
 /// Scans `x`, continuing from `carry` if there is one.
 pub fn scan(member: Scan, x: View, carry: Option<View>, shape: Shape, context: Context) -> Result<Dense, ComputeError> {
     let step = (TASK_CELLS / x.shape().cols).max(64);
-    let stretches: Vec<View> = (0..shape.rows).step_by(step).map(|row| x.slice_rows(row..shape.rows.min(row + step))).collect();
+    let stretches: Vec<View> =
+        (0..shape.rows).step_by(step).map(|row| x.slice_rows(row..shape.rows.min(row + step))).collect();
     let totals = context.map(stretches[..stretches.len() - 1].to_vec(), |stretch| total(member, stretch))?;
 
     let mut carries = vec![carry.map_or_else(|| vec![member.identity(); shape.cols], |row| row.row(0).to_vec())];

@@ -37,7 +37,9 @@ fn dense(op: &Op, mut inputs: Vec<Dense>, shape: Shape, context: Context) -> Res
         Op::MatMul { transpose_left, transpose_right } => {
             multiply(as_faer(view(0), transpose_left), as_faer(view(1), transpose_right), false, context)
         }
-        Op::Gram(axis) => multiply(as_faer(view(0), axis == Axis::Rows), as_faer(view(0), axis == Axis::Cols), true, context),
+        Op::Gram(axis) => {
+            multiply(as_faer(view(0), axis == Axis::Rows), as_faer(view(0), axis == Axis::Cols), true, context)
+        }
         Op::Scan(member) => scan::scan(member, view(0), inputs.get(1).map(Dense::view), shape, context),
         Op::Transpose => arrange::transpose(&inputs[0], context),
         Op::Bind(axis) => arrange::bind(axis, &inputs, shape, context),
@@ -51,7 +53,9 @@ fn dense(op: &Op, mut inputs: Vec<Dense>, shape: Shape, context: Context) -> Res
         Op::Rank => order::rank(&inputs[0], view(1), context),
         Op::Table(_) => order::table([view(0), view(1), view(2)], shape, context),
         Op::Seq { from, step, .. } => generate::seq(from.0, step.0, shape, context),
-        Op::Random { distribution, density, seed, .. } => generate::random(shape, distribution, density.0, seed, context),
+        Op::Random { distribution, density, seed, .. } => {
+            generate::random(shape, distribution, density.0, seed, context)
+        }
         Op::Sample { population, size, replace, seed } => generate::sample(population, size, replace, seed, context),
         Op::Solve => factor::solve(view(0), view(1), shape, context),
         Op::Factor(kind) => factor::factor(kind, view(0), shape, context),

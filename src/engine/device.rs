@@ -82,20 +82,34 @@ impl Devices {
     }
 
     /// Computes the outputs of `pass`, from dense inputs.
-    pub(super) fn run_pass(&self, pass: &Pass, inputs: Vec<Value>, cancel: &Cancel) -> Result<Vec<Value>, ComputeError> {
+    pub(super) fn run_pass(
+        &self,
+        pass: &Pass,
+        inputs: Vec<Value>,
+        cancel: &Cancel,
+    ) -> Result<Vec<Value>, ComputeError> {
         let inputs = inputs.iter().map(|input| input.0.to_dense(&self.pool)).collect::<Result<_, _>>()?;
         self.cpu_kernels.fetch_add(1, Ordering::Relaxed);
-        let outputs = self.threads.run(pass.cost(), &self.pool, cancel, |context| cpu::run_pass(pass, inputs, context))?;
+        let outputs =
+            self.threads.run(pass.cost(), &self.pool, cancel, |context| cpu::run_pass(pass, inputs, context))?;
         Ok(outputs.into_iter().map(Value::from).collect())
     }
 
     /// Computes one operation: a slice, one that needs its inputs whole, or one with an input that is not dense.
     /// An input that nothing else shares must reach the CPU kernel unshared, so that it can be written in place.
-    pub(super) fn run_whole(&self, op: &Op, inputs: Vec<Value>, shape: Shape, cancel: &Cancel) -> Result<Value, ComputeError> {
+    pub(super) fn run_whole(
+        &self,
+        op: &Op,
+        inputs: Vec<Value>,
+        shape: Shape,
+        cancel: &Cancel,
+    ) -> Result<Value, ComputeError> {
         let cost = op.cost(&inputs.iter().map(Value::shape).collect::<Vec<_>>(), shape);
         let inputs = inputs.into_iter().map(|input| input.0).collect();
         self.cpu_kernels.fetch_add(1, Ordering::Relaxed);
-        self.threads.run(cost, &self.pool, cancel, |context| cpu::run_whole(op, inputs, shape, context)).map(Value::from)
+        self.threads
+            .run(cost, &self.pool, cancel, |context| cpu::run_whole(op, inputs, shape, context))
+            .map(Value::from)
     }
 
     /// Computes an operation of the host's own.

@@ -58,7 +58,13 @@ impl Engine {
     }
 
     /// Computes the slots in `outputs`. The program is checked first, so it may come from a peer.
-    pub fn run(&self, program: &Program, inputs: Vec<Value>, outputs: &[Slot], cancel: &Cancel) -> Result<Vec<Value>, ProgramError> {
+    pub fn run(
+        &self,
+        program: &Program,
+        inputs: Vec<Value>,
+        outputs: &[Slot],
+        cancel: &Cancel,
+    ) -> Result<Vec<Value>, ProgramError> {
         schedule::run(self, program, inputs, outputs, cancel)
     }
 

@@ -27,7 +27,13 @@ struct Schedule<'a> {
     pending: Vec<Slot>,
 }
 
-pub fn run(engine: &Engine, program: &Program, inputs: Vec<Value>, outputs: &[Slot], cancel: &Cancel) -> Result<Vec<Value>, ProgramError> {
+pub fn run(
+    engine: &Engine,
+    program: &Program,
+    inputs: Vec<Value>,
+    outputs: &[Slot],
+    cancel: &Cancel,
+) -> Result<Vec<Value>, ProgramError> {
     let shapes = program.shapes(inputs.iter().map(Value::shape))?;
     let slots = shapes.len();
     if outputs.iter().any(|&slot| slot >= slots) {
@@ -115,7 +121,9 @@ impl<'a> Schedule<'a> {
         let Op::Custom(signature) = &step.op else { return devices.run_whole(&step.op, inputs, shape, self.cancel) };
         match self.engine.operations.iter().find(|op| op.signature() == &**signature) {
             Some(op) => devices.run_custom(op, inputs, shape),
-            None => Err(ComputeError::Custom { name: signature.name.clone(), problem: "is not offered here".to_owned() }),
+            None => {
+                Err(ComputeError::Custom { name: signature.name.clone(), problem: "is not offered here".to_owned() })
+            }
         }
     }
 

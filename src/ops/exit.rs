@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::matrix::Shape;
+use super::Fate;
+use crate::matrix::{Axis, Shape};
 
 /// A named exit.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -11,6 +12,11 @@ pub enum Exit {}
 impl Exit {
     /// The name that a script's author knows the operation by.
     pub fn name(&self) -> &'static str {
+        match *self {}
+    }
+
+    /// What becomes of the positions along `axis` of the input at `position`.
+    pub(super) fn fate(&self, _position: usize, _axis: Axis) -> Fate {
         match *self {}
     }
 

@@ -208,9 +208,9 @@ impl fmt::Display for Op {
             Self::Factor(Factor::Eigen) => "eigen",
             Self::Factor(Factor::Svd) => "svd",
             Self::Factor(Factor::Qr) => "qr",
- Self::Frame(op) => op.name(),
- Self::Exit(exit) => exit.name(),
- Self::Custom(signature) => &signature.name,
+            Self::Frame(op) => op.name(),
+            Self::Exit(exit) => exit.name(),
+            Self::Custom(signature) => &signature.name,
         })
     }
 }

@@ -92,7 +92,11 @@ impl Program {
                 _ => 1,
             };
             let light = step.op.is_elementwise() && cells >= SMALLEST;
-            costs.push(if light { large.fold(own, |cost, &input| cost.saturating_add(costs[input])) } else { usize::MAX });
+            costs.push(if light {
+                large.fold(own, |cost, &input| cost.saturating_add(costs[input]))
+            } else {
+                usize::MAX
+            });
         }
         costs.iter().enumerate().map(|(slot, &cost)| slot >= self.inputs && cost <= BUDGET).collect()
     }
