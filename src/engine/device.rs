@@ -118,6 +118,11 @@ impl Devices {
         op.run_on_cpu(&self.fetch(&inputs)?, shape, &self.pool).map(Value::from)
     }
 
+    /// Ends a program whose results are `outputs`.
+    pub(super) fn finish(&self, _outputs: &[Value], cancel: &Cancel) -> Result<(), ComputeError> {
+        cancel.check()
+    }
+
     pub(super) fn fetch(&self, values: &[Value]) -> Result<Vec<Block>, ComputeError> {
         Ok(values.iter().map(|value| value.0.clone()).collect())
     }

@@ -68,7 +68,9 @@ pub fn run(
         let streamable = schedule.run_whole_steps()?;
         schedule.run_shortest_pass(&streamable)?;
     }
-    Ok(outputs.iter().map(|&slot| schedule.read(slot)).collect())
+    let outputs: Vec<Value> = outputs.iter().map(|&slot| schedule.read(slot)).collect();
+    engine.devices.finish(&outputs, cancel)?;
+    Ok(outputs)
 }
 
 impl<'a> Schedule<'a> {
