@@ -1,1 +1,118 @@
-//! File formats.
+//! File formats. What a file's own contents settle needs no setting, and what they leave open is an error.
+
+mod csv;
+mod error;
+mod metadata;
+mod npy;
+mod options;
+mod parquet;
+mod source;
+mod table;
+mod triples;
+mod write;
+
+use std::fs::File;
+use std::io::ErrorKind;
+use std::path::Path;
+
+pub use error::{Ambiguity, Problem, ReadError, WriteError};
+pub(crate) use metadata::SUFFIX as METADATA_SUFFIX;
+pub use options::{Format, ReadOptions, Trust, UnknownFormat, WriteOptions};
+pub(crate) use table::normalize;
+pub use table::{Schema, Table};
+pub(crate) use write::write_to;
+pub use write::{write, write_atomically};
+
+use crate::matrix::{Block, Pool, Shape};
+use source::Source;
+
+/// Reads a matrix or frame. `PATH.mtd`, if there is one, supplies the settings that `options` leaves open.
+pub fn read(path: impl AsRef<Path>, options: &ReadOptions, pool: &Pool) -> Result<Table, ReadError> {
+    let path = path.as_ref();
+    let name = path.display().to_string();
+    let failed = |error| ReadError::from(error).in_file(&name);
+    let metadata = match File::open(metadata::path_of(path)) {
+        Err(error) if error.kind() == ErrorKind::NotFound => None,
+        opened => Some(opened.map_err(failed)?),
+    };
+    Opened { name: &name, file: File::open(path).map_err(failed)?, metadata }.read(options, Trust::Full, pool)
+}
+
+/// A file, and its `.mtd` file if it has one.
+pub(crate) struct Opened<'a> {
+    /// The name by which errors call it.
+    pub name: &'a str,
+    pub file: File,
+    pub metadata: Option<File>,
+}
+
+/// What a format's reader is told.
+struct Request<'a> {
+    /// The caller's settings, over those of the `.mtd` file.
+    options: ReadOptions,
+    /// The `.mtd` file's settings alone, if the caller may not depart from the layout that they give.
+    binding: Option<ReadOptions>,
+    pool: &'a Pool,
+}
+
+impl Opened<'_> {
+    pub(crate) fn read(self, options: &ReadOptions, trust: Trust, pool: &Pool) -> Result<Table, ReadError> {
+        let name = self.name;
+        self.read_unnamed(options, trust, pool).map_err(|error| error.in_file(name))
+    }
+
+    fn read_unnamed(self, asked: &ReadOptions, trust: Trust, pool: &Pool) -> Result<Table, ReadError> {
+        let source = Source::open(self.file, pool)?;
+        let own = self.metadata.map(metadata::read).transpose()?.unwrap_or_default();
+        let head = source.head()?;
+        let declared = Format::of_signature(&head)?;
+        let by_name = || Format::of_path(self.name.strip_suffix(".gz").unwrap_or(self.name));
+        let own_format = declared.or(own.format).or_else(by_name).or_else(|| triples::recognise(&head));
+        let own_format = own_format.unwrap_or(Format::Csv);
+        let format = declared.or(asked.format).unwrap_or(own_format);
+        if trust == Trust::Guarded && format != own_format {
+            return Err(Problem::OwnerDecides.into());
+        }
+        // A file that describes itself may lie beside the description of an earlier one.
+        let own = if declared.is_some() { ReadOptions::default() } else { own };
+        let request = Request { options: asked.or(&own), binding: (trust == Trust::Guarded).then_some(own), pool };
+
+        let mut table = match format {
+            Format::Csv => csv::read(&source, &request, None),
+            Format::Tsv => csv::read(&source, &request, Some('\t')),
+            Format::Npy => npy::read(&source, pool),
+            Format::Parquet => parquet::read(&source, &request),
+            Format::MatrixMarket => triples::read_matrix_market(&source, pool),
+            Format::Libsvm => triples::read_libsvm(&source, &request),
+            Format::Text => triples::read_text(&source, &request),
+        }?;
+        let found = table.block.shape();
+        for (what, stated, found) in
+            [("rows", request.options.rows, found.rows), ("cols", request.options.cols, found.cols)]
+        {
+            if let Some(stated) = stated.filter(|&stated| stated != found) {
+                return Err(Problem::OtherSize { what, stated, found }.into());
+            }
+        }
+        if asked.frame {
+            table.block = Block::Frame(table.block.to_columns(pool)?);
+        }
+        Ok(table)
+    }
+}
+
+/// Whether the `.mtd` file beside `path` says that it holds a frame.
+pub fn describes_frame(path: impl AsRef<Path>) -> bool {
+    File::open(metadata::path_of(path.as_ref())).is_ok_and(|file| metadata::read(file).is_ok_and(|own| own.frame))
+}
+
+/// Refuses a size that a file of `bytes` cannot justify: empty rows and columns take no room in some formats,
+/// but they do in memory.
+fn check_claim(shape: Shape, bytes: u64) -> Result<(), Problem> {
+    let limit = |least: u64| bytes.saturating_mul(16).clamp(least, u32::MAX.into()) as usize;
+    let limits = [("rows", shape.rows, limit(1 << 22)), ("columns", shape.cols, limit(1 << 26))];
+    limits.into_iter().try_for_each(|(what, claimed, limit)| match claimed > limit {
+        true => Err(Problem::TooLarge { what, claimed, limit }),
+        false => Ok(()),
+    })
+}

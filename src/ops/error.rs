@@ -1,6 +1,6 @@
 //! Why an operation cannot run. No message quotes a cell, since errors leave the site.
 
-use crate::matrix::{OutOfMemory, Shape};
+use crate::matrix::{DensifyError, OutOfMemory, Shape};
 
 /// An operation was given inputs of the wrong shapes.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -51,4 +51,13 @@ pub enum ComputeError {
     /// Whoever asked for the work no longer wants it.
     #[error("the work was cancelled")]
     Cancelled,
+}
+
+impl From<DensifyError> for ComputeError {
+    fn from(error: DensifyError) -> Self {
+        match error {
+            DensifyError::Memory(error) => Self::Memory(error),
+            DensifyError::Text => Self::Domain(DensifyError::TEXT),
+        }
+    }
 }

@@ -1,1 +1,3 @@
 //! Serves a site's data.
+
+pub mod datasets;

@@ -1,0 +1,183 @@
+//! How cells spell numbers, labels and missing values.
+
+use std::borrow::Cow;
+
+use super::records::Field;
+use crate::io::{Problem, ReadOptions, normalize};
+
+const USUALLY_MISSING: &[&str] = &["NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "?", "\\N"];
+
+/// What a spreadsheet takes for the start of a formula.
+const FORMULA_STARTS: [char; 6] = ['=', '+', '-', '@', '\t', '\r'];
+
+/// Spaces and apostrophes that group digits, whatever the decimal mark.
+const GROUPERS: [char; 6] = [' ', '\u{a0}', '\u{202f}', '\u{2009}', '\'', '’'];
+
+/// The decimal mark of a file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Mark {
+    /// A point, so that commas may group digits.
+    Point,
+    /// A comma, so that points may group digits.
+    Comma,
+    /// A point, for want of any sign to the contrary. A comma in a number is then an error.
+    Presumed,
+}
+
+/// The rules by which one file's cells are read.
+pub(super) struct Spelling {
+    mark: Mark,
+    missing: Vec<String>,
+    fill: f64,
+    /// Whether a cell that Rust reads as a number is that number.
+    pub is_plain: bool,
+    pub has_usual_missing: bool,
+}
+
+impl Spelling {
+    pub fn new(mark: Mark, options: &ReadOptions) -> Self {
+        let usual = || USUALLY_MISSING.iter().map(|&cell| cell.to_owned()).collect();
+        let missing: Vec<String> = options.missing.clone().unwrap_or_else(usual);
+        let hides_number = missing.iter().any(|cell| cell.parse().is_ok_and(|number: f64| !number.is_nan()));
+        let fill = options.fill.map_or(f64::NAN, |fill| fill.0);
+        Self {
+            mark,
+            missing,
+            fill,
+            is_plain: mark != Mark::Comma && !hides_number,
+            has_usual_missing: options.missing.is_none(),
+        }
+    }
+
+    /// The cell's number, which is NaN if it is missing, or `None` if it is text.
+    pub fn number(&self, field: Field<'_>) -> Option<f64> {
+        if self.is_plain
+            && let Ok(number) = fast_float2::parse(field.bytes)
+        {
+            return Some(number);
+        }
+        let text = str::from_utf8(field.bytes).ok()?.trim();
+        if text.is_empty() {
+            return Some(self.fill);
+        }
+        if self.missing.iter().any(|cell| cell == text) {
+            return Some(f64::NAN);
+        }
+        // A code such as -99 is missing however it is spelt.
+        let is_code = |number| !self.is_plain && self.missing.iter().any(|cell| parse(cell, self.mark) == Some(number));
+        parse(text, self.mark).map(|number| if is_code(number) { f64::NAN } else { number })
+    }
+
+    /// The cell as a category's label, unless it is missing.
+    pub fn label(&self, field: Field<'_>) -> Result<Option<String>, Problem> {
+        let text = field.text()?;
+        Ok(match truth(field.bytes) {
+            _ if text.is_empty() || self.missing.iter().any(|cell| *cell == text) => None,
+            Some(truth) => Some(if truth { "TRUE" } else { "FALSE" }.to_owned()),
+            None => Some(tidy(&text)),
+        })
+    }
+}
+
+/// What a cell seems to be before anything is known about its file.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Look {
+    Missing,
+    Number,
+    Text,
+}
+
+impl Look {
+    pub fn of(field: Field<'_>) -> Self {
+        match str::from_utf8(field.bytes).map(str::trim) {
+            Ok(text) if text.is_empty() || USUALLY_MISSING.contains(&text) => Self::Missing,
+            Ok(text) if parse(text, Mark::Point).or_else(|| parse(text, Mark::Comma)).is_some() => Self::Number,
+            _ if truth(field.bytes).is_some() => Self::Number,
+            _ => Self::Text,
+        }
+    }
+}
+
+/// The value of `TRUE` or `FALSE`, in any case.
+pub(super) fn truth(cell: &[u8]) -> Option<bool> {
+    [(&b"true"[..], true), (b"false", false)]
+        .iter()
+        .find(|(word, _)| cell.eq_ignore_ascii_case(word))
+        .map(|pair| pair.1)
+}
+
+/// The number that `text` spells. Grouped digits must come in threes.
+pub(super) fn parse(text: &str, mark: Mark) -> Option<f64> {
+    let (decimal, grouper) = match mark {
+        Mark::Point => ('.', ','),
+        Mark::Comma => (',', '.'),
+        Mark::Presumed => ('.', ' '),
+    };
+    let groups = |c: char| c == grouper || GROUPERS.contains(&c);
+    let unsigned = text.strip_prefix(['-', '−', '+']).unwrap_or(text);
+    let (whole, fraction) = unsigned.split_once(decimal).unwrap_or((unsigned, ""));
+    if fraction.contains(groups) || unsigned.starts_with(['-', '−', '+']) {
+        return None;
+    }
+    if whole.contains(groups) {
+        let mut lens =
+            whole.split(groups).map(|group| group.bytes().all(|b| b.is_ascii_digit()).then_some(group.len()));
+        if whole.starts_with('0') || !matches!(lens.next(), Some(Some(1..=3))) || lens.any(|len| len != Some(3)) {
+            return None;
+        }
+    }
+    let mut plain = [0; 128];
+    let mut len = 0;
+    for c in text.chars().filter(|&c| !groups(c)) {
+        let c = if c == decimal {
+            '.'
+        } else if c == '−' {
+            '-'
+        } else {
+            c
+        };
+        *plain.get_mut(len)? = u8::try_from(c).ok()?;
+        len += 1;
+    }
+    fast_float2::parse(&plain[..len]).ok()
+}
+
+/// A name or label, [normalised](normalize) and without its guard against formulas.
+pub(super) fn tidy(text: &str) -> String {
+    normalize(text.strip_prefix('\'').filter(|rest| looks_like_formula(rest)).unwrap_or(text))
+}
+
+/// `text`, behind an apostrophe if a spreadsheet would run it. [`tidy`] takes the apostrophe off again.
+pub(super) fn guard(text: &str) -> Cow<'_, str> {
+    if looks_like_formula(text) { format!("'{text}").into() } else { text.into() }
+}
+
+fn looks_like_formula(text: &str) -> bool {
+    text.trim_start_matches(['\'', ' ']).starts_with(FORMULA_STARTS)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_number_is_read_by_the_files_decimal_mark() {
+        let cases = [
+            ("1,5", None, Some(1.5)),
+            ("1.5", Some(1.5), None),
+            ("1,234", Some(1234.0), Some(1.234)),
+            ("0,234", None, Some(0.234)),
+            ("-1.234,5", None, Some(-1234.5)),
+            ("1,234,567.25", Some(1_234_567.25), None),
+            ("12\u{202f}345,5", None, Some(12345.5)),
+            ("−2,5e-1", None, Some(-0.25)),
+            ("1.2.3", None, None),
+            ("12 34", None, None),
+            ("-", None, None),
+        ];
+        for (text, point, comma) in cases {
+            assert_eq!((parse(text, Mark::Point), parse(text, Mark::Comma)), (point, comma), "{text}");
+        }
+        assert_eq!(parse("1,234", Mark::Presumed), None);
+    }
+}

@@ -1,0 +1,96 @@
+//! SystemDS's `.mtd` files: a JSON description beside a data file.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Format, Problem, ReadOptions};
+use crate::matrix::Block;
+use crate::ops::Number;
+
+/// What is added to a file's name to give its description's.
+pub(crate) const SUFFIX: &str = ".mtd";
+const LONGEST: u64 = 1 << 24;
+
+pub(super) fn path_of(data: &Path) -> PathBuf {
+    let mut path = data.as_os_str().to_owned();
+    path.push(SUFFIX);
+    path.into()
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Found {
+    #[serde(rename = "data_type")]
+    data_type: Option<String>,
+    format: Option<String>,
+    rows: Option<i64>,
+    cols: Option<i64>,
+    header: Option<bool>,
+    sep: Option<char>,
+    decimal: Option<char>,
+    na_strings: Option<Vec<String>>,
+    fill: Option<bool>,
+    default: Option<f64>,
+    skip: Option<usize>,
+    keep_empty_rows: Option<bool>,
+}
+
+/// The settings in a description.
+pub(super) fn read(file: File) -> Result<ReadOptions, Problem> {
+    let mut text = String::new();
+    file.take(LONGEST).read_to_string(&mut text)?;
+    let found: Found = json5::from_str(&text).map_err(|error| Problem::Metadata(error.to_string()))?;
+    // SystemDS writes -1 for a size that it does not know.
+    let known = |size: Option<i64>| size.and_then(|size| usize::try_from(size).ok());
+    Ok(ReadOptions {
+        format: found.format.as_deref().map(str::parse).transpose()?,
+        frame: found.data_type.is_some_and(|kind| kind.eq_ignore_ascii_case("frame")),
+        // A full description, as SystemDS needs it, mentions a header only if there is one.
+        header: found.header.or((found.format.is_some() && found.rows.is_some()).then_some(false)),
+        separator: found.sep,
+        decimal: found.decimal,
+        missing: found.na_strings,
+        fill: found.fill.unwrap_or(found.default.is_some()).then_some(Number(found.default.unwrap_or(0.0))),
+        skip: found.skip,
+        keep_empty_rows: found.keep_empty_rows,
+        rows: known(found.rows),
+        cols: known(found.cols),
+    })
+}
+
+/// What is written beside a text file.
+#[derive(Serialize)]
+pub(super) struct Description {
+    data_type: &'static str,
+    value_type: &'static str,
+    rows: usize,
+    cols: usize,
+    format: String,
+    #[serde(flatten)]
+    delimited: Option<Delimited>,
+}
+
+#[derive(Serialize)]
+struct Delimited {
+    header: bool,
+    sep: char,
+    decimal: char,
+}
+
+impl Description {
+    pub fn new(block: &Block, format: Format, header: bool, sep: char) -> Self {
+        let delimited = matches!(format, Format::Csv | Format::Tsv).then_some(Delimited { header, sep, decimal: '.' });
+        let frame = delimited.is_some() && matches!(block, Block::Frame(_));
+        Self {
+            data_type: if frame { "frame" } else { "matrix" },
+            value_type: if frame { "string" } else { "double" },
+            rows: block.shape().rows,
+            cols: block.shape().cols,
+            format: if delimited.is_some() { Format::Csv } else { format }.to_string(),
+            delimited,
+        }
+    }
+}

@@ -1,0 +1,206 @@
+//! A site's files: a folder outside which nothing opens, read once and shared among analysts.
+
+mod output;
+mod stamp;
+
+use std::collections::HashMap;
+use std::io;
+use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
+
+use cap_std::ambient_authority;
+use cap_std::fs::Dir;
+use parking_lot::Mutex;
+
+use self::stamp::Stamp;
+use crate::io::{METADATA_SUFFIX, Opened, Problem, ReadError, ReadOptions, Table, Trust, WriteError};
+use crate::matrix::Pool;
+
+/// The ways of reading one file that are cached at once, so that varying the settings cannot fill memory.
+const READINGS_A_FILE: usize = 4;
+
+/// Why a site cannot offer or save a file. `Display` is safe to send to an analyst.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum DatasetError {
+    /// The data folder or the output folder cannot be opened.
+    #[error("cannot open the folder {}: {source}", path.display())]
+    Folder {
+        /// The folder.
+        path: PathBuf,
+        /// The operating system's reason.
+        source: io::Error,
+    },
+    /// The path would leave the folder.
+    #[error("the path {0:?} is outside the site's data folder: give a relative path without `..`")]
+    Outside(String),
+    /// There is no such file, or none that this analyst may know of.
+    #[error("there is no dataset {0:?}")]
+    NotFound(String),
+    /// The file cannot be read.
+    #[error(transparent)]
+    Read(#[from] ReadError),
+    /// The owner has named no output folder.
+    #[error("this site does not store results: its owner can switch that on by naming an output folder")]
+    NoOutput,
+    /// Saved results could be opened as fresh datasets, with no record of what they were computed from.
+    #[error("the output folder and the data folder must lie outside each other")]
+    NestedOutput,
+    /// A result cannot be saved.
+    #[error("cannot save {path:?}: {source}")]
+    Save {
+        /// The name that it was to have.
+        path: String,
+        /// Why.
+        source: WriteError,
+    },
+}
+
+impl DatasetError {
+    /// The message with any cell at fault, which only the site's owner may see.
+    pub fn for_site_log(&self) -> String {
+        match self {
+            Self::Read(error) => error.with_content(),
+            _ => self.to_string(),
+        }
+    }
+}
+
+/// One version of a file, as it was read.
+#[derive(Clone, Debug)]
+pub struct Dataset {
+    /// The file's [name](Datasets::name).
+    pub name: String,
+    /// Its contents.
+    pub table: Table,
+    /// Differs for each version of the file and of its `.mtd` file. It is no digest of their contents.
+    pub fingerprint: String,
+}
+
+/// A file in the data folder.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Listed {
+    /// Its [name](Datasets::name).
+    pub name: String,
+    /// Its size on disk.
+    pub bytes: u64,
+}
+
+/// The readings of one version of a file, oldest first.
+#[derive(Default)]
+struct Cached {
+    stamp: Stamp,
+    readings: Vec<(ReadOptions, Trust, Table)>,
+}
+
+/// A site's data folder, and its output folder if it has one.
+pub struct Datasets {
+    root: Dir,
+    root_path: PathBuf,
+    output: Option<PathBuf>,
+    pool: Pool,
+    cache: Mutex<HashMap<String, Arc<Mutex<Cached>>>>,
+}
+
+impl Datasets {
+    /// Offers the files under `folder`, and reads them into memory from `pool`.
+    pub fn open(folder: impl AsRef<Path>, pool: Pool) -> Result<Self, DatasetError> {
+        let failed = |source| DatasetError::Folder { path: folder.as_ref().to_owned(), source };
+        let root_path = folder.as_ref().canonicalize().map_err(failed)?;
+        let root = Dir::open_ambient_dir(&root_path, ambient_authority()).map_err(failed)?;
+        Ok(Self { root, root_path, output: None, pool, cache: Mutex::default() })
+    }
+
+    /// The one name of the file that `path` leads to, with links followed. Grants go by this name.
+    pub fn name(&self, path: &str) -> Result<String, DatasetError> {
+        // A link that leads outside looks like no file at all, so that it shows nothing about what is there.
+        let real = self.root.canonicalize(relative(path)?).ok().filter(|real| self.root.is_file(real));
+        let name = real.and_then(|real| relative(real.to_str()?).ok()).filter(|name| is_offered(name));
+        name.ok_or_else(|| DatasetError::NotFound(path.to_owned()))
+    }
+
+    /// Reads a file, unless this version of it has been read in the same way. This blocks.
+    pub fn load(&self, path: &str, options: &ReadOptions, trust: Trust) -> Result<Dataset, DatasetError> {
+        let name = self.name(path)?;
+        let entry = self.cache.lock().entry(name.clone()).or_default().clone();
+        let find = |cached: &Cached| {
+            let found = cached.readings.iter().find(|reading| (&reading.0, reading.1) == (options, trust));
+            found.map(|reading| reading.2.clone())
+        };
+        let stamp = Stamp::of(&self.root, &name);
+        // Whoever comes second waits here, and then finds the first one's reading.
+        let mut cached = entry.lock();
+        if cached.stamp != stamp {
+            *cached = Cached { stamp: stamp.clone(), readings: Vec::new() };
+        }
+        let table = match find(&cached) {
+            Some(table) => table,
+            None => {
+                let table = match self.read(&name, &stamp, options, trust) {
+                    Err(error) if matches!(error.problem(), Problem::Memory(_)) => {
+                        cached.readings.clear();
+                        self.evict();
+                        self.read(&name, &stamp, options, trust)
+                    }
+                    result => result,
+                }?;
+                if cached.readings.len() == READINGS_A_FILE {
+                    cached.readings.remove(0);
+                }
+                cached.readings.push((options.clone(), trust, table.clone()));
+                table
+            }
+        };
+        Ok(Dataset { name, table, fingerprint: stamp.fingerprint() })
+    }
+
+    fn read(&self, name: &str, stamp: &Stamp, options: &ReadOptions, trust: Trust) -> Result<Table, ReadError> {
+        stamp.settle();
+        let open = |name: &str| self.root.open(name).map(cap_std::fs::File::into_std);
+        let metadata = stamp.has_metadata().then(|| open(&format!("{name}{METADATA_SUFFIX}"))).transpose();
+        let opened = open(name).and_then(|file| Ok(Opened { name, file, metadata: metadata? }));
+        let table = opened.map_err(|error| ReadError::from(error).in_file(name))?.read(options, trust, &self.pool);
+        if Stamp::of(&self.root, name) != *stamp {
+            return Err(ReadError::from(Problem::Changed).in_file(name));
+        }
+        table
+    }
+
+    /// Forgets what has been read. A table's memory is freed once no analyst holds it.
+    pub fn evict(&self) {
+        self.cache.lock().values().filter_map(|entry| entry.try_lock()).for_each(|mut cached| cached.readings.clear());
+    }
+
+    /// Every file on offer, by name. Hidden files and `.mtd` files are not.
+    pub fn list(&self) -> Vec<Listed> {
+        let (mut listed, mut folders) = (Vec::new(), vec![".".to_owned()]);
+        while let Some(folder) = folders.pop() {
+            for entry in self.root.read_dir(&folder).into_iter().flatten().flatten() {
+                let name = entry.file_name().to_str().and_then(|name| relative(&format!("{folder}/{name}")).ok());
+                match (name.filter(|name| is_offered(name)), entry.metadata()) {
+                    (Some(name), Ok(metadata)) if metadata.is_dir() => folders.push(name),
+                    (Some(name), Ok(metadata)) if metadata.is_file() => {
+                        listed.push(Listed { name, bytes: metadata.len() })
+                    }
+                    _ => {}
+                }
+            }
+        }
+        listed.sort();
+        listed
+    }
+}
+
+/// `path` with single slashes and no `.`, if it only ever descends.
+fn relative(path: &str) -> Result<String, DatasetError> {
+    let parts = Path::new(path).components().filter(|part| *part != Component::CurDir).map(|part| match part {
+        Component::Normal(name) => name.to_str(),
+        _ => None,
+    });
+    let parts: Option<Vec<&str>> = parts.collect();
+    parts.map(|parts| parts.join("/")).ok_or_else(|| DatasetError::Outside(path.to_owned()))
+}
+
+fn is_offered(name: &str) -> bool {
+    !name.ends_with(METADATA_SUFFIX) && !name.split('/').any(|part| part.starts_with('.'))
+}
