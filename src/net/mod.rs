@@ -1,1 +1,27 @@
-//! Identity, the wire format and QUIC.
+//! Identity, the wire format and QUIC. This is the only user of quinn and rustls.
+
+mod blocks;
+mod connection;
+mod endpoint;
+mod home;
+mod identity;
+mod links;
+mod message;
+mod site;
+mod tls;
+mod wire;
+
+pub(crate) use connection::{Call, Connection};
+pub use connection::{ConnectionError, Goodbye};
+pub(crate) use endpoint::{Endpoint, Knock, dial, flush_goodbyes};
+pub(crate) use home::private_folder;
+pub use home::{Home, HomeError};
+pub use identity::{Identity, InvalidId, PeerId};
+pub use links::{LinkError, LinkOptions, LinkStats, Links, SiteId, SiteStats};
+pub(crate) use message::Response;
+pub use message::{Failure, FailureKind, Fragment, Input, Listed, Open, Opened, Reply, Request, Save, Usage, ValueId};
+pub(crate) use site::check_address;
+pub use site::{InvalidSite, Site};
+pub(crate) use tls::{Admit, Dialler};
+pub use wire::PROTOCOL_VERSION;
+pub(crate) use wire::{Encoded, read_request};

@@ -1,3 +1,25 @@
-//! Serves a site's data.
+//! Serves a site's data: the program behind `fedmat worker`, and the way to embed one in a host.
+//!
+//! Start from [`Worker::builder`].
 
+mod audit;
+mod builder;
+mod catalog;
 pub mod datasets;
+mod grants;
+mod handle;
+mod limits;
+mod metrics;
+mod server;
+mod shared;
+mod source;
+mod visit;
+
+pub use audit::{Action, AuditEvent, AuditLog, Verdict};
+pub use builder::{StartError, WorkerBuilder};
+pub use datasets::DatasetError;
+pub use grants::{Access, Admission, ColumnRef, Grant, Grants};
+pub use handle::Worker;
+pub use limits::{ByteSize, InvalidSize, Limits};
+pub use metrics::Metrics;
+pub use source::{DataSource, Dataset, SourceError};

@@ -1,0 +1,198 @@
+//! Finds a dataset in memory, in the host's source or in the data folder, and removes its hidden columns.
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::PathBuf;
+
+use parking_lot::RwLock;
+
+use super::datasets::{self, Datasets};
+use super::{Access, ColumnRef, DataSource, Dataset, DatasetError, Grants, StartError};
+use crate::engine::{Engine, Value};
+use crate::io::{ReadOptions, Schema, Table, Trust};
+use crate::matrix::{Block, DensifyError, Pool};
+use crate::net::{Failure, FailureKind};
+use crate::ops::{ComputeError, ProgramError};
+use crate::policy::Level;
+
+pub(super) struct Catalog {
+    memory: RwLock<HashMap<String, Dataset>>,
+    source: Option<Box<dyn DataSource>>,
+    folder: Option<(PathBuf, Datasets)>,
+}
+
+impl Catalog {
+    pub fn new(
+        data: Option<PathBuf>,
+        output: Option<PathBuf>,
+        memory: Vec<(String, Dataset)>,
+        source: Option<Box<dyn DataSource>>,
+        pool: &Pool,
+    ) -> Result<Self, StartError> {
+        let folder = match (data, output) {
+            (None, None) => None,
+            (None, Some(_)) => return Err(StartError::OutputWithoutData),
+            (Some(data), output) => {
+                let files = output.into_iter().try_fold(Datasets::open(&data, pool.clone())?, Datasets::with_output)?;
+                Some((data, files))
+            }
+        };
+        Ok(Self { memory: RwLock::new(memory.into_iter().collect()), source, folder })
+    }
+
+    pub fn files(&self) -> Option<&Datasets> {
+        self.folder.as_ref().map(|(_, files)| files)
+    }
+
+    pub fn set(&self, name: String, dataset: Option<Dataset>) {
+        match dataset {
+            Some(dataset) => self.memory.write().insert(name, dataset),
+            None => self.memory.write().remove(&name),
+        };
+    }
+
+    fn source_of(&self, name: &str) -> Option<&dyn DataSource> {
+        self.source.as_deref().filter(|source| source.names().iter().any(|known| known == name))
+    }
+
+    fn is_hosted(&self, name: &str) -> bool {
+        self.memory.read().contains_key(name) || self.source_of(name).is_some()
+    }
+
+    pub fn names(&self) -> BTreeSet<String> {
+        let mut names: BTreeSet<String> = self.memory.read().keys().cloned().collect();
+        names.extend(self.source.iter().flat_map(|source| source.names()));
+        names.extend(self.files().into_iter().flat_map(Datasets::list).map(|file| file.name));
+        names
+    }
+
+    /// The one name of the dataset that `path` leads to. Grants go by it.
+    pub fn name(&self, path: &str) -> Result<String, DatasetError> {
+        match self.files() {
+            _ if self.is_hosted(path) => Ok(path.to_owned()),
+            Some(files) => files.name(path),
+            None => Err(DatasetError::NotFound(path.to_owned())),
+        }
+    }
+
+    /// The same grants, in terms of [names](Self::name).
+    pub fn resolve(&self, grants: Grants) -> Grants {
+        let Some((root, _)) = &self.folder else { return grants };
+        grants.resolve(|path| {
+            if self.is_hosted(path) {
+                return Some(path.to_owned());
+            }
+            let real = root.join(path).canonicalize().ok()?;
+            let parts = real.strip_prefix(root.canonicalize().ok()?).ok()?.iter().map(|part| part.to_str());
+            Some(parts.collect::<Option<Vec<_>>>()?.join("/"))
+        })
+    }
+
+    /// Loads a dataset as an analyst with `access` may see it. This blocks.
+    pub fn load(
+        &self,
+        name: &str,
+        options: &ReadOptions,
+        access: &Access,
+        engine: &Engine,
+    ) -> Result<Dataset, Failure> {
+        let in_memory = self.memory.read().get(name).cloned();
+        let dataset = match (in_memory, self.source_of(name), self.files()) {
+            (Some(dataset), ..) => dataset,
+            (_, Some(source), _) => source.load(name).map_err(|cause| {
+                tracing::warn!(dataset = name, %cause, "the host's source failed");
+                Failure::new(FailureKind::Dataset, format!("the site cannot load {name:?}: its log says why"))
+            })?,
+            (.., Some(files)) => engine.install(|| read(files, name, options, access))?.into(),
+            (.., None) => return Err(DatasetError::NotFound(name.to_owned()).into()),
+        };
+        conform(hide(dataset, name, &access.hidden, engine)?, options, engine)
+    }
+}
+
+fn read(
+    files: &Datasets,
+    name: &str,
+    options: &ReadOptions,
+    access: &Access,
+) -> Result<datasets::Dataset, DatasetError> {
+    if access.hidden.is_empty() {
+        return files.load(name, options, if access.level == Level::Rows { Trust::Full } else { Trust::Guarded });
+    }
+    // Another separator or header could move a hidden column's cells under a name that is not hidden. And a hidden
+    // column may be text, in a file whose other columns make a matrix.
+    files.load(name, &ReadOptions { frame: true, cols: None, ..options.clone() }, Trust::Guarded)
+}
+
+fn hide(dataset: Dataset, name: &str, hidden: &BTreeSet<ColumnRef>, engine: &Engine) -> Result<Dataset, Failure> {
+    if hidden.is_empty() {
+        return Ok(dataset);
+    }
+    let is = |col: usize, column: &ColumnRef| match (column, &dataset.names) {
+        (ColumnRef::Number(number), _) => *number == col + 1,
+        (ColumnRef::Name(name), Some(names)) => names[col].trim().to_lowercase() == name.trim().to_lowercase(),
+        (ColumnRef::Name(_), None) => false,
+    };
+    let all = 0..dataset.value.shape().cols;
+    if let Some(missing) = hidden.iter().find(|column| !all.clone().any(|col| is(col, column))) {
+        tracing::warn!(dataset = name, "a grant hides {missing}, which the dataset does not have");
+        let message =
+            format!("{name:?} lacks a column that your grant hides, so it stays closed: tell the site's owner");
+        return Err(Failure::new(FailureKind::Refused, message));
+    }
+    let shown: Vec<usize> = all.filter(|&col| !hidden.iter().any(|column| is(col, column))).collect();
+    let columns = on_host(&dataset.value, engine)?.to_columns(engine.pool()).map_err(computing)?;
+    Ok(Dataset {
+        value: Block::from(columns.select(shown.iter().copied())).into(),
+        names: dataset.names.map(|names| shown.iter().map(|&col| names[col].clone()).collect()),
+        version: format!("{} {shown:?}", dataset.version),
+    })
+}
+
+/// Makes a frame or a matrix of it, as the analyst asked.
+pub(super) fn conform(dataset: Dataset, options: &ReadOptions, engine: &Engine) -> Result<Dataset, Failure> {
+    let block: Block = match (dataset.value.on_host(), options.frame) {
+        (Some(Block::Frame(frame)), false) => match frame.to_dense(engine.pool()) {
+            Ok(dense) => dense.into(),
+            Err(DensifyError::Memory(cause)) => return Err(computing(cause)),
+            Err(text) => return Err(Failure::new(FailureKind::Dataset, text)),
+        },
+        (Some(Block::Frame(_)), true) | (_, false) => return Ok(dataset),
+        (_, true) => on_host(&dataset.value, engine)?.to_columns(engine.pool()).map_err(computing)?.into(),
+    };
+    Ok(Dataset { value: block.into(), ..dataset })
+}
+
+pub(super) fn on_host(value: &Value, engine: &Engine) -> Result<Block, Failure> {
+    Ok(engine.fetch(std::slice::from_ref(value)).map_err(computing)?.remove(0))
+}
+
+fn computing(cause: impl Into<ComputeError>) -> Failure {
+    ProgramError::from(cause.into()).into()
+}
+
+impl Dataset {
+    pub(super) fn schema(&self) -> Schema {
+        let names = self.names.as_deref().map(<[String]>::to_vec);
+        match self.value.on_host() {
+            Some(block) => Table { block, names }.schema(),
+            None => Schema { shape: self.value.shape(), names, kinds: None, nonzeros: None },
+        }
+    }
+}
+
+impl From<datasets::Dataset> for Dataset {
+    fn from(file: datasets::Dataset) -> Self {
+        Self::from(file.table).with_version(file.fingerprint)
+    }
+}
+
+impl From<DatasetError> for Failure {
+    fn from(cause: DatasetError) -> Self {
+        if matches!(cause, DatasetError::Read(_) | DatasetError::Save { .. }) {
+            tracing::warn!("{}", cause.for_site_log());
+        }
+        let is_memory =
+            matches!(&cause, DatasetError::Read(read) if matches!(read.problem(), crate::io::Problem::Memory(_)));
+        Self::new(if is_memory { FailureKind::Limit } else { FailureKind::Dataset }, cause)
+    }
+}

@@ -1,0 +1,87 @@
+//! A worker's counts, and the loopback port that shows them. None depends on a cell's value.
+
+use std::io;
+use std::time::Duration;
+
+use serde::Serialize;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+
+const LARGEST_HTTP_REQUEST: u64 = 8 << 10;
+const HTTP_TIMEOUT: Duration = Duration::from_secs(5);
+const MOST_HTTP_CLIENTS: usize = 32;
+
+/// Declares each count once, for the struct and for Prometheus.
+macro_rules! metrics {
+    ($($field:ident $kind:literal $help:literal,)*) => {
+        /// What one worker is doing, and has done since it started.
+        #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+        #[non_exhaustive]
+        pub struct Metrics {
+            /// Whether the worker takes connections and its audit log takes lines.
+            pub healthy: bool,
+            $(#[doc = $help] pub $field: u64,)*
+        }
+
+        impl Metrics {
+            /// The counts in Prometheus's text format.
+            pub fn to_prometheus(&self) -> String {
+                let healthy = sample("healthy", "gauge", "1 while the worker can serve.", self.healthy.into());
+                [healthy, $(sample(stringify!($field), $kind, $help, self.$field)),*].concat()
+            }
+        }
+    };
+}
+
+metrics! {
+    connections "gauge" "Connections that are open.",
+    running_requests "gauge" "Requests that are being worked on.",
+    memory_bytes "gauge" "Memory in datasets, results and uploads.",
+    memory_limit_bytes "gauge" "The limit on that memory.",
+    accepted_connections "counter" "Connections that were accepted.",
+    refused_connections "counter" "Connections that were turned away.",
+    requests "counter" "Requests that were answered.",
+    failed_requests "counter" "Requests that were answered with a failure.",
+    releases "counter" "Values that left the site.",
+    refusals "counter" "Requests that the grants, the release rules or the host refused.",
+    received_bytes "counter" "Bytes of requests.",
+    sent_bytes "counter" "Bytes of replies.",
+    cpu_kernels "counter" "Kernels that ran on the CPU.",
+    gpu_kernels "counter" "Kernels that ran on the GPU.",
+}
+
+fn sample(name: &str, kind: &str, help: &str, value: u64) -> String {
+    let name = format!("fedmat_{name}{}", if kind == "counter" { "_total" } else { "" });
+    format!("# HELP {name} {help}\n# TYPE {name} {kind}\n{name} {value}\n")
+}
+
+/// Answers `GET /metrics` and `GET /health` until it is dropped.
+pub(super) async fn serve(listener: TcpListener, read: impl Fn() -> Metrics) {
+    let mut clients = JoinSet::new();
+    loop {
+        while clients.try_join_next().is_some() {}
+        match listener.accept().await {
+            Ok((stream, _)) if clients.len() < MOST_HTTP_CLIENTS => {
+                clients.spawn(timeout(HTTP_TIMEOUT, answer(stream, read())));
+            }
+            _ => sleep(Duration::from_millis(100)).await,
+        }
+    }
+}
+
+async fn answer(mut stream: TcpStream, metrics: Metrics) -> io::Result<()> {
+    let mut lines = BufReader::new((&mut stream).take(LARGEST_HTTP_REQUEST)).lines();
+    let request = lines.next_line().await?.unwrap_or_default();
+    while lines.next_line().await?.is_some_and(|header| !header.is_empty()) {}
+    let (status, body) = match request.split([' ', '?']).collect::<Vec<_>>()[..] {
+        ["GET", "/metrics", ..] => ("200 OK", metrics.to_prometheus()),
+        ["GET", "/health", ..] if metrics.healthy => ("200 OK", "ok\n".to_owned()),
+        ["GET", "/health", ..] => ("503 Service Unavailable", "stopping, or the audit log fails\n".to_owned()),
+        _ => ("404 Not Found", "try /metrics or /health\n".to_owned()),
+    };
+    let headers =
+        format!("Content-Type: text/plain; version=0.0.4\r\nContent-Length: {}\r\nConnection: close", body.len());
+    stream.write_all(format!("HTTP/1.1 {status}\r\n{headers}\r\n\r\n{body}").as_bytes()).await
+}

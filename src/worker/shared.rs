@@ -1,0 +1,150 @@
+//! What all of one worker's connections share.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use tokio::sync::watch;
+
+use super::catalog::Catalog;
+use super::{Action, Admission, AuditEvent, AuditLog, Limits, Metrics};
+use crate::engine::Engine;
+use crate::net::{Admit, Failure, FailureKind, Identity, PeerId};
+use crate::policy::Thresholds;
+
+/// Anyone who can reach the port can make up keys, so only this many a minute reach the audit log.
+const STRANGERS_A_MINUTE: u32 = 60;
+
+pub(super) type AuditHook = Box<dyn Fn(&AuditEvent) -> std::io::Result<()> + Send + Sync>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Phase {
+    Serving,
+    /// No new connections, while those that are busy finish.
+    Draining,
+    Stopping,
+    Stopped,
+}
+
+pub(super) struct Shared {
+    pub identity: Identity,
+    pub engine: Engine,
+    pub catalog: Catalog,
+    pub limits: Limits,
+    pub thresholds: Thresholds,
+    pub audit_log: Option<AuditLog>,
+    pub audit_hook: Option<AuditHook>,
+    pub admission: watch::Sender<Arc<dyn Admission>>,
+    pub phase: watch::Sender<Phase>,
+    /// How many connections each analyst has.
+    pub seats: watch::Sender<HashMap<PeerId, usize>>,
+    pub tally: Mutex<Tally>,
+}
+
+#[derive(Default)]
+pub(super) struct Tally {
+    pub metrics: Metrics,
+    audit_fails: bool,
+    /// When the present minute began, and the unknown keys in it.
+    strangers: Option<(Instant, u32)>,
+}
+
+/// A place within the limits on connections. It is held until the connection's last job has ended.
+pub(super) struct Seat {
+    pub shared: Arc<Shared>,
+    pub analyst: PeerId,
+}
+
+impl Shared {
+    pub fn admission(&self) -> Arc<dyn Admission> {
+        self.admission.borrow().clone()
+    }
+
+    pub fn count(&self, update: impl FnOnce(&mut Metrics)) {
+        update(&mut self.tally.lock().metrics);
+    }
+
+    pub fn metrics(&self) -> Metrics {
+        let kernels = self.engine.devices().kernel_counts();
+        let connections = self.seats.borrow().values().sum::<usize>() as u64;
+        let tally = self.tally.lock();
+        Metrics {
+            healthy: *self.phase.borrow() == Phase::Serving && !tally.audit_fails,
+            connections,
+            memory_bytes: self.engine.pool().in_use() as u64,
+            cpu_kernels: kernels.cpu,
+            gpu_kernels: kernels.gpu,
+            ..tally.metrics.clone()
+        }
+    }
+
+    pub fn advance(&self, to: Phase) {
+        self.phase.send_modify(|phase| *phase = to.max(*phase));
+    }
+
+    pub async fn reached(&self, phase: Phase) {
+        self.phase.subscribe().wait_for(|now| *now >= phase).await.ok();
+    }
+
+    /// Records events. Whatever they allow must not happen unless this succeeds.
+    pub fn audit(&self, events: &[AuditEvent]) -> Result<(), Failure> {
+        if events.is_empty() {
+            return Ok(());
+        }
+        let written = self.audit_log.iter().try_for_each(|log| log.append(events));
+        let written =
+            written.and_then(|()| self.audit_hook.iter().try_for_each(|hook| events.iter().try_for_each(hook)));
+        let failed_before = std::mem::replace(&mut self.tally.lock().audit_fails, written.is_err());
+        written.map_err(|cause| {
+            if !failed_before {
+                tracing::error!(%cause, "the audit log cannot be written, so nothing is released");
+            }
+            Failure::new(FailureKind::Internal, "the site cannot write its audit log, so it releases nothing")
+        })
+    }
+
+    /// The handshake's check of an analyst's key.
+    pub fn doorkeeper(self: &Arc<Self>) -> Admit {
+        let shared = self.clone();
+        Arc::new(move |analyst| {
+            let admitted = shared.admission().admits(analyst);
+            if !admitted && shared.note_stranger() {
+                tracing::warn!(%analyst, "turned away a key that has no grant");
+                shared.audit(&[AuditEvent::new(analyst, None, Action::Connect).refused("the key has no grant")]).ok();
+            }
+            admitted
+        })
+    }
+
+    /// Counts an unknown key, and says whether to log it.
+    fn note_stranger(&self) -> bool {
+        let mut tally = self.tally.lock();
+        tally.metrics.refused_connections += 1;
+        tally.strangers.take_if(|(since, _)| since.elapsed() > Duration::from_secs(60));
+        let (_, seen) = tally.strangers.get_or_insert((Instant::now(), 0));
+        *seen = seen.saturating_add(1);
+        *seen <= STRANGERS_A_MINUTE
+    }
+
+    pub fn seat(self: &Arc<Self>, analyst: PeerId) -> Option<Seat> {
+        let found = self.seats.send_if_modified(|seats| {
+            let has_room = seats.values().sum::<usize>() < self.limits.connections
+                && seats.get(&analyst).copied().unwrap_or(0) < self.limits.connections_per_analyst;
+            if has_room {
+                *seats.entry(analyst).or_default() += 1;
+            }
+            has_room
+        });
+        found.then(|| Seat { shared: self.clone(), analyst })
+    }
+}
+
+impl Drop for Seat {
+    fn drop(&mut self) {
+        self.shared.seats.send_modify(|seats| {
+            seats.entry(self.analyst).and_modify(|taken| *taken -= 1);
+            seats.retain(|_, taken| *taken > 0);
+        });
+    }
+}

@@ -1,0 +1,97 @@
+//! Data that a host supplies, in place of files.
+
+use std::sync::Arc;
+
+use ndarray::{ArcArray2, Array2};
+
+use crate::engine::Value;
+use crate::io::Table;
+use crate::matrix::{Block, Dense, Shape};
+
+/// Why a [`DataSource`] could not load a dataset. Only the site's own log shows it.
+pub type SourceError = Box<dyn std::error::Error + Send + Sync>;
+
+/// A host's own store of datasets, such as a database.
+pub trait DataSource: Send + Sync + 'static {
+    /// The names of its datasets. This is called whenever an analyst opens or lists any.
+    fn names(&self) -> Vec<String>;
+
+    /// Loads one of them, for an analyst who has a grant for it. It may block.
+    fn load(&self, name: &str) -> Result<Dataset, SourceError>;
+}
+
+/// A matrix or frame in memory, whose rows are records. Clones share its storage.
+///
+/// An ndarray array in row-major order becomes one without a copy.
+#[derive(Clone, Debug)]
+pub struct Dataset {
+    pub(super) value: Value,
+    pub(super) names: Option<Arc<[String]>>,
+    pub(super) version: String,
+}
+
+impl Dataset {
+    /// Names its columns.
+    ///
+    /// # Panics
+    /// Unless there is one name for each column.
+    pub fn with_names(self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        let names: Arc<[String]> = names.into_iter().map(Into::into).collect();
+        assert_eq!(names.len(), self.value.shape().cols, "each column needs one name");
+        Self { names: Some(names), ..self }
+    }
+
+    /// Says which version of the data this is. A run that waits for a restarted host goes on only if the version is
+    /// the same. By default, no two datasets have the same one.
+    pub fn with_version(self, version: impl Into<String>) -> Self {
+        Self { version: version.into(), ..self }
+    }
+}
+
+/// A value of the worker's own engine, which may lie on its GPU.
+impl From<Value> for Dataset {
+    fn from(value: Value) -> Self {
+        Self { value, names: None, version: rand::random::<u128>().to_string() }
+    }
+}
+
+impl From<Table> for Dataset {
+    fn from(table: Table) -> Self {
+        let dataset = Self::from(Value::from(table.block));
+        table.names.into_iter().fold(dataset, Self::with_names)
+    }
+}
+
+impl From<Block> for Dataset {
+    fn from(block: Block) -> Self {
+        Value::from(block).into()
+    }
+}
+
+impl From<Dense> for Dataset {
+    fn from(dense: Dense) -> Self {
+        Value::from(dense).into()
+    }
+}
+
+impl From<Array2<f64>> for Dataset {
+    fn from(array: Array2<f64>) -> Self {
+        Dense::from(array).into()
+    }
+}
+
+/// Shares the array with the host.
+impl From<ArcArray2<f64>> for Dataset {
+    fn from(array: ArcArray2<f64>) -> Self {
+        struct RowMajor(ArcArray2<f64>);
+        impl AsRef<[f64]> for RowMajor {
+            fn as_ref(&self) -> &[f64] {
+                self.0.as_slice().expect("its layout was checked")
+            }
+        }
+        match array.is_standard_layout() {
+            true => Dense::lent(Shape::new(array.nrows(), array.ncols()), RowMajor(array)).into(),
+            false => Dense::from(array.view()).into(),
+        }
+    }
+}

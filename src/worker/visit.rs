@@ -1,0 +1,251 @@
+//! One analyst's connection: the values that it holds, and what each request does. Everything here may block.
+
+use std::collections::{BTreeMap, HashMap};
+use std::net::SocketAddr;
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use super::catalog::{conform, on_host};
+use super::shared::{Seat, Shared};
+use super::{Access, Action, AuditEvent, Dataset, DatasetError};
+use crate::engine::Cancel;
+use crate::io::Table;
+use crate::net::{Failure, FailureKind, Fragment, Input, Listed, Open, Opened, Reply, Request, Save, Usage, ValueId};
+use crate::ops::{ProgramError, Slot};
+use crate::policy::{Gate, GateError, Held, Label, Level, Outcome, Release};
+
+/// The access to each dataset that some values were computed under.
+type Reliance = BTreeMap<String, Access>;
+
+/// What is stored beside a saved result, so that it stays under the grants of its sources.
+#[derive(Serialize, Deserialize)]
+struct Provenance {
+    label: Label,
+    reliance: Reliance,
+}
+
+pub(super) struct Visit {
+    address: SocketAddr,
+    values: Mutex<HashMap<ValueId, Held>>,
+    reliance: Mutex<Reliance>,
+    usage: Mutex<Usage>,
+    /// Last, so that the values are freed by the time that the connection no longer counts.
+    seat: Seat,
+}
+
+impl Visit {
+    pub fn new(seat: Seat, address: SocketAddr) -> Self {
+        let usage = Usage { device: seat.shared.engine.devices().name(), ..Usage::default() };
+        Self { address, values: Mutex::default(), reliance: Mutex::default(), usage: Mutex::new(usage), seat }
+    }
+
+    fn shared(&self) -> &Shared {
+        &self.seat.shared
+    }
+
+    pub fn usage(&self) -> Usage {
+        self.usage.lock().clone()
+    }
+
+    /// Whether the analyst still has all the access that this connection has used.
+    pub fn is_still_granted(&self) -> bool {
+        self.shared().admission().admits(self.seat.analyst) && self.is_granted(&self.reliance.lock())
+    }
+
+    fn is_granted(&self, reliance: &Reliance) -> bool {
+        reliance.iter().all(|(dataset, earlier)| self.access(dataset).is_some_and(|now| now.covers(earlier)))
+    }
+
+    fn access(&self, dataset: &str) -> Option<Access> {
+        self.shared().admission().access(self.seat.analyst, dataset)
+    }
+
+    pub fn answer(&self, request: Request, cancel: &Cancel) -> Result<Reply, Failure> {
+        let _running = Running::start(self.shared());
+        match request {
+            Request::Open(opens) => self.open_all(&opens, cancel).map(Reply::Opened),
+            Request::Run(fragment) => self.run(fragment, cancel),
+            Request::List => self.list().map(Reply::Listed),
+        }
+    }
+
+    fn event(&self, action: Action, datasets: Vec<String>) -> AuditEvent {
+        AuditEvent { datasets, ..AuditEvent::new(self.seat.analyst, Some(self.address), action) }
+    }
+
+    /// A refusal stands even if it cannot be recorded.
+    fn record_refusal(&self, event: AuditEvent, reason: impl ToString) {
+        self.shared().count(|metrics| metrics.refusals += 1);
+        self.shared().audit(&[event.refused(reason)]).ok();
+    }
+
+    fn list(&self) -> Result<Vec<Listed>, Failure> {
+        let granted = |path: String| Some(Listed { level: self.access(&path)?.level, path });
+        self.shared().audit(&[self.event(Action::List, Vec::new())])?;
+        Ok(self.shared().catalog.names().into_iter().filter_map(granted).collect())
+    }
+
+    fn open_all(&self, opens: &[Open], cancel: &Cancel) -> Result<Vec<Opened>, Failure> {
+        let shared = self.shared();
+        shared.limits.check_values(self.values.lock().len() + opens.len())?;
+        let (mut values, mut replies, mut events) = (Vec::new(), Vec::new(), Vec::new());
+        for (position, open) in opens.iter().enumerate() {
+            cancel.check().map_err(ProgramError::from)?;
+            let (dataset, Provenance { label, reliance }) = self.open(open).map_err(|failure| failure.at(position))?;
+            let event = self.event(Action::Open, reliance.keys().cloned().collect());
+            events.push(AuditEvent { shape: Some(dataset.value.shape()), ..event });
+            replies.push(Opened {
+                schema: dataset.schema(),
+                level: reliance.values().map(|access| access.level).min().unwrap_or(Level::Rows),
+                fingerprint: shared.identity.derive("fingerprint", dataset.version.as_bytes()),
+                operations: shared.engine.signatures().cloned().collect(),
+            });
+            self.rely_on(reliance);
+            values.push((open.id, Held { value: dataset.value, label }));
+        }
+        shared.audit(&events)?;
+        self.values.lock().extend(values);
+        Ok(replies)
+    }
+
+    /// Keeps the widest access that each dataset was opened with, since values from then may still be held.
+    fn rely_on(&self, more: Reliance) {
+        let mut reliance = self.reliance.lock();
+        for (dataset, access) in more {
+            let widest = reliance.entry(dataset).or_insert_with(|| access.clone());
+            widest.level = widest.level.max(access.level);
+            widest.hidden.retain(|column| access.hidden.contains(column));
+        }
+    }
+
+    fn open(&self, open: &Open) -> Result<(Dataset, Provenance), Failure> {
+        let Shared { catalog, engine, .. } = self.shared();
+        let absent = || DatasetError::NotFound(open.path.clone());
+        let name = match catalog.name(&open.path) {
+            Err(DatasetError::NotFound(_)) => None,
+            found => Some(found?),
+        };
+        if let Some((access, name)) = name.as_ref().and_then(|name| Some((self.access(name)?, name))) {
+            let loaded = catalog.load(name, &open.options, &access, engine).inspect_err(|failure| {
+                if failure.kind == FailureKind::Refused {
+                    self.record_refusal(self.event(Action::Open, vec![name.clone()]), failure);
+                }
+            })?;
+            let label = Label::dataset(name, loaded.value.shape(), loaded.names.as_deref());
+            return Ok((loaded, Provenance { label, reliance: Reliance::from([(name.clone(), access)]) }));
+        }
+        let analyst = self.seat.analyst.to_string();
+        let saved = catalog.files().map(|files| files.load_saved::<Provenance>(&analyst, &open.path)).transpose()?;
+        match (saved.flatten(), name) {
+            (Some((saved, provenance)), _) if self.is_granted(&provenance.reliance) => {
+                return Ok((conform(saved.into(), &open.options, engine)?, provenance));
+            }
+            (Some((_, Provenance { reliance, .. })), _) => {
+                self.record_refusal(self.event(Action::Open, reliance.into_keys().collect()), "the grant has narrowed");
+            }
+            (None, Some(name)) => self.record_refusal(self.event(Action::Open, vec![name]), "no grant covers it"),
+            (None, None) => {}
+        }
+        Err(absent().into())
+    }
+
+    fn run(&self, fragment: Fragment, cancel: &Cancel) -> Result<Reply, Failure> {
+        let shared = self.shared();
+        let mut values = self.values.lock();
+        let Fragment { free, inputs, program, keep, fetch, save } = fragment;
+        free.iter().for_each(|id| drop(values.remove(id)));
+        shared.limits.check_program(&program, keep.len() + fetch.len() + save.len())?;
+        shared.limits.check_values(values.len() + keep.len())?;
+        let unknown = || Failure::new(FailureKind::Malformed, "the fragment reads a value that the site does not hold");
+        let held = inputs.into_iter().map(|input| match input {
+            Input::Held(id) => values.get(&id).cloned().ok_or_else(unknown),
+            Input::Upload(block) => Ok(Held::upload(block)),
+        });
+        let inputs: Vec<Held> = held.collect::<Result<_, _>>()?;
+        let staying: Vec<Slot> = keep.iter().map(|&(slot, _)| slot).chain(save.iter().map(|&(slot, _)| slot)).collect();
+
+        let level_of = |dataset: &str| self.reliance.lock().get(dataset).map(|access| access.level);
+        let gate = Gate { level_of: &level_of, thresholds: shared.thresholds };
+        let attempt = |inputs| self.counting(|| gate.run(&shared.engine, &program, inputs, &staying, &fetch, cancel));
+        let Outcome { mut kept, released } = match (attempt(inputs.clone()), shared.catalog.files()) {
+            (Err(GateError::Failed(ProgramError { cause: crate::ops::ComputeError::Memory(_), .. })), Some(files)) => {
+                files.evict();
+                attempt(inputs)
+            }
+            (outcome, _) => outcome,
+        }
+        .map_err(|error| self.explain(error))?;
+
+        if !self.is_still_granted() {
+            return Err(Failure::new(FailureKind::Refused, "the grant has been withdrawn"));
+        }
+        for ((slot, place), result) in save.into_iter().zip(kept.split_off(keep.len())) {
+            self.save(place, result).map_err(|failure| failure.at(slot))?;
+        }
+        let describe = |release: &Release| AuditEvent {
+            computed: Some(release.computed.clone()),
+            shape: Some(release.block.shape()),
+            ..self.event(Action::Release, release.datasets.clone())
+        };
+        shared.audit(&released.iter().map(describe).collect::<Vec<_>>())?;
+        shared.count(|metrics| metrics.releases += released.len() as u64);
+        values.extend(keep.into_iter().map(|(_, id)| id).zip(kept));
+        Ok(Reply::Ran(released.into_iter().map(|release| release.block).collect()))
+    }
+
+    /// Adds the kernels that `work` runs to this connection's usage.
+    fn counting<T>(&self, work: impl FnOnce() -> T) -> T {
+        let devices = self.shared().engine.devices();
+        let (before, result, after) = (devices.kernel_counts(), work(), devices.kernel_counts());
+        let mut usage = self.usage.lock();
+        usage.cpu_kernels += after.cpu - before.cpu;
+        usage.gpu_kernels += after.gpu - before.gpu;
+        result
+    }
+
+    fn explain(&self, error: GateError) -> Failure {
+        match error {
+            GateError::Failed(cause) => cause.into(),
+            GateError::Refused(refusal) => {
+                let event = self.event(Action::Release, refusal.datasets.clone());
+                self.record_refusal(AuditEvent { computed: Some(refusal.computed.clone()), ..event }, &refusal.reason);
+                Failure::new(FailureKind::Refused, &refusal).at(refusal.slot)
+            }
+        }
+    }
+
+    fn save(&self, Save { path, names }: Save, Held { value, label }: Held) -> Result<(), Failure> {
+        let shared = self.shared();
+        let files = shared.catalog.files().ok_or(DatasetError::NoOutput)?;
+        if names.as_ref().is_some_and(|names| names.len() != value.shape().cols) {
+            return Err(Failure::new(FailureKind::Malformed, "a saved result needs one name for each column"));
+        }
+        if shared.catalog.name(&path).is_ok_and(|name| self.access(&name).is_some()) {
+            let message = format!("{path:?} is one of the site's own datasets: save under another name");
+            return Err(Failure::new(FailureKind::Dataset, message));
+        }
+        let mut reliance = self.reliance.lock().clone();
+        reliance.retain(|dataset, _| label.datasets().any(|source| source == dataset));
+        let event = self.event(Action::Save, reliance.keys().cloned().collect());
+        let table = Table { block: on_host(&value, &shared.engine)?, names };
+        files.save(&self.seat.analyst.to_string(), &path, &table, &Provenance { label, reliance })?;
+        shared.audit(&[AuditEvent { shape: Some(value.shape()), computed: Some(path), ..event }])
+    }
+}
+
+/// Counts a request as running until it ends, by a panic too.
+struct Running<'a>(&'a Shared);
+
+impl<'a> Running<'a> {
+    fn start(shared: &'a Shared) -> Self {
+        shared.count(|metrics| metrics.running_requests += 1);
+        Self(shared)
+    }
+}
+
+impl Drop for Running<'_> {
+    fn drop(&mut self) {
+        self.0.count(|metrics| metrics.running_requests -= 1);
+    }
+}
