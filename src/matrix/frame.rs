@@ -1,5 +1,6 @@
 //! The cells of a frame: columns of numbers or of text. Names belong to whoever holds the frame.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 
@@ -80,6 +81,16 @@ impl Text {
         Ok(Self::new(Pooled::collect(pool, codes)?, labels.into_vec()))
     }
 
+    /// The label of a number: its shortest digits, with no point if it is whole.
+    pub fn label(number: f64) -> String {
+        (number + 0.0).to_string()
+    }
+
+    /// The number that a label spells, where `TRUE` is 1 and `FALSE` is 0.
+    pub fn number(label: &str) -> Option<f64> {
+        label.parse().ok().or(["FALSE", "TRUE"].iter().position(|&truth| truth == label).map(|truth| truth as f64))
+    }
+
     /// The code of each row.
     pub fn codes(&self) -> &[u32] {
         &self.codes
@@ -135,6 +146,14 @@ impl Column {
         }
     }
 
+    /// One row's value as text, unless it is missing.
+    pub fn label(&self, row: usize) -> Option<Cow<'_, str>> {
+        match self {
+            Self::Numbers(numbers) => (!self.is_missing(row)).then(|| Text::label(numbers.view().at(row, 0)).into()),
+            Self::Text(text) => text.get(row).map(Cow::from),
+        }
+    }
+
     /// What the column holds.
     pub fn kind(&self) -> ColumnKind {
         match self {
@@ -165,9 +184,7 @@ impl Column {
             Self::Numbers(numbers) => return Ok(numbers.clone()),
             Self::Text(text) => text,
         };
-        let spelt =
-            |label: &String| label.parse().ok().or(["FALSE", "TRUE"].iter().position(|b| b == label).map(|b| b as f64));
-        let numbers: Vec<Option<f64>> = text.labels.iter().map(spelt).collect();
+        let numbers: Vec<Option<f64>> = text.labels.iter().map(|label| Text::number(label)).collect();
         let mut values = pool.take(self.rows())?;
         for (value, &code) in values.iter_mut().zip(text.codes()) {
             *value = numbers.get(code as usize).map_or(Ok(f64::NAN), |number| number.ok_or(DensifyError::Text))?;

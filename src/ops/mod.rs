@@ -22,7 +22,7 @@ pub use elementwise::{Binary, BinaryKernel, Unary, UnaryKernel};
 pub use error::{ComputeError, ShapeError};
 pub use exit::Exit;
 pub use fate::Fate;
-pub use frame::FrameOp;
+pub use frame::{Code, Coding, FrameOp};
 pub use op::{Distribution, Factor, Number, Op};
 pub use pass::{Flow, Pass};
 pub use program::{Program, ProgramError, Slot, Step};
