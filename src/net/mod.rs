@@ -17,11 +17,13 @@ pub(crate) use endpoint::{Endpoint, Knock, dial, flush_goodbyes};
 pub(crate) use home::private_folder;
 pub use home::{Home, HomeError};
 pub use identity::{Identity, InvalidId, PeerId};
+#[cfg(feature = "cli")]
+pub(crate) use links::link::printable;
 pub use links::{LinkError, LinkOptions, LinkStats, Links, SiteId, SiteStats};
 pub(crate) use message::Response;
 pub use message::{Failure, FailureKind, Fragment, Input, Listed, Open, Opened, Reply, Request, Save, Usage, ValueId};
-pub(crate) use site::check_address;
 pub use site::{InvalidSite, Site};
+pub(crate) use site::{check_address, check_name};
 pub(crate) use tls::{Admit, Dialler};
 pub use wire::PROTOCOL_VERSION;
 pub(crate) use wire::{Encoded, read_request};

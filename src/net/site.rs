@@ -46,7 +46,7 @@ impl Site {
     }
 }
 
-fn check_name(name: &str) -> Result<(), InvalidSite> {
+pub(crate) fn check_name(name: &str) -> Result<(), InvalidSite> {
     let plain =
         name.starts_with(char::is_alphanumeric) && name.chars().all(|c| c.is_alphanumeric() || "_-.".contains(c));
     if plain { Ok(()) } else { Err(InvalidSite::Name(name.to_owned())) }

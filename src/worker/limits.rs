@@ -88,7 +88,7 @@ impl Default for Limits {
 }
 
 impl Limits {
-    pub(super) fn memory_bytes(&self) -> usize {
+    pub(crate) fn memory_bytes(&self) -> usize {
         let share = || available_memory(Path::new("/")).map(|bytes| bytes / 5 * 4);
         self.memory.unwrap_or_else(|| ByteSize(share().unwrap_or(u64::MAX))).bytes()
     }

@@ -239,6 +239,6 @@ fn answers(reply: &Reply, request: &Request) -> bool {
 }
 
 /// A peer's text, made safe for a terminal.
-fn printable(text: &str) -> String {
+pub(crate) fn printable(text: &str) -> String {
     text.chars().take(LONGEST_SITE_TEXT).map(|c| if c.is_control() { char::REPLACEMENT_CHARACTER } else { c }).collect()
 }

@@ -52,7 +52,7 @@ impl Lobby {
 
     /// Waits until all of `sites` are here, and says which are missing whenever that changes.
     pub async fn gather(&self, sites: &[&Site], patience: Duration) -> Result<(), LinkError> {
-        let deadline = Instant::now() + patience;
+        let deadline = Instant::now() + patience.min(Duration::from_secs(u32::MAX.into()));
         let (mut arrivals, mut announced) = (self.arrivals.subscribe(), Vec::new());
         loop {
             let missing: Vec<String> = {

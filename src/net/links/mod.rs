@@ -3,10 +3,9 @@
 mod driver;
 mod error;
 mod journal;
-mod link;
+pub(super) mod link;
 mod lobby;
 
-use std::collections::BTreeMap;
 use std::net::UdpSocket;
 use std::sync::Arc;
 use std::time::Duration;
@@ -155,6 +154,24 @@ impl Links {
     /// # Panics
     /// If a site is given two requests.
     pub fn exchange(&self, requests: Vec<(SiteId, Request)>, cancel: &Cancel) -> Result<Vec<Reply>, LinkError> {
+        self.round_trip(requests, cancel, true)?.into_iter().collect()
+    }
+
+    /// As [`exchange`](Self::exchange), but each site succeeds or fails by itself.
+    pub fn exchange_each(
+        &self,
+        requests: Vec<(SiteId, Request)>,
+        cancel: &Cancel,
+    ) -> Result<Vec<Result<Reply, LinkError>>, LinkError> {
+        self.round_trip(requests, cancel, false)
+    }
+
+    fn round_trip(
+        &self,
+        requests: Vec<(SiteId, Request)>,
+        cancel: &Cancel,
+        all_or_none: bool,
+    ) -> Result<Vec<Result<Reply, LinkError>>, LinkError> {
         if requests.is_empty() {
             return Ok(Vec::new());
         }
@@ -180,7 +197,7 @@ impl Links {
                 if let Some(lobby) = context.lobby.as_ref().filter(|_| !awaited.is_empty()) {
                     lobby.gather(&awaited, self.wait_for).await?;
                 }
-                ask_all(&mut tasks, calls, context).await
+                ask_all(&mut tasks, calls, context, all_or_none).await
             };
             let outcome = tokio::select! {
                 biased;
@@ -222,7 +239,9 @@ async fn ask_all(
     tasks: &mut JoinSet<Finished>,
     calls: Vec<(OwnedMutexGuard<Link>, Request)>,
     context: &Arc<Context>,
-) -> Result<Vec<Reply>, LinkError> {
+    all_or_none: bool,
+) -> Result<Vec<Result<Reply, LinkError>>, LinkError> {
+    let mut finished: Vec<_> = calls.iter().map(|_| None).collect();
     for (position, (mut link, request)) in calls.into_iter().enumerate() {
         let context = context.clone();
         tasks.spawn(async move {
@@ -230,27 +249,24 @@ async fn ask_all(
             (position, link, answer)
         });
     }
-    let mut answers = BTreeMap::new();
-    let mut first_error: Option<(usize, LinkError, Instant)> = None;
-    loop {
-        let next = match &first_error {
-            None => tasks.join_next().await,
-            Some((position, ..)) if answers.range(..position).count() == *position => None,
-            Some((.., deadline)) => timeout_at(*deadline, tasks.join_next()).await.ok().flatten(),
-        };
-        let Some(joined) = next else { break };
-        match joined.unwrap_or_else(|task| std::panic::resume_unwind(task.into_panic())) {
-            (position, link, Ok(answer)) => drop(answers.insert(position, (link, answer))),
-            (position, _, Err(_)) if first_error.as_ref().is_some_and(|(first, ..)| *first < position) => {}
-            (position, _, Err(error)) => {
-                let deadline = first_error.map_or_else(|| Instant::now() + ERROR_GRACE, |(.., deadline)| deadline);
-                first_error = Some((position, error, deadline));
-            }
+    let mut deadline = None;
+    while let Some(joined) = match deadline {
+        None => tasks.join_next().await,
+        Some(deadline) => timeout_at(deadline, tasks.join_next()).await.ok().flatten(),
+    } {
+        let (position, link, answer) = joined.unwrap_or_else(|task| std::panic::resume_unwind(task.into_panic()));
+        if all_or_none && answer.is_err() {
+            deadline.get_or_insert(Instant::now() + ERROR_GRACE);
+        }
+        finished[position] = Some((link, answer));
+        if deadline.is_some() && finished.iter().map_while(Option::as_ref).any(|(_, answer)| answer.is_err()) {
+            break;
         }
     }
-    match first_error {
-        Some((_, error, _)) => Err(error),
-        None => Ok(answers.into_values().map(|(mut link, answer)| link.commit(answer, context)).collect()),
+    let answers = finished.into_iter().flatten();
+    match deadline {
+        Some(_) => Err(answers.filter_map(|(_, answer)| answer.err()).next().expect("an error set the deadline")),
+        None => Ok(answers.map(|(mut link, answer)| answer.map(|answer| link.commit(answer, context))).collect()),
     }
 }
 
