@@ -55,7 +55,7 @@ impl Labels {
 
 /// A column of text, as a code for each row into a list of distinct labels.
 ///
-/// After rows are selected, the list may hold labels that no row has. [`Self::compacted`] drops them.
+/// After rows are selected, the list may hold labels that no row has.
 #[derive(Clone)]
 pub struct Text {
     codes: Arc<Pooled<u32>>,
@@ -114,9 +114,9 @@ impl Text {
         counts
     }
 
-    /// The same cells with labels in order of first appearance, so that no trace is left of rows that were dropped.
-    pub fn compacted(&self, pool: &Pool) -> Result<Self, OutOfMemory> {
-        Self::from_cells((0..self.codes.len()).map(|row| self.get(row)), pool)
+    /// Each label that some row has, with the number of those rows.
+    pub fn levels(&self) -> impl Iterator<Item = (&str, usize)> {
+        self.labels.iter().map(String::as_str).zip(self.counts()).filter(|&(_, count)| count > 0)
     }
 }
 

@@ -54,3 +54,10 @@ impl<T: Pod> DerefMut for Pooled<T> {
         &mut bytemuck::cast_slice_mut(&mut self.buffer)[..self.len]
     }
 }
+
+impl From<Pooled<f64>> for Buffer {
+    /// The values must not have been truncated.
+    fn from(values: Pooled<f64>) -> Self {
+        values.buffer
+    }
+}

@@ -77,7 +77,7 @@ fn tally(numbers: &Dense) -> FxHashMap<u64, usize> {
 fn level_sizes(column: &Column) -> Vec<usize> {
     match column {
         Column::Numbers(numbers) => tally(numbers).into_values().collect(),
-        Column::Text(text) => text.counts().into_iter().filter(|&count| count > 0).collect(),
+        Column::Text(text) => text.levels().map(|(_, count)| count).collect(),
     }
 }
 
@@ -91,8 +91,7 @@ fn levels(column: &Column, count: usize, context: Context) -> Result<Column, Com
             Column::Numbers(Dense::column(levels))
         }
         Column::Text(text) => {
-            let used = text.labels().iter().zip(text.counts()).filter(|&(_, count)| count > 0);
-            let mut levels: Vec<&String> = used.map(|(label, _)| label).collect();
+            let mut levels: Vec<&str> = text.levels().map(|(label, _)| label).collect();
             levels.sort_unstable();
             Column::Text(Text::from_cells((0..count).map(|index| levels.get(index)), context.pool)?)
         }

@@ -78,7 +78,10 @@ pub(super) fn separator(bytes: &[u8], newline: u8, decimal: Option<char>) -> Res
             let words = split(b' ');
             let numbers = |row: &Row<'_>| row.len() > 1 && row.looks().all(|look| look != Look::Text);
             let records = &words[words.len().min(2).saturating_sub(1)..];
-            if records.is_empty() || !records.iter().all(numbers) {
+            if words.len() > lines.len() {
+                // Only spaces explain its quotes.
+                Ok(b' ')
+            } else if records.is_empty() || !records.iter().all(numbers) {
                 // There is one column. A stray comma in it must not pass for part of a number.
                 Ok(if commas_are_decimal { b';' } else { b',' })
             } else if lines.iter().all(one_number(Mark::Point)) {
