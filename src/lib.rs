@@ -16,3 +16,9 @@ pub mod net;
 pub mod ops;
 pub mod policy;
 pub mod worker;
+
+pub use coordinator::{Error, ErrorKind, Matrix, Result, Session};
+pub use matrix::{Axis, Rect, Shape};
+pub use ops::{Binary, Over, Reduction, Scan, Unary};
+pub use policy::Level;
+pub use worker::Worker;

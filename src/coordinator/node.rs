@@ -1,0 +1,146 @@
+//! A value of the lazy graph, which belongs to one machine.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+
+use crate::engine::Value;
+use crate::matrix::{Axis, Shape};
+use crate::net::{SiteId, ValueId};
+use crate::ops::Op;
+use crate::policy::{Label, Level};
+
+/// The machine that a node belongs to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) enum Place {
+    Local,
+    Site(SiteId),
+}
+
+/// How a node gets its value.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Work {
+    /// From inputs at the node's own place.
+    Op(Op),
+    /// From one input on the other side of a link.
+    Move,
+}
+
+#[derive(Clone)]
+pub(super) enum State {
+    Pending(Work, Vec<Node>),
+    /// The coordinator's engine holds it.
+    Here(Value),
+    /// Its site holds it, under the node's id.
+    There,
+}
+
+/// The values that sites hold for nodes that are gone. They are freed with the next request.
+pub(super) type Garbage = Arc<Mutex<Vec<(SiteId, ValueId)>>>;
+
+/// What is known of a node from the start.
+pub(super) struct Facts {
+    pub place: Place,
+    pub shape: Shape,
+    /// What its site's gate will make of it. The site decides; this serves placement and early warnings.
+    pub label: Label,
+    /// The strictest level among its sources.
+    pub level: Level,
+    pub origin: u32,
+    /// The longest chain of pending nodes that led to it when it was made.
+    pub depth: usize,
+    /// Whether computing it involves a site.
+    pub needs_sites: bool,
+}
+
+pub(super) struct Inner {
+    /// Later nodes have greater ids, so sorting by id puts inputs first.
+    pub id: ValueId,
+    pub facts: Facts,
+    pub state: Mutex<State>,
+    pub garbage: Garbage,
+}
+
+#[derive(Clone)]
+pub(super) struct Node(Arc<Inner>);
+
+pub(super) struct WeakNode(Weak<Inner>);
+
+pub(super) fn next_id() -> ValueId {
+    static NEXT: AtomicU64 = AtomicU64::new(0);
+    NEXT.fetch_add(1, Ordering::Relaxed)
+}
+
+impl Node {
+    pub fn new(id: ValueId, facts: Facts, state: State, garbage: &Garbage) -> Self {
+        Self(Arc::new(Inner { id, facts, state: Mutex::new(state), garbage: garbage.clone() }))
+    }
+
+    pub fn place(&self) -> Place {
+        self.facts.place
+    }
+
+    pub fn shape(&self) -> Shape {
+        self.facts.shape
+    }
+
+    /// The axis along which a site's value has one entry a record.
+    pub fn record_axis(&self) -> Option<Axis> {
+        self.facts.label.record_axis()
+    }
+
+    pub fn is_pending(&self) -> bool {
+        matches!(*self.state.lock(), State::Pending(..))
+    }
+
+    /// Whether a round trip stands between now and having the value at its place.
+    pub fn awaits_sites(&self) -> bool {
+        self.facts.needs_sites && self.is_pending()
+    }
+
+    pub fn pending(&self) -> Option<(Work, Vec<Node>)> {
+        if let State::Pending(work, inputs) = &*self.state.lock() { Some((work.clone(), inputs.clone())) } else { None }
+    }
+
+    pub fn value(&self) -> Option<Value> {
+        if let State::Here(value) = &*self.state.lock() { Some(value.clone()) } else { None }
+    }
+
+    /// Records where the value now is, which lets go of the node's inputs.
+    pub fn settle(&self, state: State) {
+        let inputs = std::mem::replace(&mut *self.state.lock(), state);
+        drop(inputs);
+    }
+
+    /// The number of handles and other nodes that refer to this one.
+    pub fn references(&self) -> usize {
+        Arc::strong_count(&self.0)
+    }
+
+    pub fn downgrade(&self) -> WeakNode {
+        WeakNode(Arc::downgrade(&self.0))
+    }
+}
+
+impl WeakNode {
+    pub fn pending(&self) -> Option<Node> {
+        self.0.upgrade().map(Node).filter(Node::is_pending)
+    }
+}
+
+impl std::ops::Deref for Node {
+    type Target = Inner;
+
+    fn deref(&self) -> &Inner {
+        &self.0
+    }
+}
+
+impl Drop for Inner {
+    fn drop(&mut self) {
+        if let (Place::Site(site), State::There) = (self.facts.place, self.state.get_mut()) {
+            self.garbage.lock().push((site, self.id));
+        }
+    }
+}
