@@ -1,1 +1,78 @@
-//! The `fedmat` command.
+//! The `fedmat` command. Unlike the rest of the crate it prints, and installs a logger and signal handlers.
+
+mod audit;
+mod config;
+mod datasets;
+mod device_args;
+mod logging;
+mod session;
+mod signals;
+mod site;
+mod table;
+mod worker;
+
+use std::ffi::OsString;
+use std::io::{self, Write};
+
+use clap::{Parser, Subcommand};
+
+use crate::net::Home;
+
+/// What a command ends with. The error's text is all that the user sees of it.
+type Outcome<T = ()> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
+
+/// Computes on matrices and tables that stay at their sites.
+#[derive(Parser)]
+#[command(name = "fedmat", bin_name = "fedmat", version)]
+#[command(after_help = "Keys, known sites and logs live in $FEDMAT_HOME, by default the platform's usual folder.")]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Serve a site's data to the analysts that it admits
+    Worker(worker::WorkerArgs),
+    /// Print this installation's public id, making its key at first use
+    Id,
+    /// Keep the list of known sites
+    #[command(subcommand)]
+    Site(site::SiteCommand),
+    /// Show the datasets that the sites offer you, with their columns
+    Datasets(datasets::DatasetsArgs),
+    /// Summarise a worker's audit log
+    Audit(audit::AuditArgs),
+}
+
+impl Command {
+    fn run(self) -> Outcome {
+        match self {
+            Self::Worker(args) => args.run(),
+            Self::Id => Ok(writeln!(io::stdout(), "{}", Home::from_env()?.identity()?.id())?),
+            Self::Site(command) => command.run(),
+            Self::Datasets(args) => args.run(),
+            Self::Audit(args) => args.run(),
+        }
+    }
+}
+
+/// Runs the command in `args`, the first of which is the program's name, and returns its exit code: 0 for success,
+/// 1 for a failure, 2 for wrong arguments and 130 after Ctrl-C.
+pub fn main(args: impl IntoIterator<Item = impl Into<OsString>>) -> u8 {
+    let args: Vec<OsString> = args.into_iter().map(Into::into).collect();
+    let command = match Arguments::try_parse_from(args) {
+        Ok(arguments) => arguments.command,
+        Err(usage) => {
+            usage.print().ok();
+            return if usage.use_stderr() { 2 } else { 0 };
+        }
+    };
+    let Err(error) = command.run() else { return 0 };
+    if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
+        return 0;
+    }
+    let text = error.to_string();
+    eprintln!("{}{}", if text.starts_with("error") { "" } else { "error: " }, text.trim_end());
+    if signals::was_interrupted() { signals::INTERRUPTED } else { 1 }
+}

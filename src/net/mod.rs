@@ -26,4 +26,4 @@ pub use site::{InvalidSite, Site};
 pub(crate) use site::{check_address, check_name};
 pub(crate) use tls::{Admit, Dialler};
 pub use wire::PROTOCOL_VERSION;
-pub(crate) use wire::{Encoded, read_request};
+pub(crate) use wire::{Encoded, RequestHead};

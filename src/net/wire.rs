@@ -11,7 +11,7 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 
 use super::blocks::{self, Layout};
 use super::message::Response;
-use super::{Failure, FailureKind, Fragment, Input, Reply, Request};
+use super::{Failure, FailureKind, Fragment, Input, Reply, Request, ValueId};
 use crate::matrix::{Block, OutOfMemory, Pool, Shape};
 
 /// Changes with any change to the messages, the operations or the layout of blocks.
@@ -83,31 +83,50 @@ impl Encoded {
     }
 }
 
-/// Reads a request of at most `limit` bytes, and returns it with its size.
-pub(crate) async fn read_request(
-    stream: &mut (impl AsyncRead + Unpin),
-    pool: &Pool,
-    limit: usize,
-) -> Result<(Request, u64), WireError> {
-    let header = Header::<Request<()>>::read(stream, pool, LARGEST_REQUEST_HEADER.min(limit)).await?;
-    if header.size > limit {
-        return Err(WireError::TooLarge { part: "request", size: header.size, limit });
+/// A request whose uploads are still to come, so that the worker can make room for them.
+pub(crate) struct RequestHead(Header<Request<()>>);
+
+impl RequestHead {
+    pub async fn read(stream: &mut (impl AsyncRead + Unpin), pool: &Pool) -> Result<Self, WireError> {
+        Header::read(stream, pool, LARGEST_REQUEST_HEADER).await.map(Self)
     }
-    let mut uploads = read_blocks(stream, header.layouts, pool).await?.into_iter();
-    let miscounted = || WireError::Malformed("its blocks are not the ones that it names");
-    let request = match header.body {
-        Request::Open(opens) => Request::Open(opens),
-        Request::List => Request::List,
-        Request::Run(Fragment { free, inputs, program, keep, fetch, save }) => {
-            let filled = inputs.into_iter().map(|input| match input {
-                Input::Held(id) => Some(Input::Held(id)),
-                Input::Upload(()) => uploads.next().map(Input::Upload),
-            });
-            let inputs = filled.collect::<Option<_>>().ok_or_else(miscounted)?;
-            Request::Run(Fragment { free, inputs, program, keep, fetch, save })
+
+    /// The bytes of the whole request.
+    pub fn size(&self) -> usize {
+        self.0.size
+    }
+
+    pub fn frees(&self) -> &[ValueId] {
+        if let Request::Run(fragment) = &self.0.body { &fragment.free } else { &[] }
+    }
+
+    /// Reads the rest, unless the whole has more than `limit` bytes.
+    pub async fn finish(
+        self,
+        stream: &mut (impl AsyncRead + Unpin),
+        pool: &Pool,
+        limit: usize,
+    ) -> Result<Request, WireError> {
+        let Header { body, layouts, size } = self.0;
+        if size > limit {
+            return Err(WireError::TooLarge { part: "request", size, limit });
         }
-    };
-    if uploads.next().is_some() { Err(miscounted()) } else { Ok((request, header.size as u64)) }
+        let mut uploads = read_blocks(stream, layouts, pool).await?.into_iter();
+        let miscounted = || WireError::Malformed("its blocks are not the ones that it names");
+        let request = match body {
+            Request::Open(opens) => Request::Open(opens),
+            Request::List => Request::List,
+            Request::Run(Fragment { free, inputs, program, keep, fetch, save }) => {
+                let filled = inputs.into_iter().map(|input| match input {
+                    Input::Held(id) => Some(Input::Held(id)),
+                    Input::Upload(()) => uploads.next().map(Input::Upload),
+                });
+                let inputs = filled.collect::<Option<_>>().ok_or_else(miscounted)?;
+                Request::Run(Fragment { free, inputs, program, keep, fetch, save })
+            }
+        };
+        if uploads.next().is_some() { Err(miscounted()) } else { Ok(request) }
+    }
 }
 
 /// Reads a response, and returns it with its size. Blocks of other shapes than `expected` are never allocated.

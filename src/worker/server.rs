@@ -15,7 +15,7 @@ use super::{Action, AuditEvent, metrics};
 use crate::engine::Cancel;
 use crate::net::{
     Call, Connection, ConnectionError, Dialler, Encoded, Endpoint, Failure, FailureKind, Goodbye, Knock, Reply,
-    Response, dial, flush_goodbyes, read_request,
+    Response, dial, flush_goodbyes,
 };
 
 /// A draining worker lets a run go on while its requests come at least this often.
@@ -192,7 +192,7 @@ async fn answer_calls(shared: &Shared, connection: &Connection, visit: &Arc<Visi
             },
             () = drained => return Goodbye::Stopping,
         };
-        let outcome = answer(shared, &mut call, visit).await;
+        let outcome = answer(&mut call, visit).await;
         if !visit.is_still_granted() {
             return Goodbye::Revoked;
         }
@@ -207,10 +207,8 @@ async fn answer_calls(shared: &Shared, connection: &Connection, visit: &Arc<Visi
     }
 }
 
-async fn answer(shared: &Shared, call: &mut Call, visit: &Arc<Visit>) -> Result<Reply, Failure> {
-    let read = read_request(&mut call.receive, shared.engine.pool(), shared.limits.message.bytes()).await;
-    let (request, size) = read.inspect_err(|_| call.stop_receiving())?;
-    shared.count(|counts| counts.received_bytes += size);
+async fn answer(call: &mut Call, visit: &Arc<Visit>) -> Result<Reply, Failure> {
+    let request = visit.receive(&mut call.receive).await.inspect_err(|_| call.stop_receiving())?;
     let cancel = CancelOnDrop(Cancel::default());
     let (visit, token) = (visit.clone(), cancel.0.clone());
     let mut job = spawn_blocking(move || visit.answer(request, &token));

@@ -79,6 +79,13 @@ impl Shared {
         }
     }
 
+    /// Forgets the files that no analyst has open, and says whether that freed any memory.
+    pub fn make_room(&self) -> bool {
+        let before = self.engine.pool().in_use();
+        self.catalog.files().inspect(|files| files.evict());
+        self.engine.pool().in_use() < before
+    }
+
     pub fn advance(&self, to: Phase) {
         self.phase.send_modify(|phase| *phase = to.max(*phase));
     }

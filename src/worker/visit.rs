@@ -1,18 +1,21 @@
-//! One analyst's connection: the values that it holds, and what each request does. Everything here may block.
+//! One analyst's connection: the values that it holds, and what each request does.
 
 use std::collections::{BTreeMap, HashMap};
 use std::net::SocketAddr;
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
+use tokio::io::AsyncRead;
 
 use super::catalog::{conform, on_host};
 use super::shared::{Seat, Shared};
 use super::{Access, Action, AuditEvent, Dataset, DatasetError};
 use crate::engine::Cancel;
 use crate::io::Table;
-use crate::net::{Failure, FailureKind, Fragment, Input, Listed, Open, Opened, Reply, Request, Save, Usage, ValueId};
-use crate::ops::{ProgramError, Slot};
+use crate::net::{
+    Failure, FailureKind, Fragment, Input, Listed, Open, Opened, Reply, Request, RequestHead, Save, Usage, ValueId,
+};
+use crate::ops::{ComputeError, ProgramError, Slot};
 use crate::policy::{Gate, GateError, Held, Label, Level, Outcome, Release};
 
 /// The access to each dataset that some values were computed under.
@@ -61,6 +64,21 @@ impl Visit {
         self.shared().admission().access(self.seat.analyst, dataset)
     }
 
+    /// Reads a request. Its frees apply before its uploads arrive, or a full worker could never be emptied.
+    pub async fn receive(&self, stream: &mut (impl AsyncRead + Unpin)) -> Result<Request, Failure> {
+        let shared = self.shared();
+        let head = RequestHead::read(stream, shared.engine.pool()).await?;
+        head.frees().iter().for_each(|id| drop(self.values.lock().remove(id)));
+        let (size, limit) = (head.size(), shared.limits.message.bytes());
+        if size <= limit && shared.engine.pool().check(size).is_err() {
+            shared.make_room();
+        }
+        let request = head.finish(stream, shared.engine.pool(), limit).await?;
+        shared.count(|metrics| metrics.received_bytes += size as u64);
+        Ok(request)
+    }
+
+    /// Carries out a request that was [received](Self::receive). This blocks.
     pub fn answer(&self, request: Request, cancel: &Cancel) -> Result<Reply, Failure> {
         let _running = Running::start(self.shared());
         match request {
@@ -153,8 +171,7 @@ impl Visit {
     fn run(&self, fragment: Fragment, cancel: &Cancel) -> Result<Reply, Failure> {
         let shared = self.shared();
         let mut values = self.values.lock();
-        let Fragment { free, inputs, program, keep, fetch, save } = fragment;
-        free.iter().for_each(|id| drop(values.remove(id)));
+        let Fragment { free: _, inputs, program, keep, fetch, save } = fragment;
         shared.limits.check_program(&program, keep.len() + fetch.len() + save.len())?;
         shared.limits.check_values(values.len() + keep.len())?;
         let unknown = || Failure::new(FailureKind::Malformed, "the fragment reads a value that the site does not hold");
@@ -168,14 +185,13 @@ impl Visit {
         let level_of = |dataset: &str| self.reliance.lock().get(dataset).map(|access| access.level);
         let gate = Gate { level_of: &level_of, thresholds: shared.thresholds };
         let attempt = |inputs| self.counting(|| gate.run(&shared.engine, &program, inputs, &staying, &fetch, cancel));
-        let Outcome { mut kept, released } = match (attempt(inputs.clone()), shared.catalog.files()) {
-            (Err(GateError::Failed(ProgramError { cause: crate::ops::ComputeError::Memory(_), .. })), Some(files)) => {
-                files.evict();
+        let outcome = match attempt(inputs.clone()) {
+            Err(GateError::Failed(ProgramError { cause: ComputeError::Memory(_), .. })) if shared.make_room() => {
                 attempt(inputs)
             }
-            (outcome, _) => outcome,
-        }
-        .map_err(|error| self.explain(error))?;
+            outcome => outcome,
+        };
+        let Outcome { mut kept, released } = outcome.map_err(|error| self.explain(error))?;
 
         if !self.is_still_granted() {
             return Err(Failure::new(FailureKind::Refused, "the grant has been withdrawn"));

@@ -1,1 +1,11 @@
-//! Workers, the network and the command line.
+//! The worker, the network and the commands around them.
+
+mod audit;
+mod client;
+mod commands;
+mod faults;
+mod grants;
+mod hosts;
+mod limits;
+mod privacy;
+mod transport;
