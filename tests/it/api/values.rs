@@ -1,0 +1,95 @@
+//! Federated results against values worked out independently.
+
+use fedmat::{Axis, ErrorKind, Level, Over, Rect, Scan, Session};
+use ndarray::{Array2, array, s};
+
+use super::{assert_close, pooled, random, stacked};
+
+fn column(values: &[f64]) -> Array2<f64> {
+    Array2::from_shape_vec((values.len(), 1), values.to_vec()).unwrap()
+}
+
+#[test]
+fn the_main_job_matches_ndarray() {
+    let parts = [random(700, 9, 1), random(0, 9, 2), random(31, 9, 3)];
+    let (x, all, w) = (stacked(&parts, Level::Rows), pooled(&parts), random(9, 4, 4));
+    let mut running = all.clone();
+    running.accumulate_axis_inplace(ndarray::Axis(0), |above, cell| *cell += above);
+    assert_close(
+        &x.slice(Rect::new(690..710, 2..5)).unwrap().to_array().unwrap(),
+        &all.slice(s![690..710, 2..5]).to_owned(),
+        "slice",
+    );
+    assert_close(&x.matmul(&x.session().matrix(w.view())).unwrap().to_array().unwrap(), &all.dot(&w), "matmul");
+    assert_close(&x.t().matmul(&x).unwrap().to_array().unwrap(), &all.t().dot(&all), "tsmm");
+    assert_close(&x.scan(Scan::Sum).unwrap().to_array().unwrap(), &running, "cumsum");
+}
+
+#[test]
+fn products_across_sites_match_the_serial_loop_where_a_total_overflows() {
+    let cases: [&[&[f64]]; 3] = [
+        &[&[1e-300], &[1e300, 1e300], &[1e-300, 2.0]],
+        &[&[0.0], &[1e200, 1e200], &[3.0]],
+        &[&[1e-200], &[1e-200, 1e200], &[1e200], &[5.0]],
+    ];
+    for sites in cases {
+        let parts: Vec<_> = sites.iter().map(|values| column(values)).collect();
+        let mut serial = pooled(&parts);
+        serial.accumulate_axis_inplace(ndarray::Axis(0), |above, cell| *cell *= above);
+        assert_eq!(stacked(&parts, Level::Rows).scan(Scan::Prod).unwrap().to_array().unwrap(), serial);
+    }
+    let parts = [array![[0.0, 1.0]], array![[0.0, 1e200], [0.0, 1e200]], array![[2.0, 3.0]]];
+    assert_eq!(
+        stacked(&parts, Level::Rows).scan(Scan::SumProd).unwrap().to_array().unwrap(),
+        column(&[0.0, 0.0, 0.0, 2.0])
+    );
+}
+
+#[test]
+fn moments_lose_nothing_to_a_mean_of_a_billion() {
+    // Multiples of 1/64 stay exact when 1e9 is added.
+    let parts = [random(500, 1, 5), random(77, 1, 6) + 3.0].map(|part| (part * 64.0).round() / 64.0);
+    let (all, x) = (pooled(&parts), stacked(&parts.clone().map(|part| part + 1e9), Level::Summaries));
+    let deviations = &all - all.mean().unwrap();
+    let relative = |actual: fedmat::Matrix, expected: f64| (actual.to_scalar().unwrap() / expected - 1.0).abs();
+    assert!(relative(x.var(Over::All).unwrap(), all.var(1.0)) < 1e-14);
+    assert!(relative(x.cov(&x, None).unwrap(), all.var(1.0)) < 1e-14);
+    assert!(relative(x.moment(3, None).unwrap(), deviations.powi(3).mean().unwrap()) < 1e-13);
+}
+
+#[test]
+fn quantiles_are_the_pooled_ones_and_move_no_column() {
+    let parts = [random(60_000, 1, 7), random(40_001, 1, 8) * 3.0];
+    let (x, mut sorted) = (stacked(&parts, Level::Rows), pooled(&parts).into_raw_vec_and_offset().0);
+    sorted.sort_by(f64::total_cmp);
+    let quantiles = x.quantiles(&[0.0, 0.5, 0.9, 1.0], None).unwrap().to_array().unwrap();
+    assert_eq!(quantiles, column(&[sorted[0], sorted[50_000], sorted[90_000], sorted[100_000]]));
+    assert!(x.session().stats().bytes_received < 100_001 * 8 * 2 / 3);
+    assert_eq!(x.session().take_notices(), []);
+}
+
+#[test]
+fn bad_calls_name_their_cause_and_leave_the_session_usable() {
+    let x = stacked(&[random(20, 3, 9), random(20, 3, 10)], Level::Rows);
+    let session = x.session();
+    let ranges = |second| [Rect::new(0..20, 0..3), second];
+    let open = |second| session.federated_with(&["s0/x", "s1/x"], Some(&ranges(second)), &Default::default());
+    let singular = session.matrix(array![[1.0, 2.0], [2.0, 4.0]]);
+    let other = Session::builder().build().unwrap().scalar(1.0);
+    let failures = [
+        (x.matmul(&x), ErrorKind::Shape, "40 x 3 and 40 x 3"),
+        (x.slice_axis(Axis::Rows, 30..41), ErrorKind::Shape, "[31:41, 1:3]"),
+        (session.federated(&["s0/y"]), ErrorKind::Data, "site `s0`"),
+        (session.federated(&["s7/x"]), ErrorKind::Connection, "`s7` is not a known site"),
+        (open(Rect::new(19..39, 0..3)), ErrorKind::Data, "overlap"),
+        (open(Rect::new(21..41, 0..3)), ErrorKind::Data, "gap"),
+        (open(Rect::new(20..45, 0..3)), ErrorKind::Data, "`s1/x` holds 20 x 3, but its range is 25 x 3"),
+        (singular.inverse(), ErrorKind::Value, "singular"),
+        (&x + other, ErrorKind::Value, "different sessions"),
+    ];
+    for (outcome, kind, cause) in failures {
+        let error = outcome.unwrap_err();
+        assert!(error.kind() == kind && error.to_string().contains(cause), "{error:?}");
+    }
+    assert!(x.sum(Over::All).unwrap().to_scalar().unwrap().is_finite());
+}
