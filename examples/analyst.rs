@@ -4,7 +4,8 @@ use fedmat::{Axis, Over, Session, Shape};
 
 fn main() -> fedmat::Result<()> {
     let data = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/breast_cancer");
-    let session = Session::builder().folder("a", format!("{data}/site1")).folder("b", format!("{data}/site2")).build()?;
+    let session =
+        Session::builder().folder("a", format!("{data}/site1")).folder("b", format!("{data}/site2")).build()?;
     let table = session.federated(&["a/tumours.csv", "b/tumours.csv"])?;
 
     let scaled = ((&table - table.mean(Over::Rows)?)? / table.sd(Over::Rows)?)?;

@@ -3,5 +3,6 @@
 mod api;
 mod dml;
 mod files;
+mod layering;
 mod support;
 mod worker;
