@@ -74,7 +74,7 @@ fn each_rule_refuses_and_names_the_site_and_itself() {
         }),
         ("rule 7", |x| cols(x, 0..1)?.reduce(Reduction::Max, Over::All)),
         ("rule 7", |x| (safe(x)? + safe(x)?.reduce(Reduction::Max, Over::Rows)?)?.mean(Over::Rows)),
-        ("rule 7", |x| safe(x)?.scan(Scan::Max)),
+        ("rule 7", |x| safe(x)?.scan(Scan::Max)?.slice_axis(Axis::Rows, 100..120)),
     ];
     let x = stacked(&[records(1), records(2)], Level::Summaries);
     for (index, (rule, request)) in requests.iter().enumerate() {
