@@ -80,12 +80,14 @@ pub(super) fn title_rows(rows: &[Row<'_>], width: usize, headed: Option<bool>) -
             && names.looks().all(|look| look != Look::Number)
             && is_header(names, &rows[at + 1..]) != Some(false)
     };
-    // With no header after it, a row is a title only if it cannot be a record.
-    let is_remark = |row: &Row<'_>| {
+    // With no header after it, a row is a title only if it can be neither a record nor the header.
+    let is_remark = |&(at, row): &(usize, &Row<'_>)| {
         let comment = row.fields[0].bytes.starts_with(b"#") && row.len() != width;
-        comment || (row.len() == 1 && width > 1 && starts_with_text(row))
+        let rest = &rows[at + 1..];
+        let padded = || headed.is_none() && below(row, 0, rest) == Below::Numbers && rest.iter().any(|row| row.filled() > 1);
+        comment || (row.filled() == 1 && width > 1 && starts_with_text(row) && (row.len() == 1 || padded()))
     };
-    let remarks = rows.iter().take_while(|row| is_remark(row)).count();
+    let remarks = rows.iter().enumerate().take_while(is_remark).count();
     let above_header = (1..rows.len().min(MOST_TITLE_ROWS)).rfind(heads_table).filter(|_| headed != Some(false));
     match above_header {
         Some(at) => at.max(remarks),

@@ -54,6 +54,7 @@ fn every_way_to_save_a_table_gives_the_clean_result() {
 fn titles_and_notes_above_the_header_are_passed_over() {
     assert_eq!(matrix("Trial,,\nExported:,2024-05-01,\n,,\na,b,c\n1,2,3\n4,5,6\n"), "a b c | 1 2 3; 4 5 6");
     assert_eq!(matrix("Results, by site\na;b;c\n1,5;2;3\n4,5;5;6\n"), "a b c | 1.5 2 3; 4.5 5 6");
+    assert_eq!(matrix("Trial,,\n,,\n1,2,3\n4,5,6\n"), "1 2 3; 4 5 6");
     assert_eq!(matrix("# made by hand\n1,2,3\n4,5,6\n"), "1 2 3; 4 5 6");
 }
 
