@@ -17,7 +17,7 @@ pub mod ops;
 pub mod policy;
 pub mod worker;
 
-pub use coordinator::{Error, ErrorKind, Matrix, Result, Session};
+pub use coordinator::{Error, ErrorKind, Frame, Matrix, Result, Session};
 pub use matrix::{Axis, Rect, Shape};
 pub use ops::{Binary, Over, Reduction, Scan, Unary};
 pub use policy::Level;

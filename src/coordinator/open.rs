@@ -18,7 +18,7 @@ pub(super) struct Dataset {
     pub schema: Schema,
 }
 
-fn misfit(message: String) -> Error {
+pub(super) fn misfit(message: String) -> Error {
     Error::new(ErrorKind::Data, message)
 }
 
@@ -60,7 +60,7 @@ impl Session {
         ranges: Option<&[Rect]>,
         options: &ReadOptions,
     ) -> Result<Matrix> {
-        self.join(self.open(addresses, options)?, ranges)
+        Ok(self.open_aligned(addresses, ranges, options)?.cells)
     }
 
     /// Has the sites load the datasets at `addresses`, all in one round trip.

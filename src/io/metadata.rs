@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Format, Problem, ReadOptions};
-use crate::matrix::Block;
+use super::{Format, Problem, ReadOptions, from_lax_json};
+use crate::matrix::Shape;
 use crate::ops::Number;
 
 /// What is added to a file's name to give its description's.
@@ -42,7 +42,7 @@ struct Found {
 pub(super) fn read(file: File) -> Result<ReadOptions, Problem> {
     let mut text = String::new();
     file.take(LONGEST).read_to_string(&mut text)?;
-    let found: Found = json5::from_str(&text).map_err(|error| Problem::Metadata(error.to_string()))?;
+    let found: Found = from_lax_json(&text).map_err(|error| Problem::Metadata(error.to_string()))?;
     // SystemDS writes -1 for a size that it does not know.
     let known = |size: Option<i64>| size.and_then(|size| usize::try_from(size).ok());
     Ok(ReadOptions {
@@ -81,16 +81,12 @@ struct Delimited {
 }
 
 impl Description {
-    pub fn new(block: &Block, format: Format, header: bool, sep: char) -> Self {
-        let delimited = matches!(format, Format::Csv | Format::Tsv).then_some(Delimited { header, sep, decimal: '.' });
-        let frame = delimited.is_some() && matches!(block, Block::Frame(_));
-        Self {
-            data_type: if frame { "frame" } else { "matrix" },
-            value_type: if frame { "string" } else { "double" },
-            rows: block.shape().rows,
-            cols: block.shape().cols,
-            format: if delimited.is_some() { Format::Csv } else { format }.to_string(),
-            delimited,
-        }
+    pub fn new(shape: Shape, frame: bool, format: Format) -> Self {
+        let (data_type, value_type) = if frame { ("frame", "string") } else { ("matrix", "double") };
+        Self { data_type, value_type, rows: shape.rows, cols: shape.cols, format: format.to_string(), delimited: None }
+    }
+
+    pub fn delimited(shape: Shape, frame: bool, header: bool, sep: char) -> Self {
+        Self { delimited: Some(Delimited { header, sep, decimal: '.' }), ..Self::new(shape, frame, Format::Csv) }
     }
 }

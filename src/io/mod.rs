@@ -2,6 +2,8 @@
 
 mod csv;
 mod error;
+mod federated;
+mod lax_json;
 mod metadata;
 mod npy;
 mod options;
@@ -16,12 +18,14 @@ use std::io::ErrorKind;
 use std::path::Path;
 
 pub use error::{Ambiguity, Problem, ReadError, WriteError};
+pub(crate) use federated::Federation;
+pub(crate) use lax_json::from_lax_json;
 pub(crate) use metadata::SUFFIX as METADATA_SUFFIX;
 pub use options::{Format, ReadOptions, Trust, UnknownFormat, WriteOptions};
 pub(crate) use table::normalize;
 pub use table::{Schema, Table};
-pub(crate) use write::write_to;
 pub use write::{write, write_atomically};
+pub(crate) use write::{write_json, write_to};
 
 use crate::matrix::{Block, Pool, Shape};
 use source::Source;
@@ -85,6 +89,9 @@ impl Opened<'_> {
             Format::MatrixMarket => triples::read_matrix_market(&source, pool),
             Format::Libsvm => triples::read_libsvm(&source, &request),
             Format::Text => triples::read_text(&source, &request),
+            Format::Federated => {
+                Err(Problem::Unsupported("a list of parts at sites, which only a session opens").into())
+            }
         }?;
         let found = table.block.shape();
         for (what, stated, found) in
@@ -101,9 +108,11 @@ impl Opened<'_> {
     }
 }
 
-/// Whether the `.mtd` file beside `path` says that it holds a frame.
+/// Whether a file is described as a frame: by its `.mtd` file or, in the format `federated`, by itself.
 pub fn describes_frame(path: impl AsRef<Path>) -> bool {
-    File::open(metadata::path_of(path.as_ref())).is_ok_and(|file| metadata::read(file).is_ok_and(|own| own.frame))
+    let path = path.as_ref();
+    File::open(metadata::path_of(path)).is_ok_and(|file| metadata::read(file).is_ok_and(|own| own.frame))
+        || matches!(Federation::read(path, &ReadOptions::default()), Ok(Some(Federation { frame: true, .. })))
 }
 
 /// Refuses a size that a file of `bytes` cannot justify: empty rows and columns take no room in some formats,

@@ -26,10 +26,12 @@ pub enum Format {
     Libsvm,
     /// SystemDS's lines of row, column and value.
     Text,
+    /// SystemDS's list of where the parts of a federated matrix are.
+    Federated,
 }
 
 /// Each format with its name in DML and its file extensions.
-const FORMATS: [(Format, &str, &[&str]); 7] = [
+const FORMATS: [(Format, &str, &[&str]); 8] = [
     (Format::Csv, "csv", &["csv"]),
     (Format::Tsv, "tsv", &["tsv", "tab"]),
     (Format::Npy, "npy", &["npy"]),
@@ -37,6 +39,7 @@ const FORMATS: [(Format, &str, &[&str]); 7] = [
     (Format::MatrixMarket, "mm", &["mtx", "mm"]),
     (Format::Libsvm, "libsvm", &["libsvm", "svm"]),
     (Format::Text, "text", &["ijv"]),
+    (Format::Federated, "federated", &[]),
 ];
 
 /// A name that no [`Format`] has.

@@ -114,29 +114,13 @@ fn assemble(
     check_claim(shape, source.len())?;
     let cell = |&(row, col, _): &Entry| (row, col);
     entries.par_sort_by_key(cell);
-    let listed = entries.len();
-    entries.dedup_by(|later, earlier| {
-        let repeats = cell(later) == cell(earlier);
-        earlier.2 += if repeats { later.2 } else { 0.0 };
-        repeats
-    });
-    if entries.len() < listed && !adds {
+    if !adds && entries.windows(2).any(|pair| cell(&pair[0]) == cell(&pair[1])) {
         return Err(Problem::Damaged("a cell is listed twice").into());
     }
-    let mut starts = vec![0; shape.rows + 1];
-    entries.iter().for_each(|entry| starts[entry.0 as usize + 1] += 1);
-    (0..shape.rows).for_each(|row| starts[row + 1] += starts[row]);
-    let of_row = |row: usize| &entries[starts[row]..starts[row + 1]];
-    let sparse = Sparse::from_rows(
-        shape,
-        pool,
-        |row| of_row(row).len(),
-        |row, out| {
-            of_row(row).iter().for_each(|&(_, col, value)| out.push(col as usize, value));
-        },
-    )?;
-    let justified = shape.cells() <= (1 << 16).max(entries.len() * 32);
-    Ok(if Sparse::suits(shape, entries.len()) || !justified { sparse.into() } else { sparse.to_dense(pool)?.into() })
+    let listed = entries.len();
+    let sparse = Sparse::from_entries(shape, entries, pool)?;
+    let justified = shape.cells() <= (1 << 16).max(listed * 32);
+    Ok(if Sparse::suits(shape, listed) || !justified { sparse.into() } else { sparse.to_dense(pool)?.into() })
 }
 
 pub(super) fn read_text(source: &Source, request: &Request<'_>) -> Result<Table, ReadError> {

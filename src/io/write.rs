@@ -6,10 +6,11 @@ use std::ops::Range;
 use std::path::Path;
 
 use rayon::prelude::*;
+use serde::Serialize;
 
 use super::metadata::{self, Description};
 use super::{Format, Table, WriteError, WriteOptions, csv, npy, parquet, triples};
-use crate::matrix::Pool;
+use crate::matrix::{Block, Pool};
 
 /// Writes `table` to `path`, in place of any file there. Text formats get a `PATH.mtd` file too, as SystemDS needs.
 pub fn write(path: impl AsRef<Path>, table: &Table, options: &WriteOptions, pool: &Pool) -> Result<(), WriteError> {
@@ -17,15 +18,19 @@ pub fn write(path: impl AsRef<Path>, table: &Table, options: &WriteOptions, pool
     let format = options.format.or_else(|| Format::of_path(path)).unwrap_or(Format::Csv);
     let options = WriteOptions { format: Some(format), ..options.clone() };
     write_atomically(path, |out| write_to(out, table, &options, pool))?;
-    if matches!(format, Format::Npy | Format::Parquet) {
-        return Ok(());
-    }
-    let (header, separator) = delimiting(table, &options);
-    let description = Description::new(&table.block, format, header, separator);
-    write_atomically(metadata::path_of(path), |out| {
-        serde_json::to_writer_pretty(&mut *out, &description).map_err(io::Error::from)?;
-        Ok(writeln!(out)?)
-    })
+    let ((header, separator), shape) = (delimiting(table, &options), table.block.shape());
+    let description = match format {
+        Format::Npy | Format::Parquet => return Ok(()),
+        Format::Csv | Format::Tsv => {
+            Description::delimited(shape, matches!(table.block, Block::Frame(_)), header, separator)
+        }
+        _ => Description::new(shape, false, format),
+    };
+    Ok(write_json(&metadata::path_of(path), &description)?)
+}
+
+pub(crate) fn write_json(path: &Path, value: &impl Serialize) -> io::Result<()> {
+    write_atomically(path, |out| writeln!(out, "{}", serde_json::to_string_pretty(value)?))
 }
 
 /// Makes a file at `path`, and any folders above it, from what `fill` writes. No reader sees half of it.
@@ -66,6 +71,7 @@ pub(crate) fn write_to(
         Format::Parquet => parquet::write(out, table, pool),
         format @ (Format::MatrixMarket | Format::Text) => triples::write(out, &table.block, format, pool),
         format @ Format::Libsvm => Err(WriteError::ReadOnly(format)),
+        Format::Federated => Err(WriteError::Setting("only a federated matrix or frame can be saved at its sites")),
     }
 }
 

@@ -112,6 +112,22 @@ impl Sparse {
         Ok(Self { storage: Arc::new(Storage { starts, columns, values }), cols: shape.cols })
     }
 
+    /// The matrix of `entries`, each a row, a column and a value inside `shape`. Those for one cell add up, in order.
+    pub fn from_entries(shape: Shape, mut entries: Vec<(u32, u32, f64)>, pool: &Pool) -> Result<Self, OutOfMemory> {
+        entries.par_sort_by_key(|&(row, col, _)| (row, col));
+        let mut starts = Pooled::filled(pool, shape.rows.saturating_add(1), 0usize)?;
+        let starts = &mut starts[..];
+        entries.iter().for_each(|entry| starts[entry.0 as usize + 1] += 1);
+        (0..shape.rows).for_each(|row| starts[row + 1] += starts[row]);
+        let of_row = |row: usize| &entries[starts[row]..starts[row + 1]];
+        let fill = |row, out: &mut SparseRow<'_>| {
+            for run in of_row(row).chunk_by(|a, b| a.1 == b.1) {
+                out.push(run[0].1 as usize, run.iter().map(|entry| entry.2).sum());
+            }
+        };
+        Self::from_rows(shape, pool, |row| of_row(row).len(), fill)
+    }
+
     /// The cells of `dense` other than 0.
     pub fn from_dense(dense: View<'_>, pool: &Pool) -> Result<Self, OutOfMemory> {
         let count = |row| dense.row(row).iter().filter(|&&value| value != 0.0).count();

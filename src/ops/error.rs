@@ -1,6 +1,6 @@
 //! Why an operation cannot run. No message quotes a cell, since errors leave the site.
 
-use crate::matrix::{DensifyError, OutOfMemory, Shape};
+use crate::matrix::{DensifyError, Malformed, OutOfMemory, Shape};
 
 /// An operation was given inputs of the wrong shapes.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -51,6 +51,12 @@ pub enum ComputeError {
     /// Whoever asked for the work no longer wants it.
     #[error("the work was cancelled")]
     Cancelled,
+}
+
+impl From<Malformed> for ComputeError {
+    fn from(Malformed(how): Malformed) -> Self {
+        Self::Domain(how)
+    }
 }
 
 impl From<DensifyError> for ComputeError {

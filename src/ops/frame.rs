@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{Fate, Number};
-use crate::matrix::{Axis, Shape};
+use crate::matrix::{Axis, Shape, Text};
 
 /// An operation that reads or makes a frame. Each has one input. Slices, filters and binding need none of their own.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -54,6 +54,18 @@ pub enum Code {
     Bins(Vec<Number>),
     /// Java's hash of its text, as SystemDS uses it, reduced to a number from 1 to this.
     Hash(u32),
+}
+
+impl Code {
+    /// The number that each code decodes to, unless that is text. The list is empty where a code stays as it is.
+    pub fn values(&self) -> Option<Vec<f64>> {
+        let number = |label: &String| label.parse().ok().filter(|&number| Text::label(number) == *label);
+        match self {
+            Self::Value | Self::Hash(_) => Some(Vec::new()),
+            Self::Bins(edges) => Some(edges.windows(2).map(|ends| ends[0].0.midpoint(ends[1].0)).collect()),
+            Self::Levels(levels) => levels.iter().map(number).collect(),
+        }
+    }
 }
 
 impl Coding {

@@ -23,8 +23,8 @@ pub fn bind(axis: Axis, pieces: &[Block], shape: Shape, context: Context) -> Res
     frame(shape.rows, columns)
 }
 
-pub fn assign(x: &Columns, rect: Rect, patch: &Block, context: Context) -> Result<Block, ComputeError> {
-    let (mut columns, rows) = (x.columns().to_vec(), x.shape().rows);
+pub fn assign(x: &Block, rect: Rect, patch: &Block, context: Context) -> Result<Block, ComputeError> {
+    let (mut columns, rows) = (x.to_columns(context.pool)?.columns().to_vec(), x.shape().rows);
     for (column, patch) in columns[rect.cols.range()].iter_mut().zip(patch.to_columns(context.pool)?.columns()) {
         let (above, below) =
             (column.take(0..rect.rows.start, context.pool)?, column.take(rect.rows.end..rows, context.pool)?);

@@ -154,25 +154,19 @@ fn decode_column(
     context: Context,
 ) -> Result<Column, ComputeError> {
     let index = |code: f64| (code >= 0.5).then(|| code.round() as usize - 1);
-    let values: Option<Vec<f64>> = match code {
-        Code::Value | Code::Hash(_) => None,
-        Code::Bins(edges) => Some(edges.windows(2).map(|ends| ends[0].0.midpoint(ends[1].0)).collect()),
-        Code::Levels(levels) => {
-            let number = |label: &String| label.parse().ok().filter(|&number| Text::label(number) == *label);
-            let Some(numbers) = levels.iter().map(number).collect() else {
-                let mut labels = Labels::default();
-                let distinct: Vec<u32> = levels.iter().map(|label| labels.code(label)).collect();
-                let rows =
-                    codes.map(|code| *index(code).and_then(|index| distinct.get(index)).unwrap_or(&Text::MISSING));
-                return Ok(Column::Text(Text::new(Pooled::collect(context.pool, rows)?, labels.into_vec())));
-            };
-            Some(numbers)
+    let values = match (code, code.values()) {
+        (Code::Levels(levels), None) => {
+            let mut labels = Labels::default();
+            let distinct: Vec<u32> = levels.iter().map(|label| labels.code(label)).collect();
+            let rows = codes.map(|code| *index(code).and_then(|index| distinct.get(index)).unwrap_or(&Text::MISSING));
+            return Ok(Column::Text(Text::new(Pooled::collect(context.pool, rows)?, labels.into_vec())));
         }
+        (_, values) => values.unwrap_or_default(),
     };
-    let value = |code| {
-        values.as_ref().map_or(code, |values| *index(code).and_then(|index| values.get(index)).unwrap_or(&f64::NAN))
+    let value = |number| match code {
+        Code::Value | Code::Hash(_) => number,
+        Code::Levels(_) | Code::Bins(_) => *index(number).and_then(|index| values.get(index)).unwrap_or(&f64::NAN),
     };
-    let mut cells = context.pool.take(codes.len())?;
-    cells.iter_mut().zip(codes).for_each(|(cell, code)| *cell = value(code));
+    let cells = Pooled::collect(context.pool, codes.map(value))?;
     Ok(Column::Numbers(Dense::new(Shape::new(cells.len(), 1), cells)))
 }

@@ -31,7 +31,7 @@ pub fn run(op: &FrameOp, inputs: &[Block], shape: Shape, context: Context) -> Re
 }
 
 fn frame(rows: usize, columns: Vec<Column>) -> Result<Block, ComputeError> {
-    Columns::new(rows, columns).map(Block::from).map_err(|malformed| ComputeError::Domain(malformed.0))
+    Ok(Columns::new(rows, columns)?.into())
 }
 
 fn select(x: &Block, cols: &[usize], shape: Shape, context: Context) -> Result<Block, ComputeError> {

@@ -120,5 +120,5 @@ pub fn transpose(x: &Sparse, context: Context) -> Result<Sparse, ComputeError> {
         }
     }
     starts.truncate(cols + 1);
-    Sparse::new(rows, starts, columns, values).map_err(|malformed| ComputeError::Domain(malformed.0))
+    Ok(Sparse::new(rows, starts, columns, values)?)
 }

@@ -84,7 +84,8 @@ pub(super) fn title_rows(rows: &[Row<'_>], width: usize, headed: Option<bool>) -
     let is_remark = |&(at, row): &(usize, &Row<'_>)| {
         let comment = row.fields[0].bytes.starts_with(b"#") && row.len() != width;
         let rest = &rows[at + 1..];
-        let padded = || headed.is_none() && below(row, 0, rest) == Below::Numbers && rest.iter().any(|row| row.filled() > 1);
+        let padded =
+            || headed.is_none() && below(row, 0, rest) == Below::Numbers && rest.iter().any(|row| row.filled() > 1);
         comment || (row.filled() == 1 && width > 1 && starts_with_text(row) && (row.len() == 1 || padded()))
     };
     let remarks = rows.iter().enumerate().take_while(is_remark).count();

@@ -12,8 +12,8 @@ use serde::{Deserialize, Serialize};
 
 use super::stamp::fingerprint;
 use super::{Dataset, DatasetError, Datasets, relative};
-use crate::io::{Format, Opened, Problem, ReadError, ReadOptions, Table, Trust, WriteError, WriteOptions};
-use crate::io::{write_atomically, write_to};
+use crate::io::{Format, Opened, Problem, ReadError, ReadOptions, Table, Trust, WriteOptions};
+use crate::io::{write_atomically, write_json, write_to};
 use crate::matrix::{Block, Shape};
 
 const VERSION: u32 = 1;
@@ -58,10 +58,7 @@ impl Datasets {
         let record = Record { version: VERSION, name, file, format, shape, names, label };
         let options = WriteOptions { format: Some(format), ..WriteOptions::default() };
         let saved = write_atomically(&data, |out| write_to(out, &table.block.clone().into(), &options, &self.pool))
-            .and_then(|()| {
-                write_atomically(&place, |out| serde_json::to_writer_pretty(out, &record).map_err(io::Error::from))
-                    .map_err(WriteError::from)
-            });
+            .and_then(|()| Ok(write_json(&place, &record)?));
         // A file that cannot be removed only wastes space: no record names it.
         match (&saved, earlier) {
             (Err(_), _) => drop(fs::remove_file(data)),

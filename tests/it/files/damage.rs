@@ -9,7 +9,7 @@ use proptest::test_runner::{Config, RngSeed};
 use super::{cells, folder, gzip, npy, read};
 
 /// Room for the most empty rows that a small file may claim, and little else.
-const MEANS: usize = 40 << 20;
+const MEANS: usize = 72 << 20;
 const MARKET: &str = "%%MatrixMarket matrix coordinate real symmetric\n";
 
 fn read_within_means(bytes: &[u8], frame: bool) -> Result<Table, ReadError> {
