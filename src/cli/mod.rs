@@ -5,6 +5,7 @@ mod config;
 mod datasets;
 mod device_args;
 mod logging;
+mod script;
 mod session;
 mod signals;
 mod site;
@@ -32,6 +33,10 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run a DML script
+    Run(script::ScriptArgs),
+    /// Show where each step of a DML script would run, without running it
+    Explain(script::ExplainArgs),
     /// Serve a site's data to the analysts that it admits
     Worker(worker::WorkerArgs),
     /// Print this installation's public id, making its key at first use
@@ -48,6 +53,8 @@ enum Command {
 impl Command {
     fn run(self) -> Outcome {
         match self {
+            Self::Run(args) => args.run(),
+            Self::Explain(args) => args.run(),
             Self::Worker(args) => args.run(),
             Self::Id => Ok(writeln!(io::stdout(), "{}", Home::from_env()?.identity()?.id())?),
             Self::Site(command) => command.run(),
@@ -60,7 +67,7 @@ impl Command {
 /// Runs the command in `args`, the first of which is the program's name, and returns its exit code: 0 for success,
 /// 1 for a failure, 2 for wrong arguments and 130 after Ctrl-C.
 pub fn main(args: impl IntoIterator<Item = impl Into<OsString>>) -> u8 {
-    let args: Vec<OsString> = args.into_iter().map(Into::into).collect();
+    let args = script::expand_lists(args.into_iter().map(Into::into));
     let command = match Arguments::try_parse_from(args) {
         Ok(arguments) => arguments.command,
         Err(usage) => {
@@ -73,6 +80,10 @@ pub fn main(args: impl IntoIterator<Item = impl Into<OsString>>) -> u8 {
         return 0;
     }
     let text = error.to_string();
-    eprintln!("{}{}", if text.starts_with("error") { "" } else { "error: " }, text.trim_end());
+    eprintln!(
+        "{}{}",
+        if text.starts_with("error") || text.starts_with('\x1b') { "" } else { "error: " },
+        text.trim_end()
+    );
     if signals::was_interrupted() { signals::INTERRUPTED } else { 1 }
 }

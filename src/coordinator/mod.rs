@@ -29,6 +29,6 @@ pub use builder::*;
 pub use error::{Error, ErrorKind, Result};
 pub use frame::{Frame, TransformSpec};
 pub use matrix::{Matrix, Piece};
-pub use plan::*;
+pub(crate) use plan::*;
 pub use session::{Notice, Session};
 pub use tabulate::Aggregate;

@@ -1,35 +1,33 @@
 //! Planning: a session places operations by its usual rules, and writes them down instead of running them.
 
-use std::sync::OnceLock;
+use std::hash::BuildHasher;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::Session;
-use super::node::{Facts, Node, Place, Work};
-use crate::matrix::Shape;
-use crate::ops::Op;
-use crate::policy::{Level, Reason, Thresholds, Verdict};
+use super::graph::repeating_unit;
+use super::node::{Facts, Node, Place, State, Work, next_id};
+use super::{Matrix, Session};
+use crate::io::Schema;
+use crate::matrix::{Axis, Shape};
+use crate::ops::{Binary, Op, Over, Reduction};
+use crate::policy::{Label, Level, Reason, Thresholds, Verdict};
 
 /// One thing that a run would do.
-#[derive(Clone, Debug)]
-pub struct PlannedStep {
-    /// The [origin](Session::set_origin) of the operation that needs it.
-    pub origin: u32,
+pub(crate) struct PlannedStep {
     /// The site that computes, sends or receives. `None` is work at the coordinator.
     pub site: Option<String>,
-    /// What happens.
     pub action: Action,
     /// The size of the value.
-    pub shape: Shape,
+    pub bytes: usize,
     /// Why the site will refuse it, under the default thresholds. The checks on the data cannot be foreseen.
     pub refusal: Option<Reason>,
 }
 
-/// What happens in a [`PlannedStep`].
-#[derive(Clone, Debug, PartialEq)]
-pub enum Action {
-    /// An operation runs on inputs of these shapes.
-    Compute(Op, Vec<Shape>),
+#[derive(PartialEq)]
+pub(crate) enum Action {
+    Compute(Op),
     /// The coordinator sends a value to the site.
     Upload,
     /// The site sends back a summary.
@@ -41,40 +39,135 @@ pub enum Action {
 }
 
 #[derive(Default)]
-pub(super) struct Recorder(OnceLock<Mutex<Vec<PlannedStep>>>);
+pub(super) struct Recorder {
+    is_on: AtomicBool,
+    steps: Mutex<Vec<PlannedStep>>,
+    fillings: Mutex<FxHashMap<u64, Filling>>,
+}
 
-impl Session {
-    /// From now on, this session opens datasets and does small local work, but only plans everything else. Asking for
-    /// a value that it has not computed fails with [`ErrorKind::Unknown`](super::ErrorKind::Unknown).
-    pub fn start_planning(&self) {
-        self.0.recorder.0.get_or_init(Mutex::default);
+/// While this lives, its session opens datasets and does small local work, but only plans everything else. Asking for
+/// a value that it has not computed fails with [`ErrorKind::Unknown`](super::ErrorKind::Unknown).
+pub(crate) struct Planning<'a>(&'a Recorder);
+
+impl Drop for Planning<'_> {
+    fn drop(&mut self) {
+        self.0.is_on.store(false, Ordering::Relaxed);
+        self.0.steps.lock().clear();
+        self.0.fillings.lock().clear();
+    }
+}
+
+/// How full of non-zeros a value is thought to be.
+#[derive(Clone, Copy)]
+struct Filling {
+    density: f64,
+    /// Whether only its non-zeros are stored.
+    is_sparse: bool,
+}
+
+impl Filling {
+    const FULL: Self = Self { density: 1.0, is_sparse: false };
+
+    fn counted(nonzeros: usize, shape: Shape, is_sparse: bool) -> Self {
+        Self { density: (nonzeros as f64 / shape.cells().max(1) as f64).min(1.0), is_sparse }
     }
 
-    /// Whether the session only plans.
-    pub fn is_planning(&self) -> bool {
-        self.0.recorder.0.get().is_some()
+    /// Takes the non-zeros of different inputs to fall independently.
+    fn after(op: &Op, inputs: &[(Shape, Self)], output: Shape) -> Self {
+        let density = |at: usize| inputs[at].1.density;
+        let nonzeros = |at: usize| density(at) * inputs[at].0.cells() as f64;
+        let spread = |nonzeros: f64| (nonzeros / output.cells().max(1) as f64).min(1.0);
+        let any_of = |count: usize, each: f64| 1.0 - (1.0 - each).powf(count as f64);
+        let (density, keeps_storage) = match op {
+            Op::Unary(member) if member.apply(0.0) == 0.0 => (density(0), true),
+            Op::Binary(Binary::Mul | Binary::And) => (density(0) * density(1), true),
+            Op::Binary(Binary::Div | Binary::Pow | Binary::Mod | Binary::IntDiv) => (density(0), true),
+            Op::Binary(member) if member.apply((0.0, 0.0)) == 0.0 => {
+                (1.0 - (1.0 - density(0)) * (1.0 - density(1)), false)
+            }
+            Op::IfElse => (density(1).max(density(2)), false),
+            Op::Reduce(..) => (any_of(inputs[0].0.cells() / output.cells().max(1), density(0)), false),
+            &Op::MatMul { transpose_left, .. } => {
+                (any_of(inputs[0].0.transposed_if(transpose_left).cols, density(0) * density(1)), false)
+            }
+            &Op::Gram(axis) => (any_of(inputs[0].0.len(axis), density(0) * density(0)), false),
+            Op::Slice(_) | Op::Transpose | Op::Filter { .. } => (density(0), true),
+            Op::Repeat(_) | Op::Reshape(_) | Op::Reverse | Op::TakeRows => (density(0), false),
+            Op::Bind(_) => (spread((0..inputs.len()).map(nonzeros).sum()), true),
+            Op::Assign(rect) => (spread(nonzeros(0) + (density(1) - density(0)) * rect.shape().cells() as f64), false),
+            Op::Diagonal => (spread(nonzeros(0)), false),
+            Op::Table(_) => (spread(inputs[0].0.rows as f64), false),
+            Op::Random { density, .. } => (density.0, false),
+            _ => return Self::FULL,
+        };
+        Self { density, is_sparse: keeps_storage && inputs.iter().any(|(_, input)| input.is_sparse) }
+    }
+
+    fn bytes(self, shape: Shape) -> usize {
+        // A stored cell is a float64 and a 32-bit column, and each row has an offset.
+        if self.is_sparse {
+            (self.density * shape.cells() as f64 * 12.0 + shape.rows as f64 * 8.0) as usize
+        } else {
+            shape.bytes()
+        }
+    }
+}
+
+impl Session {
+    pub(crate) fn plan(&self) -> Planning<'_> {
+        self.0.recorder.is_on.store(true, Ordering::Relaxed);
+        Planning(&self.0.recorder)
+    }
+
+    pub(crate) fn is_planning(&self) -> bool {
+        self.0.recorder.is_on.load(Ordering::Relaxed)
     }
 
     /// The steps planned since the last call.
-    pub fn take_plan(&self) -> Vec<PlannedStep> {
-        self.0.recorder.0.get().map(|steps| std::mem::take(&mut *steps.lock())).unwrap_or_default()
+    pub(crate) fn take_plan(&self) -> Vec<PlannedStep> {
+        std::mem::take(&mut self.0.recorder.steps.lock())
     }
 
-    fn push_step(&self, place: Place, action: Action, shape: Shape, refusal: Option<Reason>) {
+    /// The device that a site, or the coordinator, computes on.
+    pub(crate) fn device_of(&self, site: Option<&str>) -> String {
+        let Some(site) = site else { return self.0.engine.devices().name() };
+        self.stats().sites.into_iter().find(|stats| stats.name == site).map(|stats| stats.device).unwrap_or_default()
+    }
+
+    fn push_step(&self, place: Place, action: Action, bytes: usize, refusal: Option<Reason>) {
         let site = if let Place::Site(site) = place { Some(self.0.links.name(site).to_owned()) } else { None };
-        if let Some(steps) = self.0.recorder.0.get() {
-            steps.lock().push(PlannedStep { origin: self.origin(), site, action, shape, refusal });
+        self.0.recorder.steps.lock().push(PlannedStep { site, action, bytes, refusal });
+    }
+
+    fn filling(&self, node: &Node) -> Filling {
+        *self.0.recorder.fillings.lock().entry(node.id).or_insert_with(|| {
+            match (node.value().and_then(|value| value.on_host()?.nonzeros()), node.dense()) {
+                (Some(nonzeros), _) => Filling::counted(nonzeros, node.shape(), true),
+                (_, Some(dense)) => {
+                    Filling::counted(dense.view().cells().filter(|&x| x != 0.0).count(), node.shape(), false)
+                }
+                _ => Filling::FULL,
+            }
+        })
+    }
+
+    pub(super) fn record_dataset(&self, node: &Node, schema: &Schema) {
+        if let Some(nonzeros) = schema.nonzeros.filter(|_| self.is_planning()) {
+            self.0.recorder.fillings.lock().insert(node.id, Filling::counted(nonzeros, schema.shape, true));
         }
     }
 
-    pub(super) fn record_dataset(&self, _node: &Node, _schema: &crate::io::Schema) {}
-
     pub(super) fn record_estimate(&self, shape: Shape) {
-        self.push_step(Place::Local, Action::Estimate, shape, None);
+        self.push_step(Place::Local, Action::Estimate, shape.bytes(), None);
     }
 
-    pub(super) fn record(&self, _id: u64, facts: &Facts, work: &Work, inputs: &[Node], verdict: Verdict) {
+    pub(super) fn record(&self, id: u64, facts: &Facts, work: &Work, inputs: &[Node], verdict: Verdict) {
+        let fillings: Vec<_> = inputs.iter().map(|input| (input.shape(), self.filling(input))).collect();
+        let filling = if let Work::Op(op) = work { Filling::after(op, &fillings, facts.shape) } else { fillings[0].1 };
+        self.0.recorder.fillings.lock().insert(id, filling);
+
         let too_small = |input: &Node| Thresholds::default().check_size(input.shape(), input.record_axis()?).err();
+        let mut travelling = facts.shape;
         let (place, action, refusal) = match (work, facts.place) {
             (Work::Op(op), place) => {
                 let refusal = match verdict {
@@ -82,15 +175,96 @@ impl Session {
                     Verdict::Exit => inputs.iter().find_map(too_small),
                     Verdict::NeedsRows(reason) => Some(reason),
                 };
-                (place, Action::Compute(op.clone(), inputs.iter().map(Node::shape).collect()), refusal)
+                (place, Action::Compute(op.clone()), refusal)
             }
-            (Work::Move, Place::Local) if inputs[0].record_axis().is_some() => {
+            (Work::Move, Place::Local) if inputs[0].record_axis().is_some() && facts.shape.cells() > 0 => {
                 (inputs[0].place(), Action::Collect, Some(Reason::Records))
             }
             (Work::Move, Place::Local) => (inputs[0].place(), Action::Fetch, None),
-            (Work::Move, site) => (site, Action::Upload, None),
+            (Work::Move, site) => {
+                travelling = inputs[0].dense().map_or(travelling, |dense| repeating_unit(dense.view()).shape());
+                (site, Action::Upload, None)
+            }
         };
         let guarded = inputs.iter().any(|input| input.facts.level == Level::Summaries);
-        self.push_step(place, action, facts.shape, refusal.filter(|_| guarded));
+        self.push_step(place, action, filling.bytes(travelling), refusal.filter(|_| guarded));
+    }
+
+    /// A node like `node`, whose cells are not known.
+    fn stand_in(&self, node: &Node, label: Label, filling: Filling) -> Node {
+        let id = next_id();
+        self.0.recorder.fillings.lock().insert(id, filling);
+        Node::new(id, Facts { label, ..node.facts }, State::Pending(Work::Move, Vec::new()), &self.0.garbage)
+    }
+}
+
+impl Node {
+    /// Whether the sites would sum it up. That is all that a plan needs to tell two labels apart by.
+    fn release_class(&self) -> (Option<Axis>, Level, bool) {
+        let sum = Op::Reduce(Reduction::Sum, Over::All);
+        let (_, verdict) = Label::derive(&sum, &[&self.facts.label], &[self.shape()], Shape::SCALAR);
+        (self.record_axis(), self.facts.level, matches!(verdict, Verdict::NeedsRows(_)))
+    }
+}
+
+/// What a plan asks of the matrices of a session that is planning.
+impl Matrix {
+    /// Equal for handles to the same value.
+    pub(crate) fn identity(&self) -> u64 {
+        FxBuildHasher.hash_one((self.transposed, self.nodes().map(|node| node.id).collect::<Vec<_>>()))
+    }
+
+    /// Its non-zeros and its bytes, as estimated.
+    pub(crate) fn footprint(&self) -> (usize, usize) {
+        self.nodes().fold((0, 0), |(nonzeros, bytes): (usize, usize), node| {
+            let filling = self.session.filling(node);
+            let more = (filling.density * node.shape().cells() as f64).round() as usize;
+            (nonzeros.saturating_add(more), bytes.saturating_add(filling.bytes(node.shape())))
+        })
+    }
+
+    /// Whether both lie at the same machines and fall under the same release rules, whatever their sizes.
+    pub(crate) fn is_placed_like(&self, other: &Self) -> bool {
+        let classes = |matrix: &Self| {
+            let mut classes: Vec<_> = matrix.nodes().map(|node| (node.place(), node.release_class())).collect();
+            classes.sort_by_key(|(place, _)| *place);
+            classes.dedup();
+            (classes, matrix.record_axis())
+        };
+        classes(self) == classes(other)
+    }
+
+    /// A new handle, without the cells that the coordinator has. What a plan does to it leaves no trace on this one.
+    pub(crate) fn forgotten(&self) -> Self {
+        self.with_nodes(|node| {
+            let Some(value) = node.value() else { return node.clone() };
+            let unit = node.dense().map_or(value.shape(), |dense| repeating_unit(dense.view()).shape());
+            let label = Label::from_analyst([unit.rows > 1, unit.cols > 1]);
+            self.session.stand_in(node, label, self.session.filling(node))
+        })
+    }
+
+    /// If both are planned in the same way, makes this matrix stand for both, and gives whether that changed it.
+    pub(crate) fn absorb(&mut self, other: &Self) -> Option<bool> {
+        if self.identity() == other.identity() {
+            return Some(false);
+        }
+        if self.pieces() != other.pieces() || !self.is_placed_like(other) {
+            return None;
+        }
+        let is_outgrown = other.footprint().0 > self.footprint().0;
+        if !is_outgrown && self.nodes().all(|node| node.value().is_none()) {
+            return Some(false);
+        }
+        // Going straight to full, and not a little denser at each pass, lets a loop settle.
+        *self = self.with_nodes(|node| {
+            let filling = if is_outgrown { Filling::FULL } else { self.session.filling(node) };
+            self.session.stand_in(node, node.facts.label.clone(), filling)
+        });
+        Some(true)
+    }
+
+    fn with_nodes(&self, mut replace: impl FnMut(&Node) -> Node) -> Self {
+        self.with_parts(|node| Ok(replace(node))).expect("parts of the same shapes and places fit as before")
     }
 }

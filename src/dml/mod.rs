@@ -1,1 +1,23 @@
-//! The DML language.
+//! DML, the script language of Apache SystemDS.
+//!
+//! A [`Script`] is parsed and checked once. Running it adds nodes to a [`Session`](crate::coordinator::Session)'s
+//! graph, exactly as the Rust API does, so nothing here knows where a matrix lives or how it is computed.
+
+mod builtins;
+mod error;
+mod explain;
+mod format;
+mod interpreter;
+mod library;
+mod program;
+mod script;
+mod signature;
+mod source;
+mod syntax;
+mod systemds;
+mod value;
+
+pub use error::{Error, ErrorKind, Warning};
+pub use explain::{Outcome, Plan, Step, Way, Work};
+pub use script::{Loader, Run, Script};
+pub use value::{List, Value};

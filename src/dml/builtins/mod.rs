@@ -1,0 +1,100 @@
+//! The functions written in Rust. Each is one row of a table, and the tables are grouped by topic.
+
+mod algebra;
+mod args;
+mod casts;
+mod distributions;
+mod elementwise;
+mod files;
+mod lists;
+mod make;
+mod reduce;
+mod reshape;
+mod statistics;
+mod text;
+
+use std::sync::{Arc, LazyLock};
+
+use rustc_hash::FxHashMap;
+
+pub use args::Args;
+
+use super::error::Result;
+use super::library;
+use super::signature::Signature;
+use super::value::Value;
+
+const TABLES: &[&[Builtin]] = &[
+    algebra::TABLE,
+    casts::TABLE,
+    distributions::TABLE,
+    elementwise::TABLE,
+    files::TABLE,
+    lists::TABLE,
+    make::TABLE,
+    reduce::TABLE,
+    reshape::TABLE,
+    statistics::TABLE,
+    text::TABLE,
+];
+
+/// What a function with no result returns.
+pub const NOTHING: Value = Value::Bool(false);
+
+type Run = fn(&mut Args) -> Result<Value>;
+
+/// A row of a table.
+pub struct Builtin {
+    declaration: &'static str,
+    run: Run,
+}
+
+/// Declares a function as `name|alias(required, optional?)`, or `name(...)` for any number of arguments.
+///
+/// One with several results starts `[a, b] = ` and returns them by [`several`]. One with none starts `[] = `.
+pub const fn row(declaration: &'static str, run: Run) -> Builtin {
+    Builtin { declaration, run }
+}
+
+/// Packs the results of a function that has several.
+pub fn several<T: Into<Value>>(results: impl IntoIterator<Item = T>) -> Result<Value> {
+    Ok(super::value::List::unnamed(results.into_iter().map(T::into))?.into())
+}
+
+/// A row under one of its names.
+pub struct Native {
+    pub signature: Arc<Signature>,
+    pub run: Run,
+    pub in_library: bool,
+}
+
+impl Builtin {
+    fn natives(&self, in_library: bool) -> impl Iterator<Item = (&'static str, Native)> {
+        let words = |list: &'static str| list.split([',', ' ', '[', ']', ')']).filter(|word| !word.is_empty());
+        let (results, call) = self.declaration.split_once(" = ").unwrap_or(("result", self.declaration));
+        let (names, parameters) = call.split_once('(').expect("a declaration has parentheses");
+        let parameter = |word: &str| (word.trim_end_matches('?').to_owned(), word.ends_with('?'));
+        names.split('|').map(move |name| {
+            let signature = Signature {
+                name: name.to_owned(),
+                parameters: words(parameters).filter(|word| *word != "...").map(parameter).collect(),
+                variadic: parameters == "...)",
+                results: words(results).map(str::to_owned).collect(),
+            };
+            (name, Native { signature: Arc::new(signature), run: self.run, in_library })
+        })
+    }
+}
+
+static BY_NAME: LazyLock<FxHashMap<&'static str, Native>> = LazyLock::new(|| {
+    let language = TABLES.iter().copied().flatten().flat_map(|builtin| builtin.natives(false));
+    language.chain(library::NATIVES.iter().flat_map(|builtin| builtin.natives(true))).collect()
+});
+
+pub fn named(name: &str) -> Option<&'static Native> {
+    BY_NAME.get(name)
+}
+
+pub fn names() -> impl Iterator<Item = &'static str> {
+    BY_NAME.keys().copied()
+}

@@ -1,0 +1,52 @@
+//! Values as text, character for character as SystemDS prints them.
+
+mod number;
+mod printf;
+
+pub use number::double;
+pub use printf::printf;
+
+use crate::matrix::Dense;
+
+/// The most characters that a field's width or precision may ask for.
+pub const MAX_WIDTH: usize = 1000;
+
+/// The settings of `toString`.
+pub struct Layout {
+    pub rows: usize,
+    pub cols: usize,
+    /// `None` gives up to three, without trailing zeros.
+    pub decimals: Option<usize>,
+    pub separator: String,
+    pub line_end: String,
+    /// Whether to list the non-zero cells, each with its row and column.
+    pub sparse: bool,
+}
+
+impl Default for Layout {
+    fn default() -> Self {
+        Self { rows: 100, cols: 100, decimals: Some(3), separator: " ".into(), line_end: "\n".into(), sparse: false }
+    }
+}
+
+impl Layout {
+    pub fn cell(&self, x: f64) -> String {
+        match self.decimals {
+            Some(decimals) => number::cell(x, decimals),
+            None => number::cell(x, 3).trim_end_matches('0').trim_end_matches('.').to_owned(),
+        }
+    }
+
+    pub fn line(&self, fields: impl IntoIterator<Item = String>) -> String {
+        fields.into_iter().collect::<Vec<_>>().join(&self.separator) + &self.line_end
+    }
+
+    pub fn matrix(&self, cells: &Dense) -> String {
+        let cells = cells.to_array();
+        if !self.sparse {
+            return cells.rows().into_iter().map(|row| self.line(row.iter().map(|&x| self.cell(x)))).collect();
+        }
+        let stored = cells.indexed_iter().filter(|(_, x)| **x != 0.0);
+        stored.map(|((row, col), &x)| self.line([(row + 1).to_string(), (col + 1).to_string(), self.cell(x)])).collect()
+    }
+}
