@@ -22,8 +22,7 @@ pub(crate) use federated::Federation;
 pub(crate) use lax_json::from_lax_json;
 pub(crate) use metadata::SUFFIX as METADATA_SUFFIX;
 pub use options::{Format, ReadOptions, Trust, UnknownFormat, WriteOptions};
-pub(crate) use table::normalize;
-pub use table::{Schema, Table};
+pub use table::{Schema, Table, normalize};
 pub use write::{write, write_atomically};
 pub(crate) use write::{write_json, write_to};
 

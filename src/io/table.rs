@@ -59,7 +59,7 @@ impl<B: Into<Block>> From<B> for Table {
 }
 
 /// A name or label in the form in which sites compare them: trimmed, with accents composed and plain spaces.
-pub(crate) fn normalize(text: &str) -> String {
+pub fn normalize(text: &str) -> String {
     let text = text.trim();
     if text.is_ascii() { text.to_owned() } else { text.nfc().map(|c| if c == '\u{a0}' { ' ' } else { c }).collect() }
 }

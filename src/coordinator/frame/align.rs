@@ -41,7 +41,7 @@ pub(super) fn position(names: &[String], name: &str) -> Result<usize> {
 
 fn suggestion<'a>(names: impl IntoIterator<Item = &'a String>, name: &str) -> String {
     let scored = names.into_iter().map(|other| (strsim::jaro_winkler(&folded(other), &folded(name)), other));
-    let closest = scored.filter(|&(score, _)| score > 0.85).max_by(|a, b| a.0.total_cmp(&b.0));
+    let closest = scored.filter(|&(score, _)| score > 0.8).max_by(|a, b| a.0.total_cmp(&b.0));
     closest.map(|(_, other)| format!(" (did you mean {other:?}?)")).unwrap_or_default()
 }
 
