@@ -1,0 +1,109 @@
+//! The summary of each column.
+
+use serde::Serialize;
+
+use super::{NO_GROUPING, Withheld};
+use crate::coordinator::{Matrix, Result};
+use crate::ops::Exit;
+use crate::policy::Level;
+
+const QUARTILES: [f64; 3] = [0.25, 0.5, 0.75];
+
+/// What the sites tell of one column: its statistics, or who withholds them.
+pub type ColumnSummary = std::result::Result<ColumnStatistics, Vec<Withholding>>;
+
+/// A column's statistics, over the records that have a value. One that needs more values than there are is NaN.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct ColumnStatistics {
+    /// The records with a value.
+    pub count: usize,
+    /// The records without one.
+    pub missing: usize,
+    /// The mean.
+    pub mean: f64,
+    /// The sample standard deviation.
+    pub sd: f64,
+    /// The lower quartile, the median and the upper quartile.
+    pub quartiles: [f64; 3],
+    /// Whether the quartiles were estimated from counts in bins, as they are at `summaries`.
+    pub approximate: bool,
+}
+
+/// A site's refusal to describe a column.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Withholding {
+    /// The site.
+    pub site: String,
+    /// The check that the column fails there.
+    pub reason: Withheld,
+}
+
+/// A column's values at one or more sites.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Moments {
+    /// The number of values at each site.
+    pub counts: Vec<f64>,
+    pub count: f64,
+    pub mean: f64,
+    squares: f64,
+    pub withheld: Vec<Withholding>,
+}
+
+impl Moments {
+    fn add_site(&mut self, count: f64, mean: f64, squares: f64) {
+        self.counts.push(count);
+        if count > 0.0 {
+            let (gap, share) = (mean - self.mean, count / (self.count + count));
+            self.squares += squares + gap * gap * self.count * share;
+            self.mean = if gap.is_finite() { self.mean + gap * share } else { self.mean + mean };
+            self.count += count;
+        }
+    }
+
+    pub fn sd(&self) -> f64 {
+        if self.count > 1.0 { (self.squares / (self.count - 1.0)).sqrt() } else { f64::NAN }
+    }
+}
+
+impl Matrix {
+    /// Each column's moments. A session that only plans takes every column to be empty.
+    pub(super) fn moments(&self) -> Result<Vec<Moments>> {
+        let cols = self.shape().cols;
+        let mut columns = vec![Moments::default(); cols];
+        for (site, summary) in Self::by_site(Exit::Summary { group: NO_GROUPING, least: NO_GROUPING }, &[self])? {
+            let cells = summary.peek()?.unwrap_or_else(|| vec![0.0; 4 * cols]);
+            for (col, moments) in columns.iter_mut().enumerate() {
+                let [count, mean, squares, code] = std::array::from_fn(|row| cells[row * cols + col]);
+                match Withheld::from_code(code) {
+                    Some(reason) => {
+                        moments.withheld.push(Withholding { site: site.clone().unwrap_or_default(), reason })
+                    }
+                    None => moments.add_site(count, mean, squares),
+                }
+            }
+        }
+        Ok(columns)
+    }
+
+    /// Describes each column, skipping its missing values. A column that fails a check at any site is withheld, and the
+    /// others are given.
+    pub fn column_summary(&self) -> Result<Vec<ColumnSummary>> {
+        let (columns, approximate) = (self.moments()?, self.release_level() == Level::Summaries);
+        let quartiles = match approximate {
+            true => self.search_bins(&columns, &QUARTILES)?,
+            false => self.exact_quantiles(&columns, &QUARTILES)?,
+        };
+        let summary = |(moments, quartiles): (Moments, &[f64; 3])| {
+            let statistics = ColumnStatistics {
+                count: moments.count as usize,
+                missing: self.shape().rows.saturating_sub(moments.count as usize),
+                mean: if moments.count > 0.0 { moments.mean } else { f64::NAN },
+                sd: moments.sd(),
+                quartiles: *quartiles,
+                approximate,
+            };
+            if moments.withheld.is_empty() { Ok(statistics) } else { Err(moments.withheld) }
+        };
+        Ok(columns.into_iter().zip(quartiles.as_chunks().0).map(summary).collect())
+    }
+}
