@@ -1,1 +1,225 @@
-//! WGSL kernels on wgpu.
+//! WGSL kernels, and the only user of wgpu.
+//!
+//! A matrix on the card is a list of row panels. An operation cuts its operands into stretches of rows that each lie
+//! in one buffer, and records kernels on those tiles as plain data. Nothing is submitted until a result is needed.
+//! An operand may also stay in host memory, and then each stretch is uploaded in its turn.
+
+mod adapter;
+mod arrange;
+mod data;
+mod dissent;
+mod graph;
+mod kernel;
+mod memory;
+mod pass;
+mod product;
+mod queue;
+mod scan;
+mod sparse;
+mod sweep;
+mod template;
+mod transfer;
+mod variant;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+pub use adapter::{AdapterReport, Survey};
+pub(crate) use data::{Data, Destination, Matrix};
+use parking_lot::Mutex;
+pub(crate) use sparse::SparseMatrix;
+pub use variant::Variant;
+/// The version of wgpu that a host's own device must come from.
+pub use wgpu;
+
+use self::memory::Stock;
+use self::queue::Queue;
+use crate::matrix::Shape;
+use crate::ops::{ComputeError, Op, Precision};
+
+/// Indexes are 32 bits wide, and NVIDIA binds less than 2 GiB.
+const LARGEST_BUFFER: u64 = 1 << 30;
+/// The strictest alignment that an adapter may ask of a binding's start.
+const ALIGNMENT: usize = 256;
+/// Beyond this a row would not fit in the smallest binding that adapters offer.
+const MOST_COLUMNS: usize = 1 << 23;
+/// More bindings than this in one shader cost more in registers than fusing saves.
+const MOST_BINDINGS: u32 = 24;
+
+/// The GPU could not do a piece of work.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum GpuError {
+    /// The card's memory, or the share of it that may be used, is full.
+    #[error("the GPU is out of memory")]
+    OutOfMemory,
+    /// The device has stopped working, and what it held is gone.
+    #[error("the GPU was lost: {0}")]
+    Lost(String),
+    /// The work is past a limit of the adapter or of a kernel.
+    #[error("the work does not fit the GPU: {0}")]
+    Unfit(&'static str),
+    /// A shader did not compile.
+    #[error("the GPU refused a shader: {0}")]
+    Shader(String),
+    /// The cause lies outside the GPU.
+    #[error(transparent)]
+    Host(#[from] ComputeError),
+}
+
+type Result<T, E = GpuError> = std::result::Result<T, E>;
+
+/// What a GPU has been asked to do so far. The counts are the same on every adapter.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
+pub struct Counters {
+    /// Command buffers submitted.
+    pub submits: u64,
+    /// Submits that brought values back.
+    pub read_backs: u64,
+    /// Shaders started.
+    pub dispatches: u64,
+    /// Shaders compiled.
+    pub compilations: u64,
+    /// Buffers created.
+    pub allocations: u64,
+    /// Bytes of matrices sent to the card.
+    pub bytes_uploaded: u64,
+    /// Bytes of matrices brought back.
+    pub bytes_downloaded: u64,
+    /// Bytes in buffers that hold a value now.
+    pub bytes_in_use: u64,
+    /// The most bytes that buffers for values have taken at once, idle ones included.
+    pub peak_bytes: u64,
+}
+
+/// What kernels must keep within.
+#[derive(Clone, Copy, Debug)]
+struct Limits {
+    tile_bytes: usize,
+    bindings: usize,
+    workgroup_bytes: usize,
+    /// The fewest threads in a subgroup, or 1 without subgroups.
+    subgroup: usize,
+    /// The steps that one thread may loop for. Mesa's software driver silently ends loops after 65,535.
+    loop_steps: usize,
+}
+
+impl Limits {
+    fn new(limits: &wgpu::Limits, subgroup: u32, software: bool) -> Self {
+        let buffer = limits.max_storage_buffer_binding_size.min(limits.max_buffer_size).min(LARGEST_BUFFER);
+        Self {
+            tile_bytes: (1 << buffer.ilog2()) - ALIGNMENT,
+            bindings: limits.max_storage_buffers_per_shader_stage.min(MOST_BINDINGS) as usize,
+            workgroup_bytes: limits.max_compute_workgroup_storage_size as usize,
+            subgroup: subgroup.max(1) as usize,
+            loop_steps: if software { 1 << 14 } else { 1 << 18 },
+        }
+    }
+}
+
+#[derive(Debug)]
+enum Target {
+    Device(Box<Mutex<Queue>>),
+    /// Kernels are only written down, so that their shaders can be checked with no GPU.
+    Paper(Mutex<BTreeSet<String>>),
+}
+
+/// The settings of a [`Gpu`].
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Settings {
+    pub precision: Precision,
+    pub memory_limit: Option<usize>,
+    pub panel_bytes: Option<usize>,
+}
+
+/// One device with its memory and its queue of recorded work. Clones share those.
+#[derive(Clone, Debug)]
+pub(crate) struct Gpu {
+    target: Arc<Target>,
+    stock: Arc<Mutex<Stock>>,
+    limits: Limits,
+    settings: Settings,
+    pub variant: Variant,
+}
+
+impl Gpu {
+    /// Kernels on `device`, which is the host's own or comes from a [`Survey`].
+    pub fn new(device: wgpu::Device, queue: wgpu::Queue, settings: Settings) -> Result<Self> {
+        let (info, features) = (device.adapter_info(), device.features());
+        if !features.contains(adapter::needed_features(settings.precision)) {
+            return Err(GpuError::Unfit("float64 needs a device with SHADER_F64 and SHADER_INT64"));
+        }
+        let subgroup = if features.contains(wgpu::Features::SUBGROUP) { info.subgroup_min_size } else { 1 };
+        let limits = Limits::new(&device.limits(), subgroup, info.device_type == wgpu::DeviceType::Cpu);
+        let queue = Queue::new(device.clone(), queue)?;
+        Ok(Self::over(Target::Device(Box::new(Mutex::new(queue))), Some(device), limits, settings))
+    }
+
+    /// Kernels that run nowhere, for an adapter with wgpu's default limits.
+    pub fn on_paper(settings: Settings) -> Self {
+        Self::over(Target::Paper(Mutex::default()), None, Limits::new(&wgpu::Limits::default(), 32, false), settings)
+    }
+
+    fn over(target: Target, device: Option<wgpu::Device>, limits: Limits, settings: Settings) -> Self {
+        let stock = Arc::new(Mutex::new(Stock::new(device, settings.memory_limit)));
+        Self { target: Arc::new(target), stock, limits, settings, variant: Variant::default() }
+    }
+
+    /// The same device with other kernel variants.
+    pub fn with_variant(&self, variant: Variant) -> Self {
+        Self { variant, ..self.clone() }
+    }
+
+    /// The source of each shader that was written down on paper.
+    pub fn written_shaders(&self) -> BTreeSet<String> {
+        match &*self.target {
+            Target::Paper(sources) => sources.lock().clone(),
+            Target::Device(_) => BTreeSet::new(),
+        }
+    }
+
+    /// Whether `op` has a kernel for dense values of these shapes, in a pass or alone.
+    pub fn has_kernel(op: &Op, inputs: &[Shape], output: Shape) -> bool {
+        let fits = inputs.iter().chain([&output]).all(|&shape| Self::holds(shape));
+        fits && match op {
+            &Op::Dissent { enough } => (1..=dissent::MOST_COUNTED).contains(&enough),
+            Op::Reduce(..) | Op::MatMul { .. } | Op::Gram(_) | Op::Scan(_) => true,
+            Op::Slice(_) | Op::Transpose | Op::Bind(_) => true,
+            _ => op.is_elementwise(),
+        }
+    }
+
+    /// Whether a matrix of this shape can lie on a card.
+    pub fn holds(shape: Shape) -> bool {
+        shape.cells() > 0 && shape.cols <= MOST_COLUMNS
+    }
+
+    /// The bytes that a matrix of this shape takes on the card.
+    pub fn bytes(&self, shape: Shape) -> usize {
+        shape.cells().saturating_mul(self.settings.precision.bytes())
+    }
+
+    /// Submits the recorded work and waits for it.
+    pub fn wait(&self) -> Result<()> {
+        self.with_queue(Queue::flush)
+    }
+
+    /// Whether the device has stopped working.
+    pub fn is_lost(&self) -> bool {
+        self.with_queue(|queue| queue.check()).is_err()
+    }
+
+    pub fn counters(&self) -> Counters {
+        let queued = match &*self.target {
+            Target::Device(queue) => queue.lock().counters,
+            Target::Paper(_) => Counters::default(),
+        };
+        self.stock.lock().count(queued)
+    }
+
+    fn with_queue(&self, work: impl FnOnce(&mut Queue) -> Result<()>) -> Result<()> {
+        match &*self.target {
+            Target::Device(queue) => work(&mut queue.lock()),
+            Target::Paper(_) => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,212 @@
+//! The card's memory: pooled buffers, and the tiles that kernels see of them.
+//!
+//! A buffer returns to the pool while recorded kernels may still use it. That is safe, because whatever is recorded
+//! for its next user runs after them. It is not cleared: every kernel writes each cell of its result.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::queue::guarded;
+use super::{ALIGNMENT, Counters, Gpu, GpuError, Result};
+use crate::matrix::{Rect, Shape};
+
+/// Idle buffers may take this much even where little has been in use.
+const IDLE_ALLOWANCE: usize = 64 << 20;
+/// Under a memory limit a panel takes at most this share, which leaves room for a kernel's working set.
+const PANELS_IN_MEMORY: usize = 16;
+
+#[derive(Debug)]
+pub struct Stock {
+    device: Option<wgpu::Device>,
+    limit: usize,
+    in_use: usize,
+    most_in_use: usize,
+    idle: Vec<wgpu::Buffer>,
+    idle_bytes: usize,
+    peak: usize,
+    allocations: u64,
+}
+
+impl Stock {
+    pub fn new(device: Option<wgpu::Device>, limit: Option<usize>) -> Self {
+        let limit = limit.unwrap_or(usize::MAX);
+        Self { device, limit, in_use: 0, most_in_use: 0, idle: Vec::new(), idle_bytes: 0, peak: 0, allocations: 0 }
+    }
+
+    pub fn count(&self, counters: Counters) -> Counters {
+        let (bytes_in_use, peak_bytes) = (self.in_use as u64, self.peak as u64);
+        Counters { allocations: self.allocations, bytes_in_use, peak_bytes, ..counters }
+    }
+
+    fn take(&mut self, bytes: usize) -> Result<Option<wgpu::Buffer>> {
+        let buffer = match self.idle.iter().rposition(|buffer| buffer.size() == bytes as u64) {
+            Some(index) => Some(self.wake(index)),
+            None => self.create(bytes)?,
+        };
+        self.in_use += bytes;
+        self.most_in_use = self.most_in_use.max(self.in_use);
+        self.peak = self.peak.max(self.in_use + self.idle_bytes);
+        Ok(buffer)
+    }
+
+    fn wake(&mut self, index: usize) -> wgpu::Buffer {
+        self.idle_bytes -= self.idle[index].size() as usize;
+        self.idle.remove(index)
+    }
+
+    fn create(&mut self, bytes: usize) -> Result<Option<wgpu::Buffer>> {
+        let room = self.limit.checked_sub(self.in_use + bytes).ok_or(GpuError::OutOfMemory)?;
+        self.shed(room.min(IDLE_ALLOWANCE.max(2 * self.most_in_use)));
+        let Some(device) = &self.device else { return Ok(None) };
+        let usage = wgpu::BufferUsages::STORAGE | wgpu::BufferUsages::COPY_SRC | wgpu::BufferUsages::COPY_DST;
+        let descriptor = wgpu::BufferDescriptor { label: None, size: bytes as u64, usage, mapped_at_creation: false };
+        self.allocations += 1;
+        let created = guarded(device, || device.create_buffer(&descriptor));
+        if matches!(created, Err(GpuError::OutOfMemory)) {
+            // wgpu does not tell a card's size, so this is how it is learnt.
+            self.limit = self.limit.min((self.in_use + self.idle_bytes).max(IDLE_ALLOWANCE));
+            self.shed(0);
+        }
+        created.map(Some)
+    }
+
+    fn shed(&mut self, keep_bytes: usize) {
+        while self.idle_bytes > keep_bytes {
+            self.wake(0);
+        }
+    }
+}
+
+/// A buffer that goes back to its pool, if it has one, when dropped.
+#[derive(Debug)]
+struct Lease {
+    /// Missing on paper.
+    buffer: Option<wgpu::Buffer>,
+    pool: Option<(Arc<Mutex<Stock>>, usize)>,
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        let Some((stock, bytes)) = &self.pool else { return };
+        let mut stock = stock.lock();
+        stock.in_use -= bytes;
+        if let Some(buffer) = self.buffer.take() {
+            stock.idle_bytes += bytes;
+            stock.idle.push(buffer);
+        }
+    }
+}
+
+/// Cells in one buffer, few enough for one binding. Clones, slices and transposes share the buffer.
+#[derive(Clone, Debug)]
+pub struct Tile {
+    lease: Arc<Lease>,
+    pub shape: Shape,
+    /// The position of the first cell in the buffer.
+    pub offset: usize,
+    /// The distances to the cell below and to the cell on the right.
+    steps: [usize; 2],
+}
+
+impl Tile {
+    /// The first cells of a buffer that belongs to the host, row by row.
+    pub fn adopted(buffer: wgpu::Buffer, shape: Shape) -> Self {
+        Self::packed(Lease { buffer: Some(buffer), pool: None }, shape)
+    }
+
+    fn packed(lease: Lease, shape: Shape) -> Self {
+        Self { lease: Arc::new(lease), shape, offset: 0, steps: [shape.cols, 1] }
+    }
+
+    pub fn buffer(&self) -> Option<&wgpu::Buffer> {
+        self.lease.buffer.as_ref()
+    }
+
+    /// The distances to the cell below and to the cell on the right. A single row or column repeats.
+    pub fn steps(&self) -> [usize; 2] {
+        [self.steps[0] * usize::from(self.shape.rows > 1), self.steps[1] * usize::from(self.shape.cols > 1)]
+    }
+
+    /// The positions in the buffer from the first cell to the last.
+    pub fn extent(&self) -> Range<usize> {
+        let last = (self.shape.rows - 1) * self.steps[0] + (self.shape.cols - 1) * self.steps[1];
+        self.offset..self.offset + last + 1
+    }
+
+    /// Whether the cells of a row are neighbours.
+    pub fn is_row_major(&self) -> bool {
+        self.steps()[1] <= 1
+    }
+
+    /// Whether the cells lie row by row with no gaps.
+    pub fn is_packed(&self) -> bool {
+        self.is_row_major() && self.extent().len() == self.shape.cells()
+    }
+
+    pub fn slice(&self, rect: Rect) -> Self {
+        assert!(self.shape.rect().covers(rect), "{rect} lies outside {}", self.shape);
+        let offset = self.offset + rect.rows.start * self.steps[0] + rect.cols.start * self.steps[1];
+        Self { shape: rect.shape(), offset, ..self.clone() }
+    }
+
+    pub fn rows(&self, rows: Range<usize>) -> Self {
+        self.slice(Rect::new(rows, 0..self.shape.cols))
+    }
+
+    pub fn transposed(&self) -> Self {
+        Self { shape: self.shape.transposed(), steps: [self.steps[1], self.steps[0]], ..self.clone() }
+    }
+
+    pub fn transposed_if(&self, transpose: bool) -> Self {
+        if transpose { self.transposed() } else { self.clone() }
+    }
+
+    pub fn reshaped(&self, shape: Shape) -> Self {
+        assert!(self.is_packed() && shape.cells() == self.shape.cells());
+        Self { shape, steps: [shape.cols, 1], ..self.clone() }
+    }
+}
+
+impl Gpu {
+    /// A tile that may hold an earlier user's numbers, so write every cell.
+    pub(super) fn tile(&self, shape: Shape) -> Result<Tile> {
+        let bytes = self.bytes(shape);
+        if bytes > self.limits.tile_bytes {
+            return Err(GpuError::Unfit("a value is larger than one binding"));
+        }
+        // Eight sizes between two powers of two, so that values of similar sizes share buffers.
+        let bytes = bytes.next_multiple_of(ALIGNMENT.max(bytes.next_power_of_two() / 16));
+        let buffer = self.stock.lock().take(bytes)?;
+        Ok(Tile::packed(Lease { buffer, pool: Some((self.stock.clone(), bytes)) }, shape))
+    }
+
+    /// The rows of this width in a panel.
+    pub(super) fn panel_rows(&self, cols: usize) -> usize {
+        let bytes = self.limits.tile_bytes.min(self.memory_limit() / PANELS_IN_MEMORY);
+        (bytes.min(self.settings.panel_bytes.unwrap_or(bytes)) / self.bytes(Shape::new(1, cols))).max(1)
+    }
+
+    pub(super) fn memory_limit(&self) -> usize {
+        self.stock.lock().limit
+    }
+
+    /// The bytes that may still be filled with values that stay. The other half of the memory is for working in.
+    pub fn room(&self) -> usize {
+        let stock = self.stock.lock();
+        (stock.limit / 2).saturating_sub(stock.in_use)
+    }
+
+    /// The most that [`Self::room`] can be.
+    pub fn capacity(&self) -> usize {
+        self.memory_limit() / 2
+    }
+
+    /// Returns idle buffers to the driver.
+    pub fn trim(&self) {
+        let mut stock = self.stock.lock();
+        stock.shed(0);
+        stock.most_in_use = stock.in_use;
+    }
+}
