@@ -5,9 +5,7 @@ use std::path::Path;
 
 use wgpu::{DeviceType, Features};
 
-use super::queue::guarded;
-use super::{Gpu, GpuError, Result, Settings};
-use crate::ops::Precision;
+use super::{Gpu, GpuError, Result, Settings, Precision};
 
 /// An adapter, as a person or a benchmark's record needs to know it.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
@@ -22,7 +20,7 @@ pub struct AdapterReport {
     pub software: bool,
     /// Whether it has memory of its own.
     pub discrete: bool,
-    /// Whether it can compute in float64.
+    /// Whether it can compute in float64, which takes `SHADER_F64` and `SHADER_INT64`.
     pub float64: bool,
     /// Whether it has subgroup operations.
     pub subgroups: bool,
@@ -32,6 +30,17 @@ impl AdapterReport {
     /// Describes the adapter behind a device.
     pub fn of(device: &wgpu::Device) -> Self {
         Self::new(device.adapter_info(), device.features())
+    }
+
+    /// Says in one line why the adapter will not do, if it will not.
+    pub(crate) fn suits(&self, precision: Precision, allow_software: bool) -> Result<(), String> {
+        if self.software && !allow_software {
+            Err(format!("{} is a software adapter, slower than the CPU kernels", self.name))
+        } else if precision == Precision::F64 && !self.float64 {
+            Err(format!("{self} has no float64; --precision f32 would use it"))
+        } else {
+            Ok(())
+        }
     }
 
     fn new(info: wgpu::AdapterInfo, features: Features) -> Self {
@@ -104,7 +113,7 @@ impl Survey {
         };
         let opened = pollster::block_on(adapter.request_device(&descriptor));
         let (device, queue) = opened.map_err(|cause| GpuError::Lost(cause.to_string()))?;
-        guarded(&device.clone(), || Gpu::new(device, queue, settings))?
+        Gpu::new(device, queue, settings)
     }
 }
 
@@ -119,16 +128,8 @@ fn choose(
         (adapter.software, precision == Precision::F64 && !adapter.float64, !adapter.discrete)
     };
     let best = index.or_else(|| (0..adapters.len()).min_by_key(rank)).ok_or("no adapter was found")?;
-    match adapters.get(best) {
-        None => Err(format!("there is no adapter {best}; `fedmat devices` lists the {} here", adapters.len())),
-        Some(adapter) if adapter.software && !allow_software => {
-            Err(format!("{} is a software adapter, slower than the CPU kernels", adapter.name))
-        }
-        Some(adapter) if precision == Precision::F64 && !adapter.float64 => {
-            Err(format!("{adapter} has no float64; --precision f32 would use it"))
-        }
-        Some(_) => Ok(best),
-    }
+    let missing = || format!("there is no adapter {best}; `fedmat devices` lists the {} here", adapters.len());
+    adapters.get(best).ok_or_else(missing)?.suits(precision, allow_software).map(|()| best)
 }
 
 #[cfg(test)]

@@ -7,8 +7,7 @@ use std::ops::Range;
 
 use super::memory::Tile;
 use super::template::Template;
-use super::{ALIGNMENT, Gpu, GpuError, Result, Target};
-use crate::ops::Precision;
+use super::{ALIGNMENT, Gpu, GpuError, Result, Target, Precision};
 
 /// The threads in a workgroup, which every adapter allows.
 pub const THREADS: usize = 256;

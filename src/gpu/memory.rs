@@ -19,7 +19,7 @@ const PANELS_IN_MEMORY: usize = 16;
 
 #[derive(Debug)]
 pub struct Stock {
-    device: Option<wgpu::Device>,
+    pub device: Option<wgpu::Device>,
     limit: usize,
     in_use: usize,
     most_in_use: usize,

@@ -12,6 +12,7 @@ mod graph;
 mod kernel;
 mod memory;
 mod pass;
+mod peak;
 mod product;
 mod queue;
 mod scan;
@@ -28,6 +29,7 @@ pub use adapter::{AdapterReport, Survey};
 pub(crate) use data::{Data, Destination, Matrix};
 use parking_lot::Mutex;
 pub(crate) use sparse::SparseMatrix;
+pub use peak::Peaks;
 pub use variant::Variant;
 /// The version of wgpu that a host's own device must come from.
 pub use wgpu;
@@ -35,7 +37,7 @@ pub use wgpu;
 use self::memory::Stock;
 use self::queue::Queue;
 use crate::matrix::Shape;
-use crate::ops::{ComputeError, Op, Precision};
+use crate::ops::{ComputeError, Op};
 
 /// Indexes are 32 bits wide, and NVIDIA binds less than 2 GiB.
 const LARGEST_BUFFER: u64 = 1 << 30;
@@ -45,6 +47,27 @@ const ALIGNMENT: usize = 256;
 const MOST_COLUMNS: usize = 1 << 23;
 /// More bindings than this in one shader cost more in registers than fusing saves.
 const MOST_BINDINGS: u32 = 24;
+
+/// The numbers that the GPU computes in. The CPU always computes in float64.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
+#[serde(rename_all = "lowercase")]
+pub enum Precision {
+    /// About 16 digits. Only Vulkan adapters have it.
+    #[default]
+    F64,
+    /// About 7 digits, on any adapter.
+    F32,
+}
+
+impl Precision {
+    fn bytes(self) -> usize {
+        match self {
+            Self::F64 => size_of::<f64>(),
+            Self::F32 => size_of::<f32>(),
+        }
+    }
+}
 
 /// The GPU could not do a piece of work.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -145,9 +168,6 @@ impl Gpu {
     /// Kernels on `device`, which is the host's own or comes from a [`Survey`].
     pub fn new(device: wgpu::Device, queue: wgpu::Queue, settings: Settings) -> Result<Self> {
         let (info, features) = (device.adapter_info(), device.features());
-        if !features.contains(adapter::needed_features(settings.precision)) {
-            return Err(GpuError::Unfit("float64 needs a device with SHADER_F64 and SHADER_INT64"));
-        }
         let subgroup = if features.contains(wgpu::Features::SUBGROUP) { info.subgroup_min_size } else { 1 };
         let limits = Limits::new(&device.limits(), subgroup, info.device_type == wgpu::DeviceType::Cpu);
         let queue = Queue::new(device.clone(), queue)?;
@@ -167,6 +187,25 @@ impl Gpu {
     /// The same device with other kernel variants.
     pub fn with_variant(&self, variant: Variant) -> Self {
         Self { variant, ..self.clone() }
+    }
+
+    /// Whether the two share their device and memory.
+    pub fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.target, &other.target)
+    }
+
+    /// Whether kernels here can read what `holder` has put on its device, which may be a host's own that both use.
+    pub fn can_read(&self, holder: &Self) -> bool {
+        let shares_device = || {
+            let device = self.stock.lock().device.clone();
+            device == holder.stock.lock().device && self.precision() == holder.precision()
+        };
+        // Work that the holder has only recorded has to reach the device first.
+        self.is(holder) || (shares_device() && holder.wait().is_ok())
+    }
+
+    pub fn precision(&self) -> Precision {
+        self.settings.precision
     }
 
     /// The source of each shader that was written down on paper.

@@ -3,9 +3,9 @@
 use super::data::{Collector, Data, stretches};
 use super::kernel::{Kernel, THREADS};
 use super::memory::Tile;
-use super::{Gpu, Result};
+use super::{Gpu, Result, Precision};
 use crate::matrix::Shape;
-use crate::ops::{Precision, Reduction, Scan};
+use crate::ops::{Reduction, Scan};
 
 /// Up to this many columns, cells pass through workgroup memory, in workgroups small enough for it.
 const MOST_STAGED_COLUMNS: usize = 4;

@@ -14,7 +14,7 @@ macro_rules! files {
 }
 
 const KERNELS: &[(&str, &str)] =
-    files!("": "crossprod", "custom", "dissent", "gemm", "scan", "sparse", "sweep", "transpose");
+    files!("": "crossprod", "custom", "dissent", "gemm", "peak", "scan", "sparse", "sweep", "transpose");
 const SNIPPETS: &[(&str, &str)] =
     files!("common/": "arithmetic", "exponential", "prelude", "product", "team", "trigonometry");
 const IN_EVERY_KERNEL: [&str; 4] = ["#import prelude", "#import arithmetic", "#import exponential", "#import trigonometry"];

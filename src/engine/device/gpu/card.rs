@@ -1,0 +1,222 @@
+//! A GPU that has started: gives it its operands, and makes values of its results.
+
+use std::borrow::Cow;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use super::placement::{Load, Placement, Transfers};
+use super::recovery::{Origin, Source, bring_to_host};
+use super::residence::{Residents, on_card, readable};
+use super::tuning::Tuning;
+use crate::engine::device::work::{Cpu, Work};
+use crate::engine::{DeviceChoice, DeviceOptions, Value};
+use crate::gpu::{AdapterReport, Data, Destination, Gpu, GpuError, SparseMatrix, Survey};
+use crate::matrix::{Block, Shape, Sparse};
+use crate::ops::{Cancel, ComputeError, Op};
+
+#[derive(Debug)]
+pub struct Card {
+    pub gpu: Gpu,
+    pub adapter: AdapterReport,
+    /// Missing where nothing was measured, as on a software adapter.
+    placement: Option<Placement>,
+    residents: Residents,
+    given_up: AtomicBool,
+}
+
+impl Work<'_> {
+    pub(super) fn output_shapes(&self) -> Vec<Shape> {
+        match self {
+            Self::Pass(pass) => pass.outputs.iter().map(|&slot| pass.shapes[slot]).collect(),
+            Self::Whole(_, shape) | Self::Custom(_, shape) => vec![*shape],
+        }
+    }
+
+    /// Records the work, on dense operands.
+    pub(super) fn record(&self, gpu: &Gpu, inputs: &[Data], to: Destination) -> Result<Vec<Data>, GpuError> {
+        match self {
+            Self::Pass(pass) => gpu.run_pass(pass, inputs, to),
+            Self::Whole(op, shape) => Ok(vec![gpu.run_whole(op, inputs, *shape, to)?]),
+            Self::Custom(op, shape) => Ok(vec![gpu.run_custom(op.wgsl().unwrap_or_default(), inputs, *shape, to)?]),
+        }
+    }
+}
+
+/// The sparse side of sparse times dense, and whether each side is read transposed.
+fn sparse_product<'a>(work: &Work, inputs: &'a [Value]) -> Option<(&'a Sparse, [bool; 2])> {
+    let (Work::Whole(op, _), [left, right]) = (work, inputs) else { return None };
+    match (&**op, left.0.host.get()) {
+        (&Op::MatMul { transpose_left, transpose_right }, Some(Block::Sparse(sparse))) if right.is_dense() => {
+            Some((sparse, [transpose_left, transpose_right]))
+        }
+        _ => None,
+    }
+}
+
+pub fn has_kernel(work: &Work, inputs: &[Value]) -> bool {
+    let shapes: Vec<Shape> = inputs.iter().map(Value::shape).collect();
+    let is_dense = inputs.iter().all(Value::is_dense);
+    match work {
+        Work::Pass(pass) => {
+            let has_kernel = |slot, op| Gpu::has_kernel(op, &pass.operand_shapes(slot), pass.shapes[slot]);
+            pass.program.numbered().all(|(slot, step)| has_kernel(slot, &step.op))
+        }
+        Work::Whole(op, shape) => {
+            (is_dense || sparse_product(work, inputs).is_some()) && Gpu::has_kernel(op, &shapes, *shape)
+        }
+        Work::Custom(op, shape) => op.wgsl().is_some() && is_dense && shapes.into_iter().chain([*shape]).all(Gpu::holds),
+    }
+}
+
+impl Card {
+    /// Opens, tests and tunes the adapter that `options` ask for, or says in one line why there is none.
+    pub fn open(DeviceOptions { choice, gpu: options }: &DeviceOptions, cpu: &Cpu) -> Result<Self, String> {
+        let allow_software = *choice == DeviceChoice::Gpu || options.software_counts_as_hardware;
+        if options.variant.is_some_and(|variant| !variant.is_offered()) {
+            return Err("the kernel variant is not one of those offered".to_owned());
+        }
+        let (adapter, gpu) = match options.device.clone() {
+            Some((device, queue)) => {
+                let adapter = AdapterReport::of(&device);
+                adapter.suits(options.precision, allow_software)?;
+                (adapter, Gpu::new(device, queue, options.settings()))
+            }
+            None => {
+                let survey = Survey::take();
+                let index = survey.choose(options.index, options.precision, allow_software)?;
+                (survey.adapters()[index].clone(), survey.open(index, options.settings()))
+            }
+        };
+        let mut gpu = gpu.map_err(|error| format!("{adapter} did not start: {error}"))?;
+        let mut placement = None;
+        if !adapter.software || options.software_counts_as_hardware {
+            let tuning = Tuning::load_or_measure(&gpu, &adapter, options.cache.as_deref(), cpu);
+            let tuning = tuning.map_err(|problem| format!("{adapter} failed its self-test: {problem}"))?;
+            (gpu.variant, placement) = (tuning.variant, Some(Placement::new(tuning.speeds)));
+        }
+        gpu.variant = options.variant.unwrap_or(gpu.variant);
+        Ok(Self { gpu, adapter, placement, residents: Residents::default(), given_up: AtomicBool::new(false) })
+    }
+
+    pub fn is_given_up(&self) -> bool {
+        self.given_up.load(Ordering::Relaxed)
+    }
+
+    pub fn give_up_if_lost(&self) {
+        self.given_up.store(self.gpu.is_lost(), Ordering::Relaxed);
+    }
+
+    /// The bytes of `input` that are on the card, and those that would have to be sent.
+    fn footprint(&self, work: &Work, inputs: &[Value], input: &Value) -> (usize, usize) {
+        let residence = input.0.card.lock();
+        let (bytes, is_there) = match sparse_product(work, inputs).filter(|_| !input.is_dense()) {
+            Some((sparse, [transposed, _])) => {
+                (self.gpu.sparse_bytes(sparse), readable(&residence.sparse[usize::from(transposed)], &self.gpu).is_some())
+            }
+            None => (self.gpu.bytes(input.shape()), readable(&residence.dense, &self.gpu).is_some()),
+        };
+        if is_there { (bytes, 0) } else { (0, bytes) }
+    }
+
+    fn transfers<'a>(&self, work: &Work, inputs: &'a [Value]) -> Transfers<'a> {
+        let footprints: Vec<_> = inputs.iter().map(|input| self.footprint(work, inputs, input)).collect();
+        let (resident, missing) = footprints.iter().fold((0, 0), |sum, each| (sum.0 + each.0, sum.1 + each.1));
+        let results = work.output_shapes().into_iter().map(|shape| self.gpu.bytes(shape)).fold(0, usize::saturating_add);
+        let stranded = inputs.iter().filter(|input| input.0.host.get().is_none());
+        Transfers {
+            missing,
+            largest_missing: inputs.iter().zip(&footprints).max_by_key(|(_, each)| each.1).map(|(input, _)| input),
+            stranded: stranded.map(|input| self.gpu.bytes(input.shape())).sum(),
+            results,
+            fits: results.saturating_add(resident + missing) <= self.gpu.capacity(),
+        }
+    }
+
+    pub fn is_quicker(&self, work: &Work, inputs: &[Value]) -> bool {
+        let (load, transfers) = (Load::of(work, inputs), self.transfers(work, inputs));
+        self.placement.as_ref().is_some_and(|placement| placement.prefers_gpu(work, load, &transfers))
+    }
+
+    pub fn upload(&self, value: &Value, cpu: &Cpu) -> Result<(), GpuError> {
+        let (bytes, needed) = (self.gpu.bytes(value.shape()), std::slice::from_ref(value));
+        let suits = value.is_dense() && Gpu::holds(value.shape()) && bytes <= self.gpu.capacity();
+        if suits && self.residents.make_room(&self.gpu, bytes, needed, cpu)? {
+            self.operand(value, true, cpu)?;
+        }
+        self.gpu.wait()
+    }
+
+    pub fn run(&self, work: &Work, inputs: &[Value], cpu: &Cpu, cancel: &Cancel) -> Result<Vec<Value>, GpuError> {
+        let (gpu, Transfers { missing, results, fits, .. }) = (&self.gpu, self.transfers(work, inputs));
+        let stays = fits && self.residents.make_room(gpu, missing + results, inputs, cpu)?;
+        let to = Destination { host: (!stays).then_some(&cpu.pool), cancel };
+        let outputs = match sparse_product(work, inputs) {
+            Some(_) if !stays => return Err(GpuError::Unfit("a sparse matrix does not stream")),
+            Some((_, [transpose_left, transpose_right])) => {
+                let left = self.sparse_operand(&inputs[0], transpose_left, cpu, cancel)?;
+                vec![gpu.multiply_sparse(&left, (&self.operand(&inputs[1], stays, cpu)?, transpose_right), to)?]
+            }
+            None => {
+                let operands = inputs.iter().map(|input| self.operand(input, stays, cpu));
+                work.record(gpu, &operands.collect::<Result<Vec<_>, _>>()?, to)?
+            }
+        };
+
+        let origin = Origin::new(work, inputs, missing);
+        let value = |(index, output)| match output {
+            Data::Host(dense) => Value::from(dense),
+            Data::Card(matrix) => {
+                let value = on_card(gpu, matrix, Some(Source::Made(origin.clone(), index)));
+                self.residents.admit(&value);
+                value
+            }
+        };
+        let values: Vec<Value> = outputs.into_iter().enumerate().map(value).collect();
+        if origin.is_too_long() {
+            bring_to_host(&values, cpu)?;
+        }
+        Ok(values)
+    }
+
+    /// A dense value as a kernel reads it. It is left on the card if it `stays`.
+    fn operand(&self, value: &Value, stays: bool, cpu: &Cpu) -> Result<Data, GpuError> {
+        let resident = readable(&value.0.card.lock().dense, &self.gpu);
+        if let Some(matrix) = resident {
+            self.residents.touch(value);
+            return Ok(Data::Card(matrix));
+        }
+        let dense = on_host(value, cpu)?.to_dense(&cpu.pool).map_err(ComputeError::from)?;
+        // A single number travels as a parameter of its kernel.
+        if !stays || dense.shape() == Shape::SCALAR {
+            return Ok(Data::Host(dense));
+        }
+        let matrix = self.gpu.upload(&dense)?;
+        value.0.card.lock().dense = Some((self.gpu.clone(), matrix.clone()));
+        self.residents.admit(value);
+        Ok(Data::Card(matrix))
+    }
+
+    /// The kernel walks along rows, so a matrix that is read transposed is stored that way too.
+    fn sparse_operand(&self, value: &Value, transposed: bool, cpu: &Cpu, cancel: &Cancel) -> Result<SparseMatrix, GpuError> {
+        let resident = readable(&value.0.card.lock().sparse[usize::from(transposed)], &self.gpu);
+        if let Some(matrix) = resident {
+            self.residents.touch(value);
+            return Ok(matrix);
+        }
+        let mut block = on_host(value, cpu)?;
+        if transposed {
+            let transpose = Work::Whole(Cow::Owned(Op::Transpose), value.shape().transposed());
+            block = cpu.run(&transpose, vec![block], cancel)?.remove(0);
+        }
+        let Block::Sparse(sparse) = block else { return Err(GpuError::Unfit("the transposed matrix is dense")) };
+        let matrix = self.gpu.upload_sparse(&sparse)?;
+        value.0.card.lock().sparse[usize::from(transposed)] = Some((self.gpu.clone(), matrix.clone()));
+        self.residents.admit(value);
+        Ok(matrix)
+    }
+}
+
+/// The value may lie on another engine's card.
+fn on_host(value: &Value, cpu: &Cpu) -> Result<Block, ComputeError> {
+    bring_to_host(std::slice::from_ref(value), cpu)?;
+    Ok(value.on_host().expect("the value has been brought to the host"))
+}

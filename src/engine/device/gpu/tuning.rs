@@ -1,0 +1,143 @@
+//! Finds the quickest correct kernel variant for a card, measures both devices, and keeps the results in a file.
+
+use std::hash::BuildHasher;
+use std::io::Write;
+use std::path::Path;
+use std::time::Instant;
+use std::{fs, io};
+
+use serde::{Deserialize, Serialize};
+
+use super::placement::{Load, Rates, Speeds};
+use super::probe::{Probe, sample, self_test};
+use crate::engine::Value;
+use crate::engine::device::work::Cpu;
+use crate::gpu::{AdapterReport, Data, Gpu, GpuError, Variant};
+use crate::matrix::{Pool, Shape};
+use crate::ops::{Op, Scan, Unary};
+
+const FORMAT_VERSION: u32 = 1;
+/// Well past a card's cache, and quick on a weak card. A software adapter gets a token amount.
+const PROBE_CELLS: usize = 1 << 24;
+const SOFTWARE_PROBE_CELLS: usize = 1 << 14;
+const PROBE_COLUMNS: usize = 64;
+/// A variant must be this much quicker to displace the one before, so that noise does not choose.
+const CLEAR_WIN: f64 = 0.97;
+
+/// What was found for one adapter, which has passed its self-test with this variant.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Tuning {
+    version: u32,
+    /// Everything that the results depend on.
+    measured_on: String,
+    pub variant: Variant,
+    pub speeds: Speeds,
+}
+
+impl Tuning {
+    /// The results in `cache`, or new ones if those are missing, damaged or stale. The error is what the GPU got wrong.
+    pub fn load_or_measure(gpu: &Gpu, adapter: &AdapterReport, cache: Option<&Path>, cpu: &Cpu) -> Result<Self, String> {
+        let measured_on = format!("{adapter}, {}, {:?}, fedmat {}", adapter.driver, gpu.precision(), env!("CARGO_PKG_VERSION"));
+        let name = format!("tuning-{:016x}.json", rustc_hash::FxBuildHasher.hash_one(&measured_on));
+        let stored = cache.and_then(|folder| serde_json::from_slice(&fs::read(folder.join(&name)).ok()?).ok());
+        let holds = |tuning: &Self| {
+            let is_current = tuning.version == FORMAT_VERSION && tuning.measured_on == measured_on;
+            is_current && tuning.variant.is_offered() && tuning.speeds.are_plausible()
+        };
+        if let Some(tuning) = stored.filter(holds) {
+            return Ok(tuning);
+        }
+
+        tracing::info!("testing and tuning the kernels on {adapter}");
+        // The probes are not the analysts' memory, so they do not count against the limit.
+        let cpu = &Cpu { pool: Pool::default(), ..cpu.clone() };
+        let cells = if adapter.software { SOFTWARE_PROBE_CELLS } else { PROBE_CELLS };
+        let cells = cells.min(gpu.capacity() / Shape::new(1, 4).bytes()).max(PROBE_COLUMNS);
+        let measured = measure(gpu, cpu, cells);
+        gpu.trim();
+        let (variant, speeds) = measured?;
+        let tuning = Self { version: FORMAT_VERSION, measured_on, variant, speeds };
+        if let Some(Err(cause)) = cache.map(|folder| tuning.save(folder, &name)) {
+            tracing::warn!("the results of tuning could not be kept: {cause}");
+        }
+        Ok(tuning)
+    }
+
+    fn save(&self, folder: &Path, name: &str) -> io::Result<()> {
+        fs::create_dir_all(folder)?;
+        let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+        draft.write_all(&serde_json::to_vec_pretty(self)?)?;
+        Ok(draft.persist(folder.join(name)).map(drop)?)
+    }
+}
+
+fn measure(gpu: &Gpu, cpu: &Cpu, cells: usize) -> Result<(Variant, Speeds), String> {
+    let rows = cells / PROBE_COLUMNS;
+    let (chain, gemm) = (Probe::chain(rows, PROBE_COLUMNS), Probe::gemm(cells.isqrt() / 2));
+    let (tsmm, scan) = (Probe::tsmm(rows, PROBE_COLUMNS), Probe::whole("scan", Op::Scan(Scan::Sum), vec![sample(cells / 8, 8)]));
+    let probe_for: [&Probe; Variant::PARAMETERS] = [&chain, &gemm, &chain, &chain, &gemm, &tsmm, &scan];
+    let mut tuned = gpu.variant;
+    for (parameter, probe) in probe_for.into_iter().enumerate() {
+        tuned = quickest(&gpu.with_variant(tuned), parameter, probe, cpu).map_err(|error| error.to_string())?;
+    }
+
+    let problem = |variant| {
+        let checks = self_test(&gpu.with_variant(variant), cpu);
+        checks.into_iter().find_map(|check| Some(format!("{}: {}", check.name, check.problem?)))
+    };
+    let cautious = Variant { subgroups: false, trusted: false, ..Variant::default() };
+    let variant = if problem(tuned).is_none() { tuned } else { problem(cautious).map_or(Ok(cautious), Err)? };
+    Ok((variant, speeds(&gpu.with_variant(variant), cpu, &chain, &gemm).map_err(|error| error.to_string())?))
+}
+
+/// The variant of `gpu` with the quickest choice for one parameter, among those that give the right result.
+fn quickest(gpu: &Gpu, parameter: usize, probe: &Probe, cpu: &Cpu) -> Result<Variant, GpuError> {
+    let (inputs, expected) = (probe.upload(gpu)?, probe.on_cpu(cpu)?);
+    let mut choices = gpu.variant.choices(parameter);
+    choices.sort_by_key(|&variant| variant != gpu.variant);
+    let mut best = (gpu.variant, f64::INFINITY);
+    for gpu in choices.into_iter().map(|variant| gpu.with_variant(variant)) {
+        if probe.check(&gpu, &inputs, &expected).is_ok() {
+            // Several runs in one submit, since one may be over before the submit has begun to tell.
+            let seconds = gpu.time(|| (0..4).try_for_each(|_| probe.on_gpu(&gpu, &inputs).map(drop)))?;
+            if seconds < best.1 * CLEAR_WIN {
+                best = (gpu.variant, seconds);
+            }
+        }
+    }
+    Ok(best.0)
+}
+
+/// Both devices run the same two probes: one that memory bounds, and one that arithmetic does.
+fn speeds(gpu: &Gpu, cpu: &Cpu, by_memory: &Probe, by_arithmetic: &Probe) -> Result<Speeds, GpuError> {
+    let download = |results: Vec<Data>| {
+        let on_card = |result| if let Data::Card(matrix) = result { Some(matrix) } else { None };
+        gpu.download(&results.into_iter().filter_map(on_card).collect::<Vec<_>>(), &cpu.pool).map(drop)
+    };
+    let on_gpu = |probe: &Probe| {
+        let inputs = probe.upload(gpu)?;
+        gpu.time(|| probe.on_gpu(gpu, &inputs).map(drop))
+    };
+    let on_cpu = |probe: &Probe| gpu.time(|| probe.on_cpu(cpu).map(drop));
+    let load = |probe: &Probe| Load::of(&probe.work, &probe.inputs.iter().cloned().map(Value::from).collect::<Vec<_>>());
+    let rates = |memory_seconds: f64, arithmetic_seconds: f64| Rates {
+        bytes_per_second: load(by_memory).bytes as f64 / memory_seconds,
+        operations_per_second: load(by_arithmetic).operations as f64 / arithmetic_seconds,
+    };
+
+    let least = Probe::whole("latency", Op::Unary(Unary::Exp), vec![sample(3, 3)]);
+    let round_trip = || download(least.on_gpu(gpu, &least.upload(gpu)?)?);
+    let start = Instant::now();
+    round_trip()?;
+    let compile_seconds = start.elapsed().as_secs_f64();
+    let (resident, bytes) = (by_memory.upload(gpu)?, gpu.bytes(by_memory.inputs[0].shape()) as f64);
+    Ok(Speeds {
+        cpu: rates(on_cpu(by_memory)?, on_cpu(by_arithmetic)?),
+        gpu: rates(on_gpu(by_memory)?, on_gpu(by_arithmetic)?),
+        upload_bytes_per_second: bytes / gpu.time(|| by_memory.upload(gpu).map(drop))?,
+        download_bytes_per_second: bytes / gpu.time(|| download(resident.clone()))?,
+        latency_seconds: gpu.time(round_trip)?,
+        compile_seconds,
+    })
+}
