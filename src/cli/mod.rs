@@ -4,6 +4,8 @@ mod audit;
 mod config;
 mod datasets;
 mod device_args;
+#[cfg(feature = "gpu")]
+mod devices;
 mod logging;
 mod script;
 mod session;
@@ -46,6 +48,9 @@ enum Command {
     Site(site::SiteCommand),
     /// Show the datasets that the sites offer you, with their columns
     Datasets(datasets::DatasetsArgs),
+    /// List the GPU adapters, say which one `auto` takes and why, and run a self-test
+    #[cfg(feature = "gpu")]
+    Devices(device_args::DeviceArgs),
     /// Summarise a worker's audit log
     Audit(audit::AuditArgs),
 }
@@ -59,6 +64,8 @@ impl Command {
             Self::Id => Ok(writeln!(io::stdout(), "{}", Home::from_env()?.identity()?.id())?),
             Self::Site(command) => command.run(),
             Self::Datasets(args) => args.run(),
+            #[cfg(feature = "gpu")]
+            Self::Devices(args) => devices::run(&args),
             Self::Audit(args) => args.run(),
         }
     }

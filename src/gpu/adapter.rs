@@ -5,7 +5,7 @@ use std::path::Path;
 
 use wgpu::{DeviceType, Features};
 
-use super::{Gpu, GpuError, Result, Settings, Precision};
+use super::{Gpu, GpuError, Precision, Result, Settings};
 
 /// An adapter, as a person or a benchmark's record needs to know it.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]

@@ -23,13 +23,17 @@ impl Gpu {
         let mut result = Collector::new(self, shape, to)?;
         match (op, inputs) {
             (&Op::Slice(rect), [x]) => self.slice(x, rect, &mut result)?,
-            (Op::Bind(Axis::Rows), _) => inputs.iter().try_for_each(|x| self.slice(x, x.shape().rect(), &mut result))?,
+            (Op::Bind(Axis::Rows), _) => {
+                inputs.iter().try_for_each(|x| self.slice(x, x.shape().rect(), &mut result))?
+            }
             (Op::Transpose, [x]) => self.transpose(x, &mut result)?,
             (&Op::Scan(scan), [x, carry @ ..]) => self.scan(scan, x, carry.first(), &mut result)?,
             (&Op::MatMul { transpose_left, transpose_right }, [left, right]) => {
                 self.multiply((left, transpose_left), (right, transpose_right), false, &mut result)?;
             }
-            (&Op::Gram(axis), [x]) => self.multiply((x, axis == Axis::Rows), (x, axis == Axis::Cols), true, &mut result)?,
+            (&Op::Gram(axis), [x]) => {
+                self.multiply((x, axis == Axis::Rows), (x, axis == Axis::Cols), true, &mut result)?
+            }
             _ => return Err(GpuError::Unfit("the operation has no WGSL kernel")),
         }
         result.finish()

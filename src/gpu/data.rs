@@ -17,7 +17,8 @@ pub fn stretches(
     let mut ends: Vec<usize> = boundaries.into_iter().chain([len]).collect();
     ends.sort_unstable();
     let spans = ends.into_iter().scan(0, |start, end| Some(std::mem::replace(start, end)..end));
-    spans.flat_map(move |span| span.clone().step_by(longest).map(move |at| at..span.end.min(at.saturating_add(longest))))
+    spans
+        .flat_map(move |span| span.clone().step_by(longest).map(move |at| at..span.end.min(at.saturating_add(longest))))
 }
 
 /// A matrix on the card. It is never empty. Clones share storage.

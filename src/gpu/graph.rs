@@ -184,7 +184,9 @@ impl<'a> Graph<'a> {
 
     /// Computes the folds across rows under `roots` that a sweep of `width` columns cannot do in passing.
     fn store_other_folds(&mut self, roots: &[Id], width: usize) -> Result<()> {
-        while let Some((id, folded)) = self.row_folds(roots).into_iter().find(|fold| fold.1 != width || width > WIDEST_ROW) {
+        while let Some((id, folded)) =
+            self.row_folds(roots).into_iter().find(|fold| fold.1 != width || width > WIDEST_ROW)
+        {
             match self.node(id) {
                 &Node::Across(reduction, row) if folded > WIDEST_ROW => {
                     self.store_other_folds(&[row], folded)?;

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use super::memory::Tile;
 use super::template::Template;
-use super::{ALIGNMENT, Gpu, GpuError, Result, Target, Precision};
+use super::{ALIGNMENT, Gpu, GpuError, Precision, Result, Target};
 
 /// The threads in a workgroup, which every adapter allows.
 pub const THREADS: usize = 256;

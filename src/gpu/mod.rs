@@ -28,8 +28,8 @@ use std::sync::Arc;
 pub use adapter::{AdapterReport, Survey};
 pub(crate) use data::{Data, Destination, Matrix};
 use parking_lot::Mutex;
-pub(crate) use sparse::SparseMatrix;
 pub use peak::Peaks;
+pub(crate) use sparse::SparseMatrix;
 pub use variant::Variant;
 /// The version of wgpu that a host's own device must come from.
 pub use wgpu;

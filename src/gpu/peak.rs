@@ -40,7 +40,8 @@ impl Gpu {
         let source = self.tile(Shape::new(self.panel_rows(1).min(cells), 1))?;
         let copies = self.time(|| (0..RUNS).try_for_each(|_| self.packed(&source).map(drop)))?;
 
-        let (result, multiply_adds) = (self.tile(Shape::new(groups, THREADS))?, groups * THREADS * steps * CHAINS * REPEATS);
+        let (result, multiply_adds) =
+            (self.tile(Shape::new(groups, THREADS))?, groups * THREADS * steps * CHAINS * REPEATS);
         let compute = |_| {
             let mut kernel = self.kernel("peak", THREADS);
             kernel.constant("CHAINS", CHAINS).constant("REPEATS", REPEATS).write("result", &result);

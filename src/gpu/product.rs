@@ -69,7 +69,10 @@ impl Graph<'_> {
                 Node::Cells(_) | Node::Number(_) => return 0,
                 // A column is computed once a row, rather than again for each cell.
                 _ if graph.width(id) == 1 => stored.push(id),
-                _ => return graph.cost(&[id]) + graph.operands(id).iter().map(|&x| visit(graph, x, stored)).sum::<usize>(),
+                _ => {
+                    return graph.cost(&[id])
+                        + graph.operands(id).iter().map(|&x| visit(graph, x, stored)).sum::<usize>();
+                }
             }
             0
         }
@@ -131,7 +134,12 @@ impl Gpu {
     }
 
     /// The same for `gemm.wgsl`. A thin result gets a tall, thin tile.
-    fn in_workgroups(&self, [left, right]: [Side; 2], depth: usize, symmetric: bool) -> (Kernel<'_>, Tiling, usize, usize) {
+    fn in_workgroups(
+        &self,
+        [left, right]: [Side; 2],
+        depth: usize,
+        symmetric: bool,
+    ) -> (Kernel<'_>, Tiling, usize, usize) {
         let (side, square) = (self.variant.gemm_tile, THREADS.isqrt());
         let cols = if symmetric || right.len > 4 * square { side } else { right.len.min(4) };
         let across = if symmetric { square } else { right.len.div_ceil(cols).next_power_of_two().min(square) };
@@ -190,13 +198,15 @@ impl Gpu {
             x.block(self, if transposed { rect.transposed() } else { rect }).map(|tile| tile.transposed_if(transposed))
         };
         let (rows, depth, cols) = (shape(left).rows, shape(left).cols, shape(right).cols);
-        let inner: Vec<_> = stretches(depth, usize::MAX, [cuts(left, Axis::Cols), cuts(right, Axis::Rows)].concat()).collect();
+        let inner: Vec<_> =
+            stretches(depth, usize::MAX, [cuts(left, Axis::Cols), cuts(right, Axis::Rows)].concat()).collect();
         let deepest = inner.iter().map(|span| span.len()).fold(1, usize::max);
         let tallest = self.panel_rows(cols).min((LONGEST_SUBMIT / (deepest * cols)).max(SMALL_SIDE));
         let bands: Vec<_> = stretches(rows, tallest, cuts(left, Axis::Rows)).collect();
         // The blocks above the diagonal are kept to be mirrored, where the memory allows.
         let mirrors = symmetric && (bands.len() == 1 || self.bytes(Shape::new(rows, cols)) <= self.room() / 2);
-        let strips = if mirrors { bands.clone() } else { stretches(cols, usize::MAX, cuts(right, Axis::Cols)).collect() };
+        let strips =
+            if mirrors { bands.clone() } else { stretches(cols, usize::MAX, cuts(right, Axis::Cols)).collect() };
 
         let mut above: Vec<Tile> = Vec::new();
         for (i, band) in bands.iter().enumerate() {

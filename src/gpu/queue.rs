@@ -172,7 +172,7 @@ impl Queue {
         }
         self.outbound.unmap();
         self.encode(&mut encoder);
-        let submission_index = Some(self.queue.submit([encoder.finish()]));
+        let submission_index = self.queue.submit([encoder.finish()]);
         self.commands.clear();
         self.parameters.clear();
         (self.staged_bytes, self.cost) = (0, 0);
@@ -206,8 +206,10 @@ impl Queue {
                         wgpu::BindGroupEntry { binding, resource }
                     };
                     let (layout, entries) = (&pipeline.layout, &bindings.map(entry).collect::<Vec<_>>());
-                    let group = self.device.create_bind_group(&wgpu::BindGroupDescriptor { label: None, layout, entries });
-                    let pass = pass.get_or_insert_with(|| encoder.begin_compute_pass(&Default::default()).forget_lifetime());
+                    let group =
+                        self.device.create_bind_group(&wgpu::BindGroupDescriptor { label: None, layout, entries });
+                    let pass =
+                        pass.get_or_insert_with(|| encoder.begin_compute_pass(&Default::default()).forget_lifetime());
                     pass.set_pipeline(&pipeline.pipeline);
                     pass.set_bind_group(0, &group, &[]);
                     pass.dispatch_workgroups(launch.grid[0], launch.grid[1], 1);
@@ -235,7 +237,8 @@ impl Queue {
 
 fn compile(device: &wgpu::Device, shader: &Shader) -> Pipeline {
     let label = Some(shader.template.file);
-    let source = wgpu::ShaderModuleDescriptor { label, source: wgpu::ShaderSource::Wgsl(shader.template.source().into()) };
+    let source =
+        wgpu::ShaderModuleDescriptor { label, source: wgpu::ShaderSource::Wgsl(shader.template.source().into()) };
     let module = if shader.trusted {
         // SAFETY: our shaders clamp or test each index against the shapes of their tiles, which lie inside their
         // bindings, never divide an integer by 0, and loop only to bounds that the host sets.

@@ -3,7 +3,7 @@
 use super::data::{Collector, Data, stretches};
 use super::kernel::{Kernel, THREADS};
 use super::memory::Tile;
-use super::{Gpu, Result, Precision};
+use super::{Gpu, Precision, Result};
 use crate::matrix::Shape;
 use crate::ops::{Reduction, Scan};
 
@@ -41,7 +41,8 @@ impl Gpu {
 
     fn scan_tile(&self, scan: Scan, source: &Tile, carry: Option<&Tile>, checked: bool) -> Result<Tile> {
         let cols = if scan == Scan::SumProd { 1 } else { source.shape.cols };
-        let longest = if cols > MOST_STAGED_COLUMNS { usize::MAX } else { LONGEST_STAGED_CHUNK * cols / source.shape.cols };
+        let longest =
+            if cols > MOST_STAGED_COLUMNS { usize::MAX } else { LONGEST_STAGED_CHUNK * cols / source.shape.cols };
         let chunk = self.variant.scan_chunk.min(longest);
         let chunks = source.shape.rows.div_ceil(chunk);
         let flags = (checked && chunks > 1).then(|| self.tile(Shape::new(1 + chunks.div_ceil(BLOCK), cols)));

@@ -17,7 +17,8 @@ const KERNELS: &[(&str, &str)] =
     files!("": "crossprod", "custom", "dissent", "gemm", "peak", "scan", "sparse", "sweep", "transpose");
 const SNIPPETS: &[(&str, &str)] =
     files!("common/": "arithmetic", "exponential", "prelude", "product", "team", "trigonometry");
-const IN_EVERY_KERNEL: [&str; 4] = ["#import prelude", "#import arithmetic", "#import exponential", "#import trigonometry"];
+const IN_EVERY_KERNEL: [&str; 4] =
+    ["#import prelude", "#import arithmetic", "#import exponential", "#import trigonometry"];
 
 /// A kernel's file, and everything else that decides its source.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -66,7 +67,8 @@ impl Template {
                 ["#insert", name] => text.extend(find(&self.insertions, name).map(String::as_str)),
                 ["#if", name] => {
                     let (yes, closing) = split_block(after);
-                    let (no, closing) = if closing[0] == "#else" { split_block(&closing[1..]) } else { (&[][..], closing) };
+                    let (no, closing) =
+                        if closing[0] == "#else" { split_block(&closing[1..]) } else { (&[][..], closing) };
                     text += &self.expand(if self.constant(name) == 0 { no } else { yes });
                     rest = &closing[1..];
                 }

@@ -5,9 +5,9 @@ use std::ops::Range;
 use super::data::{Matrix, stretches};
 use super::memory::Tile;
 use super::queue::STAGING_BYTES;
-use super::{Gpu, GpuError, Result, Precision};
+use super::{Gpu, GpuError, Precision, Result};
 use crate::matrix::{Dense, Pool, Shape, View};
-use crate::ops::{ComputeError};
+use crate::ops::ComputeError;
 
 impl Gpu {
     /// A copy of `dense` on the card.

@@ -63,7 +63,9 @@ pub fn has_kernel(work: &Work, inputs: &[Value]) -> bool {
         Work::Whole(op, shape) => {
             (is_dense || sparse_product(work, inputs).is_some()) && Gpu::has_kernel(op, &shapes, *shape)
         }
-        Work::Custom(op, shape) => op.wgsl().is_some() && is_dense && shapes.into_iter().chain([*shape]).all(Gpu::holds),
+        Work::Custom(op, shape) => {
+            op.wgsl().is_some() && is_dense && shapes.into_iter().chain([*shape]).all(Gpu::holds)
+        }
     }
 }
 
@@ -109,9 +111,10 @@ impl Card {
     fn footprint(&self, work: &Work, inputs: &[Value], input: &Value) -> (usize, usize) {
         let residence = input.0.card.lock();
         let (bytes, is_there) = match sparse_product(work, inputs).filter(|_| !input.is_dense()) {
-            Some((sparse, [transposed, _])) => {
-                (self.gpu.sparse_bytes(sparse), readable(&residence.sparse[usize::from(transposed)], &self.gpu).is_some())
-            }
+            Some((sparse, [transposed, _])) => (
+                self.gpu.sparse_bytes(sparse),
+                readable(&residence.sparse[usize::from(transposed)], &self.gpu).is_some(),
+            ),
             None => (self.gpu.bytes(input.shape()), readable(&residence.dense, &self.gpu).is_some()),
         };
         if is_there { (bytes, 0) } else { (0, bytes) }
@@ -120,7 +123,8 @@ impl Card {
     fn transfers<'a>(&self, work: &Work, inputs: &'a [Value]) -> Transfers<'a> {
         let footprints: Vec<_> = inputs.iter().map(|input| self.footprint(work, inputs, input)).collect();
         let (resident, missing) = footprints.iter().fold((0, 0), |sum, each| (sum.0 + each.0, sum.1 + each.1));
-        let results = work.output_shapes().into_iter().map(|shape| self.gpu.bytes(shape)).fold(0, usize::saturating_add);
+        let results =
+            work.output_shapes().into_iter().map(|shape| self.gpu.bytes(shape)).fold(0, usize::saturating_add);
         let stranded = inputs.iter().filter(|input| input.0.host.get().is_none());
         Transfers {
             missing,
@@ -196,7 +200,13 @@ impl Card {
     }
 
     /// The kernel walks along rows, so a matrix that is read transposed is stored that way too.
-    fn sparse_operand(&self, value: &Value, transposed: bool, cpu: &Cpu, cancel: &Cancel) -> Result<SparseMatrix, GpuError> {
+    fn sparse_operand(
+        &self,
+        value: &Value,
+        transposed: bool,
+        cpu: &Cpu,
+        cancel: &Cancel,
+    ) -> Result<SparseMatrix, GpuError> {
         let resident = readable(&value.0.card.lock().sparse[usize::from(transposed)], &self.gpu);
         if let Some(matrix) = resident {
             self.residents.touch(value);

@@ -108,7 +108,8 @@ impl Placement {
         let upload = transfers.missing as f64 / speeds.upload_bytes_per_second;
         let fetching = if transfers.stranded > 0 { speeds.latency_seconds + download(transfers.stranded) } else { 0.0 };
         let streaming = if transfers.fits { 0.0 } else { upload + download(transfers.results) };
-        let saving = (speeds.cpu.seconds(load) + fetching) - (speeds.latency_seconds + speeds.gpu.seconds(load) + streaming);
+        let saving =
+            (speeds.cpu.seconds(load) + fetching) - (speeds.latency_seconds + speeds.gpu.seconds(load) + streaming);
         if saving <= 0.0 {
             return false;
         }

@@ -100,7 +100,8 @@ fn probes(precision: Precision) -> Vec<Probe> {
         edges.extend([1.0 / 3.0, 1e-310, -700.1, 1e22]);
     }
     let count = edges.len();
-    let pairs = |pick: fn(usize, usize) -> usize| Dense::column((0..count * count).map(|i| edges[pick(i, count)]).collect());
+    let pairs =
+        |pick: fn(usize, usize) -> usize| Dense::column((0..count * count).map(|i| edges[pick(i, count)]).collect());
     let (a, b) = (pairs(|index, count| index / count), pairs(|index, count| index % count));
     let special = a.reshaped(Shape::new(count, count)).expect("a column has no gaps");
     let folds = [Over::All, Over::Cols, Over::Rows].into_iter().zip([Reduction::Max, Reduction::Sum, Reduction::Min]);
@@ -148,7 +149,12 @@ pub fn shader_sources(precision: Precision, variant: Variant) -> Result<BTreeSet
     let (x, to) = (sample(40, 40), Destination { host: None, cancel: &Cancel::default() });
     let sparse = Sparse::from_dense(x.view(), &Pool::default()).map_err(crate::ops::ComputeError::from)?;
     gpu.multiply_sparse(&gpu.upload_sparse(&sparse)?, (&Data::Host(sample(40, 1)), false), to)?;
-    gpu.run_custom("fn cell(row: u32, col: u32) -> real { return input0(col, row); }", &[Data::Host(x)], Shape::SCALAR, to)?;
+    gpu.run_custom(
+        "fn cell(row: u32, col: u32) -> real { return input0(col, row); }",
+        &[Data::Host(x)],
+        Shape::SCALAR,
+        to,
+    )?;
     gpu.peaks(true)?;
     Ok(gpu.written_shaders())
 }

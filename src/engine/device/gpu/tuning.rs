@@ -37,8 +37,14 @@ pub struct Tuning {
 
 impl Tuning {
     /// The results in `cache`, or new ones if those are missing, damaged or stale. The error is what the GPU got wrong.
-    pub fn load_or_measure(gpu: &Gpu, adapter: &AdapterReport, cache: Option<&Path>, cpu: &Cpu) -> Result<Self, String> {
-        let measured_on = format!("{adapter}, {}, {:?}, fedmat {}", adapter.driver, gpu.precision(), env!("CARGO_PKG_VERSION"));
+    pub fn load_or_measure(
+        gpu: &Gpu,
+        adapter: &AdapterReport,
+        cache: Option<&Path>,
+        cpu: &Cpu,
+    ) -> Result<Self, String> {
+        let measured_on =
+            format!("{adapter}, {}, {:?}, fedmat {}", adapter.driver, gpu.precision(), env!("CARGO_PKG_VERSION"));
         let name = format!("tuning-{:016x}.json", rustc_hash::FxBuildHasher.hash_one(&measured_on));
         let stored = cache.and_then(|folder| serde_json::from_slice(&fs::read(folder.join(&name)).ok()?).ok());
         let holds = |tuning: &Self| {
@@ -75,7 +81,8 @@ impl Tuning {
 fn measure(gpu: &Gpu, cpu: &Cpu, cells: usize) -> Result<(Variant, Speeds), String> {
     let rows = cells / PROBE_COLUMNS;
     let (chain, gemm) = (Probe::chain(rows, PROBE_COLUMNS), Probe::gemm(cells.isqrt() / 2));
-    let (tsmm, scan) = (Probe::tsmm(rows, PROBE_COLUMNS), Probe::whole("scan", Op::Scan(Scan::Sum), vec![sample(cells / 8, 8)]));
+    let (tsmm, scan) =
+        (Probe::tsmm(rows, PROBE_COLUMNS), Probe::whole("scan", Op::Scan(Scan::Sum), vec![sample(cells / 8, 8)]));
     let probe_for: [&Probe; Variant::PARAMETERS] = [&chain, &gemm, &chain, &chain, &gemm, &tsmm, &scan];
     let mut tuned = gpu.variant;
     for (parameter, probe) in probe_for.into_iter().enumerate() {
@@ -120,7 +127,8 @@ fn speeds(gpu: &Gpu, cpu: &Cpu, by_memory: &Probe, by_arithmetic: &Probe) -> Res
         gpu.time(|| probe.on_gpu(gpu, &inputs).map(drop))
     };
     let on_cpu = |probe: &Probe| gpu.time(|| probe.on_cpu(cpu).map(drop));
-    let load = |probe: &Probe| Load::of(&probe.work, &probe.inputs.iter().cloned().map(Value::from).collect::<Vec<_>>());
+    let load =
+        |probe: &Probe| Load::of(&probe.work, &probe.inputs.iter().cloned().map(Value::from).collect::<Vec<_>>());
     let rates = |memory_seconds: f64, arithmetic_seconds: f64| Rates {
         bytes_per_second: load(by_memory).bytes as f64 / memory_seconds,
         operations_per_second: load(by_arithmetic).operations as f64 / arithmetic_seconds,
