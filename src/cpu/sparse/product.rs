@@ -76,14 +76,32 @@ fn stored_by_dense(
     Ok(Dense::new(shape, fold_rows(a, (shape.cells(), 0.0), context, fold, |a, b| a + b)?))
 }
 
+/// Starts to fetch entries some way past a row's, marked as read only once. They then stream past the cache, which
+/// is left to the vector that they index at random.
+#[inline(always)]
+fn fetch_ahead(_columns: &[u32], _values: &[f64]) {
+    #[cfg(target_arch = "x86_64")]
+    {
+        use std::arch::x86_64::{_MM_HINT_NTA, _mm_prefetch};
+        const AHEAD: usize = 256;
+        let (columns, values) = (_columns.as_ptr().wrapping_add(AHEAD), _values.as_ptr().wrapping_add(AHEAD));
+        for address in [columns.cast(), values.cast(), values.wrapping_add(crate::cpu::simd::LINE).cast()] {
+            // SAFETY: every x86-64 processor has SSE, and a prefetch of any address changes nothing that a program sees.
+            unsafe { _mm_prefetch::<_MM_HINT_NTA>(address) };
+        }
+    }
+}
+
 fn gather_vector(a: &Sparse, rows: Range<usize>, b: &[f64], out: &mut [f64]) {
     for ((columns, values), out) in a.rows(rows).zip(out) {
+        fetch_ahead(columns, values);
         *out = columns.iter().zip(values).fold(0.0, |sum, (&col, value)| sum + value * b[col as usize]);
     }
 }
 
 fn scatter_vector(a: &Sparse, rows: Range<usize>, b: &[f64], totals: &mut [f64]) {
     for ((columns, values), weight) in a.rows(rows).zip(b) {
+        fetch_ahead(columns, values);
         columns.iter().zip(values).for_each(|(&col, value)| totals[col as usize] += value * weight);
     }
 }
