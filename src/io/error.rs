@@ -78,7 +78,7 @@ pub enum Problem {
     Metadata(String),
     /// The caller's settings would change which parts of the file are records.
     #[error(
-        "at this release level `format`, `header`, `sep`, `skip` and `rows` cannot change how the file is read: \
+        "at this release level `format`, `header`, `sep`, `skip`, `rows` and `cols` cannot change how the file is read: \
          leave them out, or ask the site's owner to put them in the file's .mtd file"
     )]
     OwnerDecides,

@@ -26,8 +26,11 @@ pub use table::{Schema, Table, normalize};
 pub use write::{write, write_atomically};
 pub(crate) use write::{write_json, write_to};
 
-use crate::matrix::{Block, Pool, Shape};
+use crate::matrix::{Axis, Block, Column, Pool, Shape};
 use source::Source;
+
+/// From here on, float64 skips whole numbers.
+const INEXACT_FROM: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
 
 /// Reads a matrix or frame. `PATH.mtd`, if there is one, supplies the settings that `options` leaves open.
 pub fn read(path: impl AsRef<Path>, options: &ReadOptions, pool: &Pool) -> Result<Table, ReadError> {
@@ -68,9 +71,10 @@ impl Opened<'_> {
         let source = Source::open(self.file, pool)?;
         let own = self.metadata.map(metadata::read).transpose()?.unwrap_or_default();
         let head = source.head()?;
-        let declared = Format::of_signature(&head)?;
+        let head = head.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&head);
+        let declared = Format::of_signature(head)?;
         let by_name = || Format::of_path(self.name.strip_suffix(".gz").unwrap_or(self.name));
-        let own_format = declared.or(own.format).or_else(by_name).or_else(|| triples::recognise(&head));
+        let own_format = declared.or(own.format).or_else(by_name).or_else(|| triples::recognise(head));
         let own_format = own_format.unwrap_or(Format::Csv);
         let format = declared.or(asked.format).unwrap_or(own_format);
         if trust == Trust::Guarded && format != own_format {
@@ -100,7 +104,10 @@ impl Opened<'_> {
                 return Err(Problem::OtherSize { what, stated, found }.into());
             }
         }
-        if asked.frame {
+        if asked.frame && !matches!(table.block, Block::Frame(_)) {
+            // A frame stores every cell and describes every column, which the file may have left out.
+            let claimed = found.with_len(Axis::Rows, found.rows + size_of::<Column>()).cells();
+            check_count("cells", claimed, (source.len() as usize).saturating_mul(256).max(1 << 22))?;
             table.block = Block::Frame(table.block.to_columns(pool)?);
         }
         Ok(table)
@@ -118,9 +125,10 @@ pub fn describes_frame(path: impl AsRef<Path>) -> bool {
 /// but they do in memory.
 fn check_claim(shape: Shape, bytes: u64) -> Result<(), Problem> {
     let limit = |least: u64| bytes.saturating_mul(16).clamp(least, u32::MAX.into()) as usize;
-    let limits = [("rows", shape.rows, limit(1 << 22)), ("columns", shape.cols, limit(1 << 26))];
-    limits.into_iter().try_for_each(|(what, claimed, limit)| match claimed > limit {
-        true => Err(Problem::TooLarge { what, claimed, limit }),
-        false => Ok(()),
-    })
+    check_count("rows", shape.rows, limit(1 << 22))?;
+    check_count("columns", shape.cols, limit(1 << 26))
+}
+
+fn check_count(what: &'static str, claimed: usize, limit: usize) -> Result<(), Problem> {
+    if claimed > limit { Err(Problem::TooLarge { what, claimed, limit }) } else { Ok(()) }
 }

@@ -21,7 +21,7 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::source::Source;
-use super::{Problem, ReadError, Request, Table, WriteError, normalize};
+use super::{INEXACT_FROM, Problem, ReadError, Request, Table, WriteError, check_count, normalize};
 use crate::matrix::{Column, Columns, Dense, DensifyError, Labels, Pool, Pooled, Shape, Text};
 
 const DAMAGED: Problem = Problem::Damaged("its Parquet data is cut short, corrupt, or compressed in an unknown way");
@@ -51,10 +51,7 @@ fn read_table(bytes: Bytes, request: &Request<'_>) -> Result<Table, ReadError> {
     let metadata = reader.metadata().file_metadata();
     let (rows, leaves) =
         (usize::try_from(metadata.num_rows()).map_err(|_| DAMAGED)?, metadata.schema_descr().columns());
-    let claimed = rows.saturating_mul(leaves.len().max(1));
-    if claimed > limit {
-        return Err(Problem::TooLarge { what: "cells", claimed, limit }.into());
-    }
+    check_count("cells", rows.saturating_mul(leaves.len().max(1)), limit)?;
     // pandas stores its row names in such columns.
     let kept: Vec<usize> = (0..leaves.len()).filter(|&at| !leaves[at].name().starts_with("__index_level_")).collect();
     let names: Vec<String> = kept.iter().map(|&at| normalize(&leaves[at].path().parts()[0])).collect();
@@ -117,8 +114,9 @@ impl Leaf<'_> {
             (Physical::INT64, TIMESTAMP_MILLIS, _) => {
                 self.text::<Int64Type>(|millis| moment(millis.saturating_mul(1000)))
             }
-            (Physical::INT64, UINT_64, _) => self.numbers::<Int64Type>(|&value| value.cast_unsigned() as f64),
-            (Physical::INT64, ..) => self.numbers::<Int64Type>(|&value| value as f64 / scale),
+            (Physical::INT64, DECIMAL, _) => self.numbers::<Int64Type>(|&value| value as f64 / scale),
+            (Physical::INT64, UINT_64, _) => self.integers(|value| value.cast_unsigned().into()),
+            (Physical::INT64, ..) => self.integers(i128::from),
             (Physical::INT96, ..) => self.text::<Int96Type>(|time| moment(time.to_micros())),
             (Physical::BYTE_ARRAY, DECIMAL, _) => self.numbers::<ByteArrayType>(|value| decimal(value.data())),
             (Physical::BYTE_ARRAY, ..) => self.text::<ByteArrayType>(|value| utf8(value.data())),
@@ -127,6 +125,16 @@ impl Leaf<'_> {
                 value.data().try_into().map_or(f64::NAN, |bytes| f16::from_le_bytes(bytes).into())
             }),
             _ => self.text::<FixedLenByteArrayType>(|value| Ok(data_encoding::HEXLOWER.encode(value.data()))),
+        }
+    }
+
+    /// Whole numbers that float64 cannot keep apart are identifiers, and so text.
+    fn integers(&self, widen: fn(i64) -> i128) -> Result<Column, ReadError> {
+        match self.numbers::<Int64Type>(|&value| widen(value) as f64)? {
+            Column::Numbers(numbers) if numbers.view().cells().any(|number| number.abs() >= INEXACT_FROM) => {
+                self.text::<Int64Type>(|&value| Ok(widen(value).to_string()))
+            }
+            numbers => Ok(numbers),
         }
     }
 

@@ -60,6 +60,15 @@ impl Source {
         }
     }
 
+    /// A carriage return if the first line ends in one alone, and otherwise a line feed.
+    pub fn newline(&self) -> io::Result<u8> {
+        let Some(end) = self.find(0, |bytes| memchr::memchr2(b'\n', b'\r', bytes))? else { return Ok(b'\n') };
+        Ok(match self.window(end..end + 3, &mut Vec::new())? {
+            [b'\n', ..] | [b'\r', b'\n', ..] | [b'\r', b'\r', b'\n'] => b'\n',
+            _ => b'\r',
+        })
+    }
+
     /// Fills `out` with the bytes from `start` on.
     pub fn fill(&self, start: u64, out: &mut [u8]) -> io::Result<()> {
         match self {

@@ -23,8 +23,8 @@ pub struct Schema {
     pub names: Option<Vec<String>>,
     /// What each column holds, if the table is a frame.
     pub kinds: Option<Vec<ColumnKind>>,
-    /// If the table is sparse, its stored cells. The count is rounded up to a power of two, which is enough for
-    /// planning and says nothing about a record.
+    /// If the table is sparse, its stored cells. The count is rounded up by as much as an eighth, which is close
+    /// enough for planning and too coarse to count a few records by.
     pub nonzeros: Option<usize>,
 }
 
@@ -35,7 +35,8 @@ impl Table {
             Block::Frame(frame) => Some(frame.columns().iter().map(Column::kind).collect()),
             Block::Dense(_) | Block::Sparse(_) => None,
         };
-        let nonzeros = self.block.nonzeros().map(|count| count.max(16).next_power_of_two());
+        let nonzeros =
+            self.block.nonzeros().map(|count| count.max(1).next_multiple_of(64.max(count.next_power_of_two() / 16)));
         Schema { shape: self.block.shape(), names: self.names.clone(), kinds, nonzeros }
     }
 

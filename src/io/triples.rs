@@ -69,9 +69,8 @@ fn words(line: &[u8]) -> Option<Words<'_>> {
 
 /// The format of a file that starts with `head`, if its lines are LIBSVM records or triples.
 pub(super) fn recognise(head: &[u8]) -> Option<Format> {
-    let head = head.strip_prefix(b"\xef\xbb\xbf").unwrap_or(head);
-    let end = memchr::memrchr(b'\n', head).or_else(|| memchr::memrchr(b':', head).map(|colon| colon + 1));
-    let lines = || head[..end.unwrap_or(head.len())].split(|&byte| byte == b'\n').filter_map(words);
+    let end = memchr::memrchr2(b'\n', b'\r', head).or_else(|| memchr::memrchr(b':', head).map(|colon| colon + 1));
+    let lines = || head[..end.unwrap_or(head.len())].split(|byte| b"\r\n".contains(byte)).filter_map(words);
     let is_record = |mut line: Words<'_>| line.number().is_ok() && line.all(|word| word.contains(&b':'));
     let is_triple = |mut line: Words<'_>| {
         !line.0.contains(&b'\t') && line.whole().and(line.whole()).and(line.number()).and(line.end()).is_ok()
@@ -91,11 +90,12 @@ fn parse_lines<T: Copy + Send>(
     parse: impl Fn(Words<'_>, &mut Vec<T>) -> Result<(), Problem> + Sync,
 ) -> Result<Vec<T>, ReadError> {
     pool.check((source.len() - start) as usize)?;
-    let parts = source.chunks(start, b'\n')?.into_par_iter().map_init(Vec::new, |scratch, chunk| {
+    let newline = source.newline()?;
+    let parts = source.chunks(start, newline)?.into_par_iter().map_init(Vec::new, |scratch, chunk| {
         let (mut position, mut items) = (chunk.start, Vec::new());
-        for line in source.window(chunk, scratch)?.split(|&byte| byte == b'\n') {
+        for line in source.window(chunk, scratch)?.split(|&byte| byte == newline) {
             let parsed = words(line).map_or(Ok(()), |words| parse(words, &mut items));
-            parsed.map_err(|problem| source.blame(position, b'\n', problem).holding(line))?;
+            parsed.map_err(|problem| source.blame(position, newline, problem).holding(line))?;
             position += line.len() as u64 + 1;
         }
         Ok(items)
@@ -178,7 +178,7 @@ pub(super) fn read_libsvm(source: &Source, request: &Request<'_>) -> Result<Tabl
 pub(super) fn read_matrix_market(source: &Source, pool: &Pool) -> Result<Table, ReadError> {
     let (mut start, mut scratch) = (source.text_start()?, Vec::new());
     let mut next_line = || -> Result<Vec<u8>, Problem> {
-        let line = start..source.next_line(start, b'\n')?;
+        let line = start..source.next_line(start, source.newline()?)?;
         start =
             Some(line.end).filter(|_| !line.is_empty()).ok_or(Problem::Damaged("it ends before its size is given"))?;
         Ok(source.window(line, &mut scratch)?.to_ascii_lowercase())

@@ -92,6 +92,12 @@ fn offsets(codings: &[Coding]) -> impl Iterator<Item = usize> {
 }
 
 pub fn encode(frame: &Columns, codings: &[Coding], shape: Shape, context: Context) -> Result<Block, ComputeError> {
+    let table_size = |coding: &Coding| match (&frame.columns()[coding.source], &coding.code) {
+        (Column::Text(text), _) => text.labels().len() * size_of::<f64>(),
+        (Column::Numbers(_), Code::Hash(_)) => shape.rows * size_of::<(u64, f64)>(),
+        (Column::Numbers(_), _) => 0,
+    };
+    context.pool.check(codings.iter().map(table_size).fold(0, usize::saturating_add))?;
     let coders = context.map(codings.iter().collect(), |coding| Coder::new(&frame.columns()[coding.source], coding))?;
     let placed = |((coder, coding), offset): ((Result<_, _>, &Coding), _)| Ok((coder?, coding.one_hot, offset));
     let coders: Vec<(Coder<'_>, bool, usize)> =

@@ -45,7 +45,10 @@ pub fn map<const N: usize>(
     });
     let background = |row, col| operands.map(|operand| operand.background(row, col));
     let varied = broadcast(&inputs.iter().filter_map(|input| Some(input.as_dense()?.shape())).collect::<Vec<_>>())?;
-    if !(0..varied.rows).all(|row| (0..varied.cols).all(|col| f(background(row, col)) == 0.0)) {
+    // A row and a column together would have every cell looked at.
+    let is_given =
+        varied == Shape::SCALAR || inputs.iter().any(|input| input.as_dense().is_some() && input.shape() == varied);
+    if !is_given || !(0..varied.rows).all(|row| (0..varied.cols).all(|col| f(background(row, col)) == 0.0)) {
         return None;
     }
 

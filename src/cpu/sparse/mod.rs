@@ -7,7 +7,7 @@ mod reduce;
 
 pub(super) use self::arrange::select;
 use super::{Context, frame, run_whole};
-use crate::matrix::{Axis, Block, Dense, Shape, Sparse};
+use crate::matrix::{Axis, Block, Buffer, Dense, Pooled, Shape, Sparse};
 use crate::ops::{ComputeError, Op};
 
 /// Runs `op` on inputs of which at least one is not dense. Where there is no kernel for them, this returns `None`
@@ -49,7 +49,8 @@ pub fn run(op: &Op, inputs: &[Block], shape: Shape, context: Context) -> Option<
 /// The rows that `op` takes from its first input, found by running it on their numbers.
 fn picked_rows(op: &Op, inputs: &[Block], shape: Shape, context: Context) -> Result<Vec<usize>, ComputeError> {
     let mut inputs = inputs.to_vec();
-    inputs[0] = Dense::column((0..inputs[0].shape().rows).map(|row| row as f64).collect()).into();
+    let rows = inputs[0].shape().rows;
+    inputs[0] = Dense::new(Shape::new(rows, 1), Pooled::collect(context.pool, (0..rows).map(|row| row as f64))?).into();
     let picked = run_whole(op, inputs, Shape::new(shape.rows, 1), context)?.to_dense(context.pool)?;
     Ok(picked.view().cells().map(|row| row as usize).collect())
 }
@@ -75,7 +76,7 @@ fn fold_rows(
     context: Context,
     fold: impl Fn(std::ops::Range<usize>, &mut [f64]) + Sync,
     merge: impl Fn(f64, f64) -> f64 + Sync,
-) -> Result<crate::matrix::Buffer, ComputeError> {
+) -> Result<Buffer, ComputeError> {
     const MOST_STRETCHES: usize = 32;
     let (rows, cols) = (x.shape().rows, x.shape().cols);
     // Merging a stretch's totals should cost little beside folding its entries.

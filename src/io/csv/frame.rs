@@ -7,7 +7,7 @@ use super::body::{Body, Sink};
 use super::cell::Spelling;
 use super::records::Field;
 use super::split;
-use crate::io::{Problem, ReadError};
+use crate::io::{INEXACT_FROM, Problem, ReadError};
 use crate::matrix::{Buffer, Column, Columns, Dense, Labels, Pool, Pooled, Shape, Text};
 
 /// A column is text if any of its cells is. The first records nearly always tell, and otherwise a first pass does.
@@ -81,6 +81,10 @@ fn attempt(
     Ok(Some(stores.into_par_iter().enumerate().map(finish).collect()))
 }
 
+fn is_digits(cell: &[u8]) -> bool {
+    matches!(cell, [b'-' | b'0'..=b'9', rest @ ..] if rest.iter().all(u8::is_ascii_digit))
+}
+
 /// One chunk's rows of a column.
 enum Part<'a> {
     Numbers(&'a mut [f64]),
@@ -120,6 +124,8 @@ impl<'b> Sink<'b> for Cells<'_, 'b> {
         match &mut self.parts[col] {
             Part::Numbers(_) if found.is_text => {}
             Part::Numbers(_) => match self.spelling.number(field) {
+                // Whole numbers that float64 cannot keep apart are identifiers.
+                Some(value) if value.abs() >= INEXACT_FROM && is_digits(field.bytes) => found.is_text = true,
                 Some(value) => self.number(row, col, value),
                 None => found.is_text = true,
             },

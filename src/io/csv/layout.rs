@@ -26,7 +26,7 @@ pub(super) struct Layout {
 impl Layout {
     pub fn detect(source: &Source, options: &ReadOptions) -> Result<Self, ReadError> {
         let mut start = source.text_start()?;
-        let newline = newline(source, start)?;
+        let newline = source.newline()?;
         let mut separator = options.separator.map(separator_byte).transpose()?;
         if let Some(declared) = declared_separator(&source.head()?[start as usize..]) {
             (separator, start) = (separator.or(Some(declared)), source.next_line(start, newline)?);
@@ -194,15 +194,6 @@ fn names(header: &Row<'_>, records: &[Row<'_>]) -> Result<Vec<String>, Problem> 
         names.push(String::new());
     }
     Ok(names)
-}
-
-/// A carriage return if the first line ends in one alone, and otherwise a line feed.
-fn newline(source: &Source, start: u64) -> Result<u8, ReadError> {
-    let Some(end) = source.find(start, |bytes| memchr::memchr2(b'\n', b'\r', bytes))? else { return Ok(b'\n') };
-    Ok(match source.window(end..end + 3, &mut Vec::new())? {
-        [b'\n', ..] | [b'\r', b'\n', ..] | [b'\r', b'\r', b'\n'] => b'\n',
-        _ => b'\r',
-    })
 }
 
 /// The separator in a first line such as `sep=;`, which Excel understands.

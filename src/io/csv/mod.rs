@@ -30,7 +30,7 @@ pub(super) fn read(source: &Source, request: &Request<'_>, usual: Option<char>) 
     if let Some(own) = &request.binding {
         // Declaring that there is no header hides no record and shows none.
         let header = options.header.filter(|&header| !header).or(own.header);
-        let own = ReadOptions { header, frame: options.frame, cols: options.cols, ..own.clone() };
+        let own = ReadOptions { header, frame: options.frame, ..own.clone() };
         match (detect(&own), &layout) {
             (Ok(own), Ok(layout)) if own == *layout => {}
             (Err(error), Err(_)) => return Err(error),

@@ -4,7 +4,7 @@
 
 use std::borrow::Cow;
 
-use crate::io::Problem;
+use crate::io::{INEXACT_FROM, Problem};
 
 const QUOTE: u8 = b'"';
 
@@ -117,13 +117,13 @@ impl<'a> Cursor<'a> {
         Ok(bytes)
     }
 
-    /// Takes the next cell if it is a bare number that ends the record just where `last` says.
+    /// Takes the next cell if it is a bare number, of ordinary size, that ends the record just where `last` says.
     #[inline(always)]
     pub fn bare_number(&mut self, last: bool) -> Option<f64> {
         let rest = self.rest();
-        let (value, len) = fast_float2::parse_partial(rest).ok()?;
+        let (value, len) = fast_float2::parse_partial::<f64, _>(rest).ok()?;
         let end = if last { self.dialect.newline } else { self.dialect.separator };
-        (rest.get(len) == Some(&end)).then(|| {
+        (rest.get(len) == Some(&end) && value.abs() < INEXACT_FROM).then(|| {
             self.at += len + 1;
             value
         })

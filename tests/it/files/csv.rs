@@ -93,6 +93,14 @@ fn text_keeps_its_meaning_in_any_script() {
 }
 
 #[test]
+fn long_identifiers_stay_apart_in_a_frame() {
+    let table =
+        read("x.csv", "id,size\n7,1e20\n9007199254740992,2\n9007199254740993,3\n", &ReadOptions::frame()).unwrap();
+    assert_eq!(cells(&table.block), "7 100000000000000000000; 9007199254740992 2; 9007199254740993 3");
+    assert_eq!(table.schema().kinds, Some(vec![ColumnKind::Text, ColumnKind::Numbers]));
+}
+
+#[test]
 fn grouped_digits_are_read_once_the_decimal_mark_is_known() {
     assert_eq!(matrix("a;b\n1.234;2,5\n"), "a b | 1234 2.5");
     assert_eq!(matrix("a,b\n\"1,234\",2.5\n"), "a b | 1234 2.5");

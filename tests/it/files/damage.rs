@@ -63,9 +63,8 @@ proptest! {
                 _ => drop(bytes.remove(at)),
             }
         }
-        // A frame of a sparse file is dense, so only a matrix is sure to stay small.
         if let Err(error) = read_within_means(&bytes, frame) {
-            prop_assert!(frame || !matches!(error.problem(), Problem::Memory(_)), "{error}");
+            prop_assert!(!matches!(error.problem(), Problem::Memory(_)), "{error}");
         }
     }
 }
@@ -98,6 +97,8 @@ proptest! {
 
 #[test]
 fn a_huge_claim_is_refused_before_anything_is_allocated() {
+    let error = read_within_means(b"1 60000000 1\n", true).unwrap_err();
+    assert!(matches!(error.problem(), Problem::TooLarge { .. }), "{error}");
     let wide_then_short = format!("{}1\n{}", "1,".repeat(20_000), "1\n".repeat(20_000));
     for bytes in [
         npy("'<f8'", false, "(4000000000, 4000000000)", &[]),

@@ -69,14 +69,18 @@ fn cached_files_make_room_for_others() {
 
 #[test]
 fn a_guarded_reader_cannot_turn_a_record_into_names_or_leave_it_out() {
-    let data =
-        folder(&[("x.csv", b"61.5,7.25\n47.5,8.25\n50.5,9.25\n"), ("t", b"1 1 61.5\n"), ("named.csv", b"a,b\n1,2\n")]);
+    let data = folder(&[
+        ("x.csv", b"61.5,7.25\n47.5,8.25\n50.5,9.25\n"),
+        ("t", b"1 1 61.5\n"),
+        ("named.csv", b",a,b\n1,1,2\n"),
+    ]);
     let site = Datasets::open(data.path(), Pool::default()).unwrap();
     let plain = ReadOptions::default;
     for (path, options) in [
         ("x.csv", ReadOptions { header: Some(true), ..plain() }),
         ("x.csv", ReadOptions { skip: Some(1), ..plain() }),
         ("x.csv", ReadOptions { separator: Some('|'), header: Some(true), frame: true, ..plain() }),
+        ("named.csv", ReadOptions { cols: Some(3), ..plain() }),
         ("t", ReadOptions { rows: Some(100), ..plain() }),
         ("t", ReadOptions { format: "csv".parse().ok(), ..plain() }),
     ] {

@@ -71,6 +71,7 @@ fn matrix_market_takes_each_layout_and_symmetry() {
 #[test]
 fn libsvm_and_triples_need_no_description() {
     assert_eq!(matrix("x", "+1 1:0.5 3:2 # note\n-1 qid:4 2:1\n0\n"), "0.5 0 2 1; 0 1 0 -1; 0 0 0 0");
+    assert_eq!(matrix("x", "\u{feff}1 1:5 # note\r0 1:6\r"), "5 1; 6 0");
     assert_eq!(matrix("x", "1 0:5 1:6\n"), "5 6 1");
     let wider = ReadOptions { cols: Some(4), ..ReadOptions::default() };
     assert_eq!(shown(&read("x", "7 2:1\n", &wider).unwrap()), "0 1 0 7");
@@ -124,7 +125,7 @@ fn a_failed_write_leaves_the_earlier_file_alone() {
 #[test]
 fn parquet_types_become_what_a_csv_file_would_give() {
     let table = read("x", include_bytes!("column_types.parquet"), &ReadOptions::frame()).unwrap();
-    let expected = "f32 i8 u64 price ill city day | 0.5 -3 9223372036854776000 -12.34 TRUE Zürich 2024-02-29; \
+    let expected = "f32 i8 u64 price ill city day | 0.5 -3 9223372036854775808 -12.34 TRUE Zürich 2024-02-29; \
                     _ _ _ _ _ _ _; 2 4 1 0.05 FALSE Oslo 1969-12-31";
     assert_eq!(shown(&table), expected);
 }
