@@ -1,1 +1,18 @@
-//! Checks each kernel, on CPU and GPU, against a naive reference.
+//! Checks each kernel through `Engine`, with one test body for the CPU and the GPU, against a naive reference.
+
+#![cfg(test)]
+
+#[macro_use]
+mod harness;
+
+mod arrange;
+mod elementwise;
+mod faults;
+mod passes;
+mod products;
+mod reductions;
+mod reference;
+mod scans;
+mod shaders;
+mod steady_state;
+mod tuning;

@@ -21,9 +21,11 @@ const TWO_OVER_PI = array(
     0x4f463f669e5fea2dlu, 0x7527bac7ebe5f17blu, 0x3d0739f78a5292ealu, 0x6bfb5fb11f8d5d08lu, 0x56033046fc7b6bablu,
 );
 
-fn digits_of_two_over_pi(first: u32) -> u64 {
-    let shift = first % 64u;
-    return (TWO_OVER_PI[first / 64u] << shift) | ((TWO_OVER_PI[first / 64u + 1u] >> 1u) >> (63u - shift));
+// 192 of those digits, from the one at `first`.
+fn digits_of_two_over_pi(first: u32) -> vec3<u64> {
+    var table = TWO_OVER_PI;
+    let words = vec4(table[first / 64u], table[first / 64u + 1u], table[first / 64u + 2u], table[first / 64u + 3u]);
+    return (words.xyz << vec3(first % 64u)) | ((words.yzw >> vec3(1u)) >> vec3(63u - first % 64u));
 }
 
 // The upper half of the 128-bit product.
@@ -37,12 +39,11 @@ fn upper_product(a: u64, b: u64) -> u64 {
 // Payne and Hanek's reduction: of 2 / pi, only 192 digits decide the product's last two whole bits and its fraction.
 fn turns_of_large(x: real) -> Turns {
     let split = parts(x);
-    let first = u32(split.exponent + 62);
-    let middle_digits = digits_of_two_over_pi(first + 64u);
-    let from_below = upper_product(split.digits, digits_of_two_over_pi(first + 128u));
-    let middle = split.digits * middle_digits + from_below;
-    let carry = upper_product(split.digits, middle_digits) + select(0lu, 1lu, middle < from_below);
-    let top = split.digits * digits_of_two_over_pi(first) + carry;
+    let window = digits_of_two_over_pi(u32(split.exponent + 62));
+    let from_below = upper_product(split.digits, window.z);
+    let middle = split.digits * window.y + from_below;
+    let carry = upper_product(split.digits, window.y) + select(0lu, 1lu, middle < from_below);
+    let top = split.digits * window.x + carry;
     let fraction = real(bitcast<i64>((top << 2u) | (middle >> 62u))) + real((middle << 2u) >> 11u) * two_to_the(-53);
     return Turns(u32((top + (1lu << 61u)) >> 62u), keep(fraction * two_to_the(-64)) * HALF_PI);
 }

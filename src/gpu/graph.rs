@@ -10,8 +10,8 @@ use super::{Gpu, Result};
 use crate::matrix::Shape;
 use crate::ops::{Binary, Op, Over, Reduction};
 
-/// Keeps a shader quick to compile.
-const MOST_NODES_IN_A_VALUE: usize = 96;
+/// Keeps a shader quick to compile. At this cost a cell, arithmetic bounds a sweep and more fusion gains nothing.
+const DEAREST_SHADER: usize = 256;
 
 /// A value's position in its graph.
 pub type Id = usize;
@@ -92,7 +92,7 @@ impl<'a> Graph<'a> {
         largest_first.sort_by_cached_key(|&id| std::cmp::Reverse(self.below(&[id]).len()));
         for id in largest_first {
             let nodes = self.below(operands);
-            if self.bindings(&nodes) * 2 < self.gpu.limits.bindings && nodes.len() < MOST_NODES_IN_A_VALUE {
+            if self.bindings(&nodes) * 2 < self.gpu.limits.bindings && self.cost(&nodes) < DEAREST_SHADER {
                 break;
             }
             if !self.operands(id).is_empty() {
@@ -162,8 +162,10 @@ impl<'a> Graph<'a> {
                     continue;
                 }
                 roots.push(*id);
-                let fits = || self.bindings(&self.below(&roots)) + roots.len() <= self.gpu.limits.bindings;
-                if group.is_empty() || (self.span(*id) == self.span(roots[0]) && fits()) {
+                let nodes = self.below(&roots);
+                let fits = self.bindings(&nodes) + roots.len() <= self.gpu.limits.bindings;
+                let joins = self.span(*id) == self.span(roots[0]) && fits && self.cost(&nodes) <= DEAREST_SHADER;
+                if group.is_empty() || joins {
                     group.push(index);
                 } else {
                     roots.pop();

@@ -12,6 +12,8 @@ pub const WIDEST_ROW: usize = 16 * THREADS;
 /// The steps that a thread takes down the rows. Fewer leave too many partial results, and more lengthen serial sums.
 const FEWEST_STEPS: usize = 4;
 const MOST_STEPS: usize = 64;
+/// Arithmetic bounds a dearer cell, so more loads in flight would only make the shader slow to compile.
+const DEAREST_UNROLLED_CELL: usize = 48;
 
 /// How threads share the cells. See the shader for the terms.
 #[derive(Clone, Copy)]
@@ -24,8 +26,12 @@ struct Layout {
 }
 
 impl Layout {
-    fn new(graph: &Graph, width: usize, folds_rows: bool) -> Self {
-        let variant = graph.gpu.variant;
+    fn new(graph: &Graph, width: usize, roots: &[Id]) -> Self {
+        let (mut variant, folds_rows) = (graph.gpu.variant, !graph.row_folds(roots).is_empty());
+        let for_each_cell: Vec<Id> = graph.below(roots).into_iter().filter(|&id| graph.width(id) == width).collect();
+        if graph.cost(&for_each_cell) > DEAREST_UNROLLED_CELL {
+            variant.sweep_cells = 1;
+        }
         // Four neighbours fill a 32-byte sector.
         let lanes = width.div_ceil(variant.sweep_cells).max(width.min(4)).next_power_of_two().min(THREADS);
         let cells = if folds_rows && width <= WIDEST_ROW { usize::MAX } else { variant.sweep_cells };
@@ -136,7 +142,7 @@ impl Body<'_> {
 /// `width`. Where that is more than [`WIDEST_ROW`], such a fold may only be kept, and has a column for each strip.
 pub fn run(graph: &Graph, width: usize, wants: &[(Id, Want)]) -> Result<Vec<Tile>> {
     let (gpu, roots): (_, Vec<Id>) = (graph.gpu, wants.iter().map(|want| want.0).collect());
-    let layout = Layout::new(graph, width, !graph.row_folds(&roots).is_empty());
+    let layout = Layout::new(graph, width, &roots);
     let (nodes, [before, each, after]) = (graph.below(&roots), Default::default());
     let mut body = Body { graph, layout, nodes: nodes.clone(), varies: Vec::new(), before, each, after };
     nodes.iter().for_each(|&id| body.compute(id));

@@ -1,0 +1,91 @@
+//! The choice of adapter, the tuning cache, and where `auto` places work.
+
+use std::path::{Path, PathBuf};
+
+use fedmat::engine::{DeviceChoice, GpuOptions, Value};
+use fedmat::ops::{Op, Over, Program, Reduction};
+use serde_json::json;
+
+use crate::harness::{GPU, Rig, present, quarters, values};
+
+fn auto(cache: &Path) -> Rig {
+    let options = GpuOptions { cache: Some(cache.into()), software_counts_as_hardware: true, ..GpuOptions::default() };
+    let rig = Rig::new(DeviceChoice::Auto, options).unwrap();
+    let line = rig.engine.devices().start();
+    assert!(line.starts_with("using the GPU"), "{line}");
+    rig
+}
+
+fn was_tuned(rig: &Rig) -> bool {
+    rig.engine.devices().gpu_counters().dispatches > 0
+}
+
+/// For each of `laps` sums of `x`, whether the GPU ran it.
+fn placements(rig: &Rig, x: &[Value], laps: usize) -> Vec<bool> {
+    let mut program = Program::new(1);
+    let outputs = [program.push(Op::Reduce(Reduction::Sum, Over::All), [0])];
+    let lap = |_| {
+        let before = rig.engine.devices().thread_counts().gpu;
+        rig.start(&program, x, &outputs);
+        rig.engine.devices().thread_counts().gpu > before
+    };
+    (0..laps).map(lap).collect()
+}
+
+#[test]
+fn auto_does_not_start_a_gpu_for_small_work_nor_take_a_software_one() {
+    let rig = Rig::new(DeviceChoice::Auto, GpuOptions { software_counts_as_hardware: true, ..GpuOptions::default() }).unwrap();
+    assert!(!placements(&rig, &values(&[&quarters(301, 7)]), 1000).contains(&true));
+    assert_eq!(rig.engine.devices().name(), "cpu");
+
+    if present(&GPU).is_some_and(|gpu| gpu.engine.devices().adapter().unwrap().software) {
+        let line = Rig::new(DeviceChoice::Auto, GpuOptions::default()).unwrap().engine.devices().start();
+        assert!(line.starts_with("using the CPU") && line.contains("software adapter") && !line.contains('\n'), "{line}");
+    }
+}
+
+#[test]
+fn an_adapter_that_does_not_exist_is_an_error() {
+    let error = Rig::new(DeviceChoice::Gpu, GpuOptions { index: Some(99), ..GpuOptions::default() }).err().unwrap();
+    assert!(error.contains("there is no adapter 99"), "{error}");
+}
+
+/// One test, because the first tuning takes a while.
+#[test]
+fn tuning_is_cached_and_its_speeds_place_the_work() {
+    let Some(_) = present(&GPU) else { return };
+    let folder = tempfile::tempdir().unwrap();
+    assert!(was_tuned(&auto(folder.path())));
+    let file: PathBuf = folder.path().read_dir().unwrap().next().unwrap().unwrap().path();
+    let stored: serde_json::Value = serde_json::from_slice(&std::fs::read(&file).unwrap()).unwrap();
+    let restart_with = |key: &str, value| {
+        let mut changed = stored.clone();
+        *changed.pointer_mut(key).unwrap() = value;
+        std::fs::write(&file, changed.to_string()).unwrap();
+        auto(folder.path())
+    };
+    let cached = restart_with("/variant/scan_chunk", json!(32));
+    assert!(!was_tuned(&cached) && cached.engine.devices().variant().unwrap().scan_chunk == 32);
+
+    // A sum of 800 kB takes 800 us on this CPU and 108 us on this GPU, and the upload takes 2,000 us.
+    let speeds = |gpu_bytes: f64, compile_seconds: f64| {
+        json!({
+            "cpu": {"bytes_per_second": 1e9, "operations_per_second": 1e12},
+            "gpu": {"bytes_per_second": gpu_bytes, "operations_per_second": 1e12},
+            "upload_bytes_per_second": 4e8, "download_bytes_per_second": 4e8,
+            "latency_seconds": 1e-4, "compile_seconds": compile_seconds,
+        })
+    };
+    let large = || values(&[&quarters(100_000, 1)]);
+    let quick = restart_with("/speeds", speeds(1e11, 0.0));
+    let resident = large();
+    assert_eq!(placements(&quick, &resident, 4), [false, false, true, true], "the third lap pays for the upload");
+    assert_eq!(placements(&quick, &large(), 1), [false], "data that is read once is not worth sending");
+    assert_eq!(placements(&quick, &values(&[&quarters(1000, 1)]), 50), [false; 50], "small work");
+    assert_eq!(placements(&restart_with("/speeds", speeds(1e11, 3e-3)), &large(), 5), [false, false, false, false, true]);
+    assert_eq!(placements(&restart_with("/speeds", speeds(5e8, 0.0)), &large(), 20), [false; 20], "a slow card");
+
+    assert!(was_tuned(&restart_with("/variant/gemm_tile", json!(0))), "an impossible variant is ignored");
+    std::fs::write(&file, &stored.to_string()[..40]).unwrap();
+    assert!(was_tuned(&auto(folder.path())), "a truncated file is ignored");
+}
