@@ -34,8 +34,9 @@ impl WorkerArgs {
         let mut stops = runtime.block_on(async { Stops::catch() })?;
         let worker = builder(&settings, &Home::from_env()?)?.start()?;
         let shown = |address: Option<SocketAddr>| address.map(tracing::field::display);
-        let (id, device) = (worker.id(), worker.engine().devices().name());
-        tracing::info!(%id, listen = shown(worker.address()), metrics = shown(worker.metrics_address()), device, "serving");
+        tracing::info!("{}", worker.engine().devices().start());
+        let id = worker.id();
+        tracing::info!(%id, listen = shown(worker.address()), metrics = shown(worker.metrics_address()), "serving");
         runtime.block_on(async {
             tokio::select! {
                 () = stops.next() => {}

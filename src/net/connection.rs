@@ -113,7 +113,7 @@ impl From<quinn::ConnectionError> for ConnectionError {
 
 /// The first message each way. It is JSON and never changes, so that any two releases can name each other.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Hello {
+pub(crate) struct Hello {
     pub protocol: u32,
     pub release: String,
 }
@@ -175,7 +175,7 @@ impl Connection {
         self.quic.close_reason().map_or_else(cut_short, Into::into)
     }
 
-    pub(super) async fn call(&self) -> Result<Call, ConnectionError> {
+    pub async fn call(&self) -> Result<Call, ConnectionError> {
         let (send, receive) = self.quic.open_bi().await?;
         Ok(Call { send, receive })
     }
@@ -186,13 +186,13 @@ impl Connection {
     }
 
     /// The analyst's half of the exchange of versions.
-    pub(super) async fn greet(&self, ours: Hello) -> Result<(), ConnectionError> {
+    pub async fn greet(&self, ours: Hello) -> Result<(), ConnectionError> {
         self.compare_versions(self.call(), ours).await
     }
 
     /// The worker's half of the exchange of versions.
-    pub async fn await_greeting(&self) -> Result<(), ConnectionError> {
-        let outcome = self.compare_versions(self.next_call(), Hello::ours()).await;
+    pub async fn await_greeting(&self, ours: Hello) -> Result<(), ConnectionError> {
+        let outcome = self.compare_versions(self.next_call(), ours).await;
         if matches!(outcome, Err(ConnectionError::Version { .. })) {
             // Closing first could discard the version that the analyst needs for its own message.
             timeout(HANDSHAKE_TIMEOUT, self.quic.closed()).await.ok();

@@ -11,7 +11,7 @@ mod site;
 mod tls;
 mod wire;
 
-pub(crate) use connection::{Call, Connection};
+pub(crate) use connection::{Call, Connection, Hello};
 pub use connection::{ConnectionError, Goodbye};
 pub(crate) use endpoint::{Endpoint, Knock, dial, flush_goodbyes};
 pub(crate) use home::private_folder;
@@ -26,4 +26,4 @@ pub use site::{InvalidSite, Site};
 pub(crate) use site::{check_address, check_name};
 pub(crate) use tls::{Admit, Dialler};
 pub use wire::PROTOCOL_VERSION;
-pub(crate) use wire::{Encoded, RequestHead};
+pub(crate) use wire::{Encoded, RequestHead, read_response};

@@ -54,7 +54,7 @@ pub(crate) struct Encoded {
 }
 
 impl Encoded {
-    pub(super) fn raw(head: Vec<u8>) -> Self {
+    pub fn raw(head: Vec<u8>) -> Self {
         Self { head, blocks: Vec::new() }
     }
 

@@ -6,6 +6,8 @@ mod audit;
 mod builder;
 mod catalog;
 pub mod datasets;
+#[cfg(test)]
+mod fuzz;
 mod grants;
 mod handle;
 mod limits;

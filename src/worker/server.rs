@@ -14,7 +14,7 @@ use super::visit::Visit;
 use super::{Action, AuditEvent, metrics};
 use crate::engine::Cancel;
 use crate::net::{
-    Call, Connection, ConnectionError, Dialler, Encoded, Endpoint, Failure, FailureKind, Goodbye, Knock, Reply,
+    Call, Connection, ConnectionError, Dialler, Encoded, Endpoint, Failure, FailureKind, Goodbye, Hello, Knock, Reply,
     Response, dial, flush_goodbyes,
 };
 
@@ -73,7 +73,8 @@ async fn keep_house(shared: Arc<Shared>) {
         sync_audit_log(&shared).await;
         idle_seconds = if shared.seats.borrow().is_empty() { idle_seconds.saturating_add(1) } else { 0 };
         if idle_seconds == SECONDS_BEFORE_TRIM {
-            shared.engine.pool().trim();
+            let shared = shared.clone();
+            spawn_blocking(move || shared.engine.devices().trim());
         }
     }
 }
@@ -153,7 +154,7 @@ async fn welcome(shared: &Arc<Shared>, connection: &Connection) -> Result<Visit,
     }
     let seat = shared.seat(connection.peer());
     if seat.is_some() {
-        connection.await_greeting().await?;
+        connection.await_greeting(Hello::ours()).await?;
     }
     let event = AuditEvent::new(connection.peer(), Some(connection.address()), Action::Connect);
     let event = if seat.is_some() { event } else { event.refused("the limit on connections") };

@@ -213,10 +213,11 @@ impl Visit {
     /// Adds the kernels that `work` runs to this connection's usage.
     fn counting<T>(&self, work: impl FnOnce() -> T) -> T {
         let devices = self.shared().engine.devices();
-        let (before, result, after) = (devices.kernel_counts(), work(), devices.kernel_counts());
+        let (before, result, after) = (devices.thread_counts(), work(), devices.thread_counts());
         let mut usage = self.usage.lock();
         usage.cpu_kernels += after.cpu - before.cpu;
         usage.gpu_kernels += after.gpu - before.gpu;
+        usage.device = devices.name();
         result
     }
 

@@ -10,10 +10,9 @@ use super::journal::Journal;
 use super::lobby::Lobby;
 use super::{LinkError, SiteStats};
 use crate::matrix::{Pool, Shape};
-use crate::net::connection::Hello;
-use crate::net::wire::{self, Encoded, WireError};
+use crate::net::wire::WireError;
 use crate::net::{
-    Connection, ConnectionError, Dialler, Failure, FailureKind, Goodbye, Identity, Input, Reply, Request, Site, Usage,
+    Connection, ConnectionError, Dialler, Encoded, Hello, read_response, Failure, FailureKind, Goodbye, Identity, Input, Reply, Request, Site, Usage,
     ValueId, dial,
 };
 
@@ -190,7 +189,7 @@ impl Link {
         // A worker that refuses a request stops reading it, and its reply says why.
         self.stats.bytes_sent += call.send(Encoded::request(request)).await.unwrap_or(0);
         let (response, size) =
-            wire::read_response(&mut call.receive, pool, fetched).await.map_err(|cause| match cause {
+            read_response(&mut call.receive, pool, fetched).await.map_err(|cause| match cause {
                 WireError::Ended(_) => self.blame(connection.fault()),
                 WireError::Memory(cause) => cause.into(),
                 other => self.blame(ConnectionError::Protocol(other.to_string())),

@@ -10,8 +10,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, timeout_at};
 
 use super::LinkError;
-use crate::net::connection::Hello;
-use crate::net::{Connection, ConnectionError, Dialler, Endpoint, Goodbye, Identity, PeerId, Site};
+use crate::net::{Connection, ConnectionError, Dialler, Endpoint, Goodbye, Hello, Identity, PeerId, Site};
 
 /// Each site's latest attempt that is not yet taken.
 type Arrivals = HashMap<PeerId, Result<Connection, ConnectionError>>;

@@ -5,6 +5,8 @@ mod error;
 mod journal;
 pub(super) mod link;
 mod lobby;
+#[cfg(test)]
+mod tests;
 
 use std::net::UdpSocket;
 use std::sync::Arc;

@@ -35,8 +35,7 @@ pub fn site_with_records() -> Installation {
 
 /// An embedded worker with [`records`] as `x`, which admits nobody yet.
 pub fn host() -> WorkerBuilder {
-    let mut device = DeviceOptions::default();
-    device.choice = DeviceChoice::Cpu;
+    let device = DeviceOptions { choice: DeviceChoice::Cpu, ..DeviceOptions::default() };
     Worker::builder().device(device).dataset("x", records())
 }
 
