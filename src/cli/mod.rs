@@ -1,6 +1,7 @@
 //! The `fedmat` command. Unlike the rest of the crate it prints, and installs a logger and signal handlers.
 
 mod audit;
+pub mod bench;
 mod config;
 mod datasets;
 mod device_args;
@@ -53,6 +54,8 @@ enum Command {
     Devices(device_args::DeviceArgs),
     /// Summarise a worker's audit log
     Audit(audit::AuditArgs),
+    /// Time kernels and algorithms on the CPU against the GPU
+    Bench(bench::BenchArgs),
 }
 
 impl Command {
@@ -67,6 +70,7 @@ impl Command {
             #[cfg(feature = "gpu")]
             Self::Devices(args) => devices::run(&args),
             Self::Audit(args) => args.run(),
+            Self::Bench(args) => args.run(),
         }
     }
 }

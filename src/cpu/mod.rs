@@ -14,6 +14,8 @@ mod map;
 mod order;
 mod panel_product;
 mod pass;
+#[cfg(feature = "cli")]
+pub(crate) mod peak;
 mod product;
 mod reduce;
 mod scan;

@@ -1,0 +1,256 @@
+//! What a run found. The JSON is these types, and the table and the page are views of them.
+
+use serde::Serialize;
+
+use super::case::{Case, Family, Input};
+use crate::matrix::Shape;
+
+/// The version of the JSON.
+const VERSION: u32 = 1;
+
+#[derive(Debug, Serialize)]
+pub(super) struct Report {
+    version: u32,
+    pub fedmat: &'static str,
+    pub title: String,
+    /// The CPU, and then the adapter if there is one.
+    pub devices: Vec<DeviceRecord>,
+    /// What a reader must know before quoting a figure.
+    pub warnings: Vec<String>,
+    /// What was left out.
+    pub notes: Vec<String>,
+    pub failures: Vec<String>,
+    pub series: Vec<Series>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Kind {
+    Cpu,
+    #[cfg_attr(not(feature = "gpu"), allow(dead_code))]
+    Gpu,
+    /// An adapter that the CPU imitates.
+    Software,
+}
+
+impl Kind {
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Cpu => "CPU",
+            Self::Gpu => "GPU",
+            Self::Software => "software",
+        }
+    }
+}
+
+#[derive(Debug, Serialize)]
+pub(super) struct DeviceRecord {
+    pub kind: Kind,
+    pub name: String,
+    /// The threads, or the back end and the driver.
+    pub details: String,
+    pub precision: &'static str,
+    pub tolerance: f64,
+    #[serde(flatten)]
+    pub roofline: Roofline,
+}
+
+/// A device's measured limits.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub(super) struct Roofline {
+    /// Read plus written.
+    pub copy_gbs: f64,
+    pub peak_gflops: f64,
+}
+
+/// One case at growing shapes.
+#[derive(Debug, Serialize)]
+pub(super) struct Series {
+    pub case: &'static str,
+    pub family: Family,
+    pub formula: &'static str,
+    /// The smallest shape from which the adapter is quicker at every shape measured, with the data resident.
+    pub wins_from: Option<Shape>,
+    /// The same, when each run pays for its upload and download.
+    pub wins_with_transfer_from: Option<Shape>,
+    pub points: Vec<Point>,
+}
+
+/// One case at one shape.
+#[derive(Debug, Serialize)]
+pub(super) struct Point {
+    #[serde(flatten)]
+    pub shape: Shape,
+    inputs: Vec<Input>,
+    /// The sum of the squared cells of the reference's result.
+    checksum: f64,
+    /// The CPU's time over the adapter's.
+    pub speed_up: Option<f64>,
+    pub speed_up_with_transfer: Option<f64>,
+    /// Of the devices that gave the right result.
+    pub timings: Vec<Timing>,
+}
+
+#[derive(Debug, Serialize)]
+pub(super) struct Timing {
+    pub device: Kind,
+    /// The median lap.
+    pub seconds: f64,
+    pub laps: usize,
+    pub gbs: f64,
+    pub gflops: f64,
+    /// The share of the copy bandwidth or of the multiply-add peak, whichever is larger.
+    pub roofline_share: f64,
+    pub upload_seconds: Option<f64>,
+    pub download_seconds: Option<f64>,
+    pub error: f64,
+    /// In one lap.
+    pub cpu_kernels: u64,
+    pub gpu_kernels: u64,
+}
+
+impl Report {
+    pub fn new(title: String, no_adapter: Option<String>) -> Self {
+        let mut warnings = Vec::from_iter(no_adapter.map(|why| format!("Only the CPU was timed: {why}.")));
+        if cfg!(debug_assertions) {
+            warnings.push("This is a debug build, so its times say little. Build with --release.".to_owned());
+        }
+        let (devices, notes, failures, series) = Default::default();
+        Self { version: VERSION, fedmat: env!("CARGO_PKG_VERSION"), title, devices, warnings, notes, failures, series }
+    }
+
+    pub fn add_device(&mut self, device: DeviceRecord) {
+        if device.kind == Kind::Software {
+            let warning = "is a software adapter. It runs on the CPU, so no figure here is GPU speed.";
+            self.warnings.push(format!("{} {warning}", device.name));
+        }
+        self.devices.push(device);
+    }
+
+    /// What the adapter is, if one was timed.
+    pub fn adapter(&self) -> Option<Kind> {
+        self.devices.get(1).map(|device| device.kind)
+    }
+}
+
+impl Series {
+    pub fn new(case: &Case, points: Vec<Point>) -> Self {
+        let wins_from = |speed_up: fn(&Point) -> Option<f64>| {
+            let won = points.iter().rev().take_while(|point| speed_up(point).is_some_and(|ratio| ratio > 1.0));
+            won.last().map(|point| point.shape)
+        };
+        Self {
+            case: case.name,
+            family: case.family,
+            formula: case.formula,
+            wins_from: wins_from(|point| point.speed_up),
+            wins_with_transfer_from: wins_from(|point| point.speed_up_with_transfer),
+            points,
+        }
+    }
+}
+
+impl Point {
+    pub fn new(case: &Case, shape: Shape, checksum: f64, timings: Vec<Timing>) -> Self {
+        let speed_up = |seconds: fn(&Timing) -> f64| match timings.as_slice() {
+            [cpu, adapter] => Some(cpu.seconds / seconds(adapter)),
+            _ => None,
+        };
+        Self {
+            shape,
+            inputs: (case.inputs)(shape.rows, shape.cols),
+            checksum,
+            speed_up: speed_up(|adapter| adapter.seconds),
+            speed_up_with_transfer: speed_up(Timing::seconds_with_transfer),
+            timings,
+        }
+    }
+
+    pub fn on(&self, device: Kind) -> Option<&Timing> {
+        self.timings.iter().find(|timing| timing.device == device)
+    }
+}
+
+impl Timing {
+    pub fn transfer_seconds(&self) -> f64 {
+        self.upload_seconds.into_iter().chain(self.download_seconds).sum()
+    }
+
+    pub fn seconds_with_transfer(&self) -> f64 {
+        self.seconds + self.transfer_seconds()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::{page, text};
+    use super::*;
+
+    /// A run in which the CPU always takes a second, and the transfers half of one.
+    fn report(kind: Kind, name: &str, adapter_seconds: &[f64]) -> Report {
+        let case = Case::all().next().unwrap();
+        let timing = |device, seconds, transfer| Timing {
+            device,
+            seconds,
+            laps: 3,
+            gbs: 1.0,
+            gflops: 1.0,
+            roofline_share: 0.5,
+            upload_seconds: transfer,
+            download_seconds: transfer,
+            error: 0.0,
+            cpu_kernels: 0,
+            gpu_kernels: 1,
+        };
+        let point = |(index, &seconds): (usize, &f64)| {
+            let timings = vec![timing(Kind::Cpu, 1.0, None), timing(kind, seconds, Some(0.25))];
+            Point::new(case, Shape::new(1000 << index, 10), 1.0, timings)
+        };
+        let mut report = Report::new(name.to_owned(), None);
+        for kind in [Kind::Cpu, kind] {
+            let roofline = Roofline { copy_gbs: 2.0, peak_gflops: 2.0 };
+            report.add_device(DeviceRecord {
+                kind,
+                name: name.to_owned(),
+                details: name.to_owned(),
+                precision: "f64",
+                tolerance: 1e-9,
+                roofline,
+            });
+        }
+        let points = adapter_seconds.iter().enumerate().map(point).collect();
+        report.series.push(Series::new(case, points));
+        report
+    }
+
+    #[test]
+    fn a_win_counts_only_if_it_lasts() {
+        let rows = |seconds: &[f64]| {
+            let series = report(Kind::Gpu, "card", seconds).series.remove(0);
+            [series.wins_from, series.wins_with_transfer_from].map(|shape| shape.map(|shape| shape.rows))
+        };
+        assert_eq!(rows(&[0.9, 2.0, 0.8, 0.1]), [Some(4000), Some(8000)]);
+        assert_eq!(rows(&[0.1, 2.0]), [None, None]);
+    }
+
+    #[test]
+    fn names_stay_text() {
+        let mut report = report(Kind::Software, "<script>\u{1b}[2J&", &[2.0]);
+        report.failures.push("<script>".to_owned());
+        let (page, mut table) = (page::render(&report), Vec::new());
+        assert!(page.contains("&lt;script&gt;") && !page.contains("<script"));
+        text::write(&mut table, &report).unwrap();
+        assert!(!table.contains(&0x1b));
+    }
+
+    #[test]
+    fn a_software_adapter_is_never_called_a_gpu() {
+        let report = report(Kind::Software, "llvmpipe", &[2.0, 0.1]);
+        let mut table = Vec::new();
+        text::write(&mut table, &report).unwrap();
+        for view in [page::render(&report), String::from_utf8(table).unwrap()] {
+            assert!(view.contains("no figure here is GPU speed"));
+            assert_eq!(view.matches("GPU").count(), 1, "{view}");
+        }
+    }
+}
