@@ -1,10 +1,27 @@
 //! Functions that ship with fedmat beyond the language's own: those written in DML, and the natives they stand on.
 
-use super::builtins::Builtin;
+pub mod models;
+mod natives;
+
+pub use natives::NATIVES;
+
+macro_rules! sources {
+    ($($file:literal: $($name:literal)*;)*) => { &[$($(($name, include_str!($file)),)*)*] };
+}
 
 /// A function's name, and the text of a file that defines it as `NAME`, `m_NAME`, `f_NAME` or `s_NAME`.
-/// A file is parsed only when a script uses it, and several names may share one.
-pub const SOURCES: &[(&str, &str)] = &[];
-
-/// Functions written in Rust. `--builtins` overrides them, as it does those in [`SOURCES`].
-pub const NATIVES: &[Builtin] = &[];
+/// A file is parsed only when a script uses it, and several names may share one. Those in `common/` are only imported.
+pub const SOURCES: &[(&str, &str)] = sources! {
+    "lm.dml": "lm" "lmDS" "lmCG" "lmPredict";
+    "glm.dml": "glm" "glmPredict";
+    "multiLogReg.dml": "multiLogReg" "multiLogRegPredict";
+    "svm.dml": "l2svm" "l2svmPredict" "msvm" "msvmPredict";
+    "kmeans.dml": "kmeans" "kmeansPredict";
+    "prepare.dml": "pca" "pcaTransform" "pcaInverse" "scale" "scaleApply" "cor" "split";
+    "tables.dml": "glmTable" "coxTable";
+    "common/descent.dml": "common/descent";
+    "common/design.dml": "common/design";
+    "common/family.dml": "common/family";
+    "common/least_squares.dml": "common/least_squares";
+    "common/scoring.dml": "common/scoring";
+};

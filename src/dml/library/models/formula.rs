@@ -1,0 +1,189 @@
+//! Reads a formula. As in R, terms and arithmetic share one grammar, and only their place gives operators a meaning.
+
+use std::fmt;
+
+use crate::dml::error::{Error, ErrorKind, Result};
+
+const MOST_TOKENS: usize = 1000;
+const DEEPEST: usize = 50;
+/// With how tightly each binds. Longer ones come first, so that they match first.
+const OPERATORS: [(&str, u8); 14] = [
+    ("<=", 3),
+    (">=", 3),
+    ("==", 3),
+    ("!=", 3),
+    ("<", 3),
+    (">", 3),
+    ("|", 1),
+    ("&", 2),
+    ("+", 4),
+    ("-", 4),
+    ("*", 5),
+    ("/", 5),
+    (":", 6),
+    ("^", POWER),
+];
+const POWER: u8 = 7;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Expr {
+    Name(String),
+    Number(f64),
+    Text(String),
+    /// Every column that the response does not use.
+    Rest,
+    Group(Box<Expr>),
+    Negated(Box<Expr>),
+    Binary(&'static str, Box<Expr>, Box<Expr>),
+    Call(String, Vec<Expr>),
+}
+
+#[derive(Clone, Debug)]
+pub struct Formula {
+    pub response: Expr,
+    pub terms: Expr,
+}
+
+impl Formula {
+    pub fn parse(text: &str) -> Result<Self> {
+        let mut parser = Parser { rest: text, tokens: 0, depth: 0 };
+        let response = parser.expression(0)?;
+        parser.expect("~")?;
+        let terms = parser.expression(0)?;
+        if parser.rest.trim().is_empty() { Ok(Self { response, terms }) } else { Err(parser.unexpected("an operator")) }
+    }
+
+    pub fn is_survival(&self) -> bool {
+        matches!(&self.response, Expr::Call(name, _) if name == "Surv")
+    }
+}
+
+impl Expr {
+    /// Calls `visit` with the name of each column that it reads.
+    pub fn visit_names(&mut self, visit: &mut impl FnMut(&mut String) -> Result<()>) -> Result<()> {
+        match self {
+            Self::Name(name) => visit(name),
+            Self::Group(inner) | Self::Negated(inner) => inner.visit_names(visit),
+            Self::Binary(_, left, right) => left.visit_names(visit).and_then(|()| right.visit_names(visit)),
+            Self::Call(_, arguments) => arguments.iter_mut().try_for_each(|argument| argument.visit_names(visit)),
+            Self::Number(_) | Self::Text(_) | Self::Rest => Ok(()),
+        }
+    }
+}
+
+struct Parser<'a> {
+    rest: &'a str,
+    tokens: usize,
+    depth: usize,
+}
+
+fn is_name_part(c: char) -> bool {
+    c.is_alphanumeric() || matches!(c, '_' | '.')
+}
+
+impl<'a> Parser<'a> {
+    fn unexpected(&self, wanted: &str) -> Error {
+        let found: String = self.rest.trim().chars().take(20).collect();
+        let found = if found.is_empty() { "its end".to_owned() } else { format!("{found:?}") };
+        Error::from(ErrorKind::Syntax(format!("the formula needs {wanted} at {found}")))
+            .help("a formula looks like `y ~ a * b + log(c)`; put a name with spaces between backticks")
+    }
+
+    fn eat(&mut self, token: &str) -> bool {
+        self.rest.trim_start().strip_prefix(token).map(|rest| self.rest = rest).is_some()
+    }
+
+    fn expect(&mut self, token: &str) -> Result<()> {
+        if self.eat(token) { Ok(()) } else { Err(self.unexpected(&format!("`{token}`"))) }
+    }
+
+    fn take(&mut self, len: usize) -> &'a str {
+        let taken;
+        (taken, self.rest) = self.rest.split_at(len);
+        taken
+    }
+
+    /// An expression whose operators bind more tightly than `floor`.
+    fn expression(&mut self, floor: u8) -> Result<Expr> {
+        (self.depth, self.tokens) = (self.depth + 1, self.tokens + 1);
+        if self.depth > DEEPEST || self.tokens > MOST_TOKENS {
+            let (what, most) = if self.depth > DEEPEST { ("levels in a formula", DEEPEST) } else { ("parts in a formula", MOST_TOKENS) };
+            return Err(ErrorKind::Limit { what, most }.into());
+        }
+        let mut left = self.operand()?;
+        while let Some(&(operator, power)) = OPERATORS.iter().find(|(token, _)| self.rest.trim_start().starts_with(token))
+            && power > floor
+        {
+            self.eat(operator);
+            let right = self.expression(if power == POWER { power - 1 } else { power })?;
+            left = Expr::Binary(operator, left.into(), right.into());
+        }
+        self.depth -= 1;
+        Ok(left)
+    }
+
+    fn operand(&mut self) -> Result<Expr> {
+        if self.eat("-") {
+            return Ok(Expr::Negated(self.expression(POWER - 1)?.into()));
+        }
+        if self.eat("(") {
+            let inner = self.expression(0)?;
+            return self.expect(")").map(|()| Expr::Group(inner.into()));
+        }
+        if let Some(quote) = ["`", "\"", "'"].into_iter().find(|quote| self.eat(quote)) {
+            let text = self.take(self.rest.find(quote).unwrap_or(self.rest.len())).to_owned();
+            return self.expect(quote).map(|()| if quote == "`" { Expr::Name(text) } else { Expr::Text(text) });
+        }
+        self.rest = self.rest.trim_start();
+        let len = self.rest.find(|c| !is_name_part(c)).unwrap_or(self.rest.len());
+        if self.rest.starts_with(|c: char| c.is_ascii_digit() || c == '.')
+            && let Ok((number, digits)) = fast_float2::parse_partial(self.rest)
+            && digits >= len
+        {
+            self.take(digits);
+            return Ok(Expr::Number(number));
+        }
+        match self.take(len) {
+            "" => Err(self.unexpected("a column")),
+            "." => Ok(Expr::Rest),
+            name if self.eat("(") => Ok(Expr::Call(name.to_owned(), self.arguments()?)),
+            name => Ok(Expr::Name(name.to_owned())),
+        }
+    }
+
+    fn arguments(&mut self) -> Result<Vec<Expr>> {
+        let mut arguments = vec![self.expression(0)?];
+        while self.eat(",") {
+            // `relevel` has the only named argument.
+            let _ = self.eat("ref=") || self.eat("ref =");
+            arguments.push(self.expression(0)?);
+        }
+        self.expect(")").map(|()| arguments)
+    }
+}
+
+/// As R spells a term's name.
+impl fmt::Display for Expr {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Name(name) if name.chars().all(is_name_part) => f.write_str(name),
+            Self::Name(name) => write!(f, "`{name}`"),
+            Self::Number(number) => write!(f, "{number}"),
+            Self::Text(text) => write!(f, "\"{text}\""),
+            Self::Rest => f.write_str("."),
+            Self::Group(inner) => write!(f, "({inner})"),
+            Self::Negated(inner) => write!(f, "-{inner}"),
+            Self::Binary(operator @ (":" | "^" | "/"), left, right) => write!(f, "{left}{operator}{right}"),
+            Self::Binary(operator, left, right) => write!(f, "{left} {operator} {right}"),
+            Self::Call(name, arguments) => {
+                write!(f, "{name}({})", arguments.iter().map(Self::to_string).collect::<Vec<_>>().join(", "))
+            }
+        }
+    }
+}
+
+impl fmt::Display for Formula {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} ~ {}", self.response, self.terms)
+    }
+}

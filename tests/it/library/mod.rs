@@ -1,0 +1,167 @@
+//! The library of algorithms, against the figures that `reference.py` takes from statsmodels and scikit-learn.
+
+mod algorithms;
+mod commands;
+mod exits;
+mod problems;
+mod tables;
+
+use std::fs;
+use std::path::Path;
+use std::sync::LazyLock;
+
+use fedmat::dml::{self, Script, Value};
+use fedmat::engine::{DeviceChoice, DeviceOptions};
+use fedmat::net::Identity;
+use fedmat::{Frame, Level, Matrix, Session};
+use ndarray::{Array2, s};
+use tempfile::TempDir;
+
+/// The records at each site, as in `reference.py`.
+const SITES: [(&str, usize); 3] = [("east", 70), ("north", 290), ("west", 140)];
+
+static REFERENCE: LazyLock<serde_json::Value> =
+    LazyLock::new(|| serde_json::from_str(include_str!("reference.json")).unwrap());
+
+/// The numbers in a part of the reference, row by row.
+fn figures(value: &serde_json::Value) -> Vec<f64> {
+    value.as_array().map_or_else(|| vec![value.as_f64().unwrap()], |items| items.iter().flat_map(figures).collect())
+}
+
+/// Asserts that the values agree to `tolerance`, relative to each expected one or to a thousandth of the largest.
+#[track_caller]
+fn assert_close(found: &[f64], expected: &[f64], tolerance: f64) {
+    let floor = expected.iter().fold(0.0, |largest: f64, value| largest.max(value.abs())) / 1000.0;
+    let agrees = |(a, b): (&f64, &f64)| (a - b).abs() <= tolerance * b.abs().max(floor);
+    assert!(found.len() == expected.len() && found.iter().zip(expected).all(agrees), "{found:?}\nis not\n{expected:?}");
+}
+
+fn cells(matrix: &Matrix) -> Vec<f64> {
+    matrix.to_dense().unwrap().to_vec()
+}
+
+/// Writes each site's share of `study.csv` into a folder of its own.
+fn write_study(root: &Path) {
+    let mut lines = include_str!("study.csv").lines();
+    let header = lines.next().unwrap();
+    for (site, records) in SITES {
+        fs::create_dir_all(root.join(site)).unwrap();
+        let text: Vec<&str> = [header].into_iter().chain(lines.by_ref().take(records)).collect();
+        fs::write(root.join(site).join("study.csv"), text.join("\n")).unwrap();
+    }
+}
+
+/// `study.csv` at three uneven sites.
+struct Study {
+    session: Session,
+    data: Frame,
+    _folder: TempDir,
+}
+
+/// What a script left in `out`, and its warnings.
+struct Answer {
+    out: Vec<f64>,
+    warnings: String,
+}
+
+impl Study {
+    fn new() -> Self {
+        Self::with(Level::Summaries, DeviceChoice::Cpu)
+    }
+
+    fn with(level: Level, choice: DeviceChoice) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        write_study(folder.path());
+        let mut device = DeviceOptions::default();
+        device.choice = choice;
+        let builder = Session::builder().identity(Identity::generate()).release(level).device(device);
+        let builder = SITES.iter().fold(builder, |builder, &(site, _)| builder.folder(site, folder.path().join(site)));
+        let session = builder.build().unwrap();
+        let data = session.federated_frame(&SITES.map(|(site, _)| format!("{site}/study.csv"))).unwrap();
+        Self { session, data, _folder: folder }
+    }
+
+    fn columns(&self, names: &[&str]) -> Matrix {
+        self.data.columns(names).unwrap().to_matrix().unwrap()
+    }
+
+    /// Runs `text` with each column of numbers as a variable, and four of them as X.
+    fn try_run(&self, text: &str) -> Result<Answer, dml::Error> {
+        let names = self.data.names().iter().filter(|name| *name != "arm");
+        let mut inputs: Vec<(&str, Matrix)> = names.map(|name| (name.as_str(), self.columns(&[name]))).collect();
+        inputs.push(("X", self.columns(&["a", "b", "flag", "age"])));
+        run(&self.session, text, &inputs)
+    }
+
+    #[track_caller]
+    fn run(&self, text: &str) -> Answer {
+        self.try_run(text).unwrap()
+    }
+
+    /// Asserts that `text` leaves `expected` in `out`, with no warning.
+    #[track_caller]
+    fn check(&self, text: &str, expected: &[f64], tolerance: f64) {
+        let Answer { out, warnings } = self.run(text);
+        assert_eq!(warnings, "");
+        assert_close(&out, expected, tolerance);
+    }
+}
+
+fn run(session: &Session, text: &str, inputs: &[(&str, Matrix)]) -> Result<Answer, dml::Error> {
+    let (script, mut warnings) = (Script::parse(text)?, String::new());
+    let run = script.on(session).on_warning(|warning| warnings += &(warning.message() + "\n"));
+    let out = match inputs.iter().fold(run, |run, (name, x)| run.input(*name, x.clone())).run(&["out"])?.remove(0) {
+        Value::Matrix(matrix) => cells(&matrix),
+        Value::Double(number) => vec![number],
+        other => panic!("`out` is {other:?}"),
+    };
+    Ok(Answer { out, warnings })
+}
+
+/// `records` at sites that hold so many each.
+fn spread(records: &Array2<f64>, sizes: &[usize], level: Level) -> Matrix {
+    let mut builder = Session::builder().identity(Identity::generate()).release(level);
+    let mut start = 0;
+    for (site, size) in sizes.iter().enumerate() {
+        builder = builder.dataset(format!("site{site}"), "x", records.slice(s![start..start + size, ..]).to_owned());
+        start += size;
+    }
+    let addresses: Vec<String> = (0..sizes.len()).map(|site| format!("site{site}/x")).collect();
+    builder.build().unwrap().federated(&addresses).unwrap()
+}
+
+/// Numbers from -1 to 1 with no pattern, which are the same in every run.
+fn noise(rows: usize, cols: usize) -> Array2<f64> {
+    Array2::from_shape_fn((rows, cols), |(row, col)| (((row * cols + col + 1) as f64).sin() * 43758.5453).fract())
+}
+
+/// Makes a test on the CPU and one on the GPU from each function of a [`Study`].
+macro_rules! on_each_device {
+    ($($test:ident),* $(,)?) => {
+        mod cpu {
+            $(#[test]
+            fn $test() {
+                super::$test(&super::Study::new());
+            })*
+        }
+
+        #[cfg(feature = "gpu")]
+        mod gpu {
+            $(#[test]
+            fn $test() {
+                $crate::library::on_gpu(super::$test);
+            })*
+        }
+    };
+}
+use on_each_device;
+
+/// Without an adapter this fails, unless `FEDMAT_SKIP_GPU_TESTS` is set.
+#[cfg(feature = "gpu")]
+fn on_gpu(test: fn(&Study)) {
+    if std::env::var_os("FEDMAT_SKIP_GPU_TESTS").is_none() {
+        let study = Study::with(Level::Summaries, DeviceChoice::Gpu);
+        test(&study);
+        assert!(study.session.stats().sites.iter().all(|site| site.gpu_kernels > 0));
+    }
+}
