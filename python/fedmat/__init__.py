@@ -1,0 +1,51 @@
+"""Matrices and tables that stay at their sites. Start from `Session`, or from `Worker` to serve data."""
+
+from . import _native
+from ._errors import (
+    ArgumentError,
+    CancelledError,
+    DataError,
+    FedmatError,
+    FedmatWarning,
+    LimitError,
+    PlanningError,
+    RefusedError,
+    ScriptError,
+    ShapeError,
+    SiteError,
+)
+from ._frame import Frame
+from ._lazy import Piece
+from ._matrix import Matrix
+from ._script import Plan
+from ._session import Session
+from ._sites import Identity, Site
+from ._worker import Grant, Worker
+
+__version__ = _native.VERSION
+__all__ = [
+    "ArgumentError",
+    "CancelledError",
+    "DataError",
+    "FedmatError",
+    "FedmatWarning",
+    "Frame",
+    "Grant",
+    "Identity",
+    "LimitError",
+    "Matrix",
+    "Piece",
+    "Plan",
+    "PlanningError",
+    "RefusedError",
+    "ScriptError",
+    "Session",
+    "ShapeError",
+    "Site",
+    "SiteError",
+    "Worker",
+]
+
+# Tracebacks, help and pickles then use the public names.
+for _name in __all__:
+    globals()[_name].__module__ = __name__

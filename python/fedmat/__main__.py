@@ -1,0 +1,17 @@
+"""The `fedmat` command."""
+
+import signal
+import sys
+
+from . import _native
+
+
+def main() -> int:
+    """Runs the command in `sys.argv`, and returns its exit code."""
+    # The command deals with Ctrl-C itself, as the Rust binary does.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    return _native.command(sys.argv)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

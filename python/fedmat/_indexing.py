@@ -1,0 +1,121 @@
+"""NumPy's indexing, in terms of the graph's slices, filters and joins."""
+
+import operator
+from types import EllipsisType
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+
+from . import _native
+from ._errors import ShapeError
+from ._matrix import BOOL, Matrix, Operand
+
+if TYPE_CHECKING:
+    from ._native import Cells, Handle
+
+Index: TypeAlias = "slice | EllipsisType | Operand | None"
+Key: TypeAlias = "Index | tuple[Index, ...]"
+
+# Up to this many runs of consecutive positions are joined as slices, which stay at their sites.
+MOST_RUNS = 1024
+ALL = slice(None)
+
+
+def _is_number(index: Any) -> bool:
+    return isinstance(index, (int, np.integer)) and not isinstance(index, bool)
+
+
+def _is_run(index: Any) -> bool:
+    return _is_number(index) or (isinstance(index, slice) and index.step in (None, 1))
+
+
+def _is_mask(x: Matrix, key: Key) -> bool:
+    """Whether `key` has a truth for each cell."""
+    return isinstance(key, (Matrix, np.ndarray)) and key.dtype == BOOL and key.shape == x.shape
+
+
+def _expanded(key: Key, ndim: int) -> list[Any]:
+    """`key` with an index for each axis, and a `None` for each new one."""
+    indexes: list[Any] = list(key) if isinstance(key, tuple) else [key]
+    dots = [at for at, index in enumerate(indexes) if index is Ellipsis]
+    missing = ndim + len(dots) - sum(index is not None for index in indexes)
+    if missing < 0 or len(dots) > 1:
+        raise IndexError(f"too many indices for a matrix of {ndim} dimensions")
+    at = dots[0] if dots else len(indexes)
+    indexes[at : at + 1] = [ALL] * missing
+    is_lazy_number = [isinstance(index, Matrix) and index.ndim == 0 for index in indexes]
+    return [index.item() if lazy else index for index, lazy in zip(indexes, is_lazy_number, strict=True)]
+
+
+def _positions(index: Any, length: int) -> range:
+    if isinstance(index, slice):
+        return range(length)[index]
+    if not -length <= index < length:
+        raise IndexError(f"index {index} is out of bounds for an axis of length {length}")
+    position = operator.index(index) % length
+    return range(position, position + 1)
+
+
+def _cells(spans: list[range]) -> "Cells":
+    rows, cols = (*spans, range(1), range(1))[:2]
+    return (rows.start, rows.start + len(rows)), (cols.start, cols.start + len(cols))
+
+
+def _picked(x: Matrix, index: Any) -> "Handle":
+    """The rows of `x` that a mask, a list of positions or a slice with a step picks."""
+    rows, cols = x.shape
+    if isinstance(index, slice):
+        span = range(rows)[index]
+        if span.step == -1 and span:
+            return _native.reverse(_native.slice(x._handle, ((span[-1], span[0] + 1), (0, cols))))
+        index = np.arange(span.start, span.stop, span.step)
+    if not (isinstance(index, Matrix) and (index.is_federated or index.dtype == BOOL)):
+        index = np.asarray(index, np.int64 if isinstance(index, list) and not index else None)
+    if index.dtype == BOOL:
+        if index.shape != (rows,):
+            raise IndexError(f"a mask of shape {index.shape} does not fit an axis of length {rows}")
+        return _native.filter_rows(x._handle, x.session._operand(index)._handle)
+    if isinstance(index, Matrix) or index.dtype.kind not in "iu" or index.ndim != 1:
+        raise IndexError("an index is an integer, a slice, a local list of integers or a boolean mask")
+    positions = np.arange(rows)[index]
+    runs = np.split(positions, np.flatnonzero(np.diff(positions) != 1)[:MOST_RUNS] + 1)
+    if len(runs) > MOST_RUNS:
+        return _native.take_rows(x._handle, x.session._operand(positions + 1)._handle)
+    spans = [(int(run[0]), int(run[-1]) + 1) if len(run) else (0, 0) for run in runs]
+    return _native.bind(x.session._gate, 0, [_native.slice(x._handle, (span, (0, cols))) for span in spans])
+
+
+def get(x: Matrix, key: Key) -> Matrix:
+    """`x[key]`."""
+    if x.ndim == 2 and _is_mask(x, key):
+        return x.ravel()[x.session._operand(key).ravel()]
+    indexes = _expanded(key, x.ndim)
+    old = [index for index in indexes if index is not None]
+    if sum(not (_is_number(index) or isinstance(index, slice)) for index in old) > 1:
+        raise IndexError("only one axis at a time can be indexed by a list or a mask, as in x[rows][:, cols]")
+    spans = [_positions(index if _is_run(index) else ALL, length) for index, length in zip(old, x.shape, strict=True)]
+    picked = x._with(_native.slice(x._handle, _cells(spans)), 2)
+    for axis, index in enumerate(old):
+        if not _is_run(index):
+            picked = x._with(_picked(picked.T, index), 2).T if axis else x._with(_picked(picked, index), 2)
+    lengths = iter(picked.shape)
+    shape = [(index, 1 if index is None else next(lengths)) for index in indexes]
+    kept = tuple(length for index, length in shape if not _is_number(index))
+    return picked if kept == picked.shape else picked.reshape(kept)
+
+
+def assigned(x: Matrix, key: Key, value: Matrix) -> "Handle":
+    """The cells of `x` after `x[key] = value`."""
+    if _is_mask(x, key) and value.size == 1:
+        return x.session._operand(key)._where(value.reshape(()), x)._handle
+    indexes = _expanded(key, x.ndim)
+    if not all(map(_is_run, indexes)):
+        raise IndexError("only integers and slices without a step, or one value under a mask of all cells, can be set")
+    spans = [_positions(index, length) for index, length in zip(indexes, x.shape, strict=True)]
+    shape = tuple(len(span) for index, span in zip(indexes, spans, strict=True) if not _is_number(index))
+    pairs = zip(reversed(value.shape), (*reversed(shape), 1, 1), strict=False)
+    if any(length not in (1, wanted) for length, wanted in pairs):
+        raise ShapeError(f"a value of shape {value.shape} does not fit cells of shape {shape}")
+    is_down_a_column = x.ndim < 2 or _is_number(indexes[1])
+    patch = value.ravel()._handle if is_down_a_column else value._beside(2)
+    return _native.assign(x._handle, _cells(spans), patch) if all(spans) else x._handle

@@ -1,0 +1,383 @@
+"""Lazy matrices with NumPy's conventions.
+
+The graph has only matrices of two dimensions. A vector is a column there, and a scalar is 1 x 1.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, Self, TypeAlias, Unpack
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from . import _native
+from ._errors import ArgumentError, ShapeError
+from ._lazy import Lazy, Piece, WriteOptions
+from ._sites import Path
+
+if TYPE_CHECKING:
+    from ._native import Handle
+    from ._session import Session
+
+Operand: TypeAlias = "Matrix | ArrayLike"
+Axis: TypeAlias = int | tuple[int, ...] | None
+Method: TypeAlias = Callable[["Matrix", Operand], "Matrix"]
+
+FLOAT, BOOL, INT = np.dtype(np.float64), np.dtype(np.bool_), np.dtype(np.int64)
+
+
+def _operator(name: str, dtype: np.dtype[Any] = FLOAT, *, reflected: bool = False) -> Method:
+    def method(self: "Matrix", other: Operand) -> "Matrix":
+        right: Handle | float
+        if isinstance(other, (float, int)):
+            ndim, left, right = self.ndim, self._handle, other
+        else:
+            other = self.session._operand(other)
+            ndim = max(self.ndim, other.ndim)
+            left, right = self._beside(ndim), other._beside(ndim)
+        gate = self.session._gate
+        handle = _native.binary(gate, name, right, left) if reflected else _native.binary(gate, name, left, right)
+        return Matrix(self.session, handle, ndim, dtype)
+
+    return method
+
+
+def _logic(name: str) -> Method:
+    apply = _operator(name, BOOL)
+    return lambda self, other: apply(self._truths(), self.session._operand(other)._truths())
+
+
+def _reflected(method: Method) -> Method:
+    return lambda self, other: method(self.session._operand(other), self)
+
+
+def _in_place(method: Method) -> Method:
+    def update(self: "Matrix", other: Operand) -> "Matrix":
+        result = method(self, other)
+        if self.ndim == 0:
+            # A reduction's result stands for a number, and numbers do not change.
+            return result
+        if result.shape != self.shape:
+            raise ShapeError(f"a result of shape {result.shape} cannot replace a matrix of shape {self.shape}")
+        self._handle, self.dtype = result._handle, result.dtype
+        return self
+
+    return update
+
+
+class Matrix(Lazy):
+    """An array of up to two dimensions that is local or split over sites. A `Session` makes them.
+
+    Operators, indexing, methods and NumPy's functions are checked at once, and run when a value is needed: by
+    `to_numpy`, `float`, `bool` or `Session.compute`.
+    """
+
+    __slots__ = ("dtype", "ndim")
+    __pandas_priority__ = 5000
+
+    def __init__(self, session: "Session", handle: "Handle", ndim: int = 2, dtype: np.dtype[Any] = FLOAT) -> None:
+        self.session = session
+        self._handle = handle
+        self.ndim = ndim
+        self.dtype = dtype
+
+    def _with(self, handle: "Handle", ndim: int) -> "Matrix":
+        """Some of the same cells, in another arrangement."""
+        return Matrix(self.session, handle, ndim, self.dtype)
+
+    def _beside(self, ndim: int) -> "Handle":
+        """As an operand of an element-wise result with `ndim` dimensions, where a vector beside a matrix is a row."""
+        return _native.transpose(self._handle) if self.ndim == 1 and ndim == 2 else self._handle
+
+    def _truths(self) -> Self:
+        if self.dtype != BOOL:
+            raise TypeError("`&`, `|`, `^` and `~` need booleans, such as comparisons give")
+        return self
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Its size, which is known without any work."""
+        return _native.shape(self._handle)[: self.ndim]
+
+    @property
+    def size(self) -> int:
+        """The number of cells."""
+        return math.prod(self.shape)
+
+    @property
+    def T(self) -> "Matrix":
+        """The transpose. It moves no data."""
+        return self._with(_native.transpose(self._handle) if self.ndim == 2 else self._handle, self.ndim)
+
+    def copy(self) -> "Matrix":
+        """A matrix that assignments to this one do not change. It copies no cells."""
+        return self._with(self._handle, self.ndim)
+
+    def reshape(self, *shape: Any) -> "Matrix":
+        """The same cells, row by row, in another shape. One length may be -1."""
+        target = np.broadcast_to(False, self.shape).reshape(*shape).shape
+        if len(target) > 2:
+            raise ShapeError(f"a matrix has at most two dimensions, but got the shape {target}")
+        rows, cols = (*target, 1, 1)[:2]
+        is_turned = 1 in (rows, cols) and _native.shape(self._handle) == (cols, rows) and rows != cols
+        handle = _native.transpose(self._handle) if is_turned else _native.reshape(self._handle, rows, cols)
+        return self._with(handle, len(target))
+
+    def ravel(self) -> "Matrix":
+        """The cells, row by row, as a vector."""
+        return self.reshape(self.size)
+
+    def astype(self, dtype: DTypeLike) -> "Matrix":
+        """The cells as `float` or as `bool`."""
+        if np.dtype(dtype) not in (FLOAT, BOOL):
+            raise TypeError(f"a matrix converts to float64 or bool, and not to {np.dtype(dtype)}")
+        return self != 0 if np.dtype(dtype) == BOOL else Matrix(self.session, self._handle, self.ndim)
+
+    def __len__(self) -> int:
+        if self.ndim == 0:
+            raise TypeError("a scalar has no length")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator["Matrix"]:
+        return (self[row] for row in range(len(self)))
+
+    def __getitem__(self, key: "_indexing.Key") -> "Matrix":
+        return _indexing.get(self, key)
+
+    def __setitem__(self, key: "_indexing.Key", value: Operand) -> None:
+        value = self.session._operand(value)
+        self._handle = _indexing.assigned(self, key, value.astype(BOOL) if self.dtype == BOOL else value)
+        if self.dtype == INT:
+            self.dtype = FLOAT
+
+    def _unary(self, name: str, dtype: np.dtype[Any] = FLOAT) -> "Matrix":
+        return Matrix(self.session, _native.unary(name, self._handle), self.ndim, dtype)
+
+    def _where(self, yes: Operand, no: Operand) -> "Matrix":
+        yes, no = self.session._operand(yes), self.session._operand(no)
+        ndim = max(self.ndim, yes.ndim, no.ndim)
+        handle = _native.if_else(self._beside(ndim), yes._beside(ndim), no._beside(ndim))
+        return Matrix(self.session, handle, ndim, yes.dtype if yes.dtype == no.dtype else FLOAT)
+
+    def __neg__(self) -> "Matrix":
+        return self._unary("-")
+
+    def __abs__(self) -> "Matrix":
+        return self._unary("abs")
+
+    def __invert__(self) -> "Matrix":
+        return self._truths()._unary("!", BOOL)
+
+    def _remainder(self, divisor: "Matrix") -> tuple["Matrix", "Matrix"]:
+        """The graph's remainder, which has the dividend's sign, and whether that is not the divisor's, as Python's is."""
+        remainder = self._fmod(divisor)
+        return remainder, (remainder != 0) & ((remainder < 0) != (divisor < 0))
+
+    def __mod__(self, other: Operand) -> "Matrix":
+        other = self.session._operand(other)
+        remainder, is_opposed = self._remainder(other)
+        return is_opposed._where(remainder + other, remainder)
+
+    def __floordiv__(self, other: Operand) -> "Matrix":
+        other = self.session._operand(other)
+        remainder, is_opposed = self._remainder(other)
+        return (other == 0)._where(self / other, ((self - remainder) / other)._unary("round") - is_opposed)
+
+    def __matmul__(self, other: Operand) -> "Matrix":
+        other = self.session._operand(other)
+        if self.ndim == 0 or other.ndim == 0:
+            raise ShapeError("`@` needs vectors or matrices: multiply by a scalar with `*`")
+        product = _native.matmul(self._beside(2), other._handle)
+        is_row = self.ndim == 1 and other.ndim == 2
+        return Matrix(self.session, _native.transpose(product) if is_row else product, self.ndim + other.ndim - 2)
+
+    __pos__ = __copy__ = copy
+    _fmod, _minimum, _maximum = _operator("%%"), _operator("min"), _operator("max")
+    __add__, __radd__ = _operator("+"), _operator("+", reflected=True)
+    __sub__, __rsub__ = _operator("-"), _operator("-", reflected=True)
+    __mul__, __rmul__ = _operator("*"), _operator("*", reflected=True)
+    __truediv__, __rtruediv__ = _operator("/"), _operator("/", reflected=True)
+    __pow__, __rpow__ = _operator("^"), _operator("^", reflected=True)
+    __rmod__, __rfloordiv__, __rmatmul__ = _reflected(__mod__), _reflected(__floordiv__), _reflected(__matmul__)
+    __lt__, __le__ = _operator("<", BOOL), _operator("<=", BOOL)
+    __gt__, __ge__ = _operator(">", BOOL), _operator(">=", BOOL)
+    __eq__ = _operator("==", BOOL)  # type: ignore[assignment]
+    __ne__ = _operator("!=", BOOL)  # type: ignore[assignment]
+    __and__ = __rand__ = _logic("&")
+    __or__ = __ror__ = _logic("|")
+    __xor__ = __rxor__ = _logic("xor")
+    __iadd__, __isub__, __imul__ = _in_place(__add__), _in_place(__sub__), _in_place(__mul__)
+    __itruediv__, __ipow__, __imod__ = _in_place(__truediv__), _in_place(__pow__), _in_place(__mod__)
+    __ifloordiv__, __imatmul__ = _in_place(__floordiv__), _in_place(__matmul__)
+    __iand__, __ior__, __ixor__ = _in_place(__and__), _in_place(__or__), _in_place(__xor__)
+
+    def round(self, decimals: int = 0) -> "Matrix":
+        """Rounds halves to the even neighbour, as NumPy does."""
+        if decimals != 0:
+            scale = 10.0 ** abs(decimals)
+            return (self * scale).round() / scale if decimals > 0 else (self / scale).round() * scale
+        up = self._unary("round")
+        return up - ((up - 0.5 == self) & (up != self) & (up._fmod(2) != 0))
+
+    def clip(self, min: "Operand | None" = None, max: "Operand | None" = None) -> "Matrix":
+        """The cells, moved into a range."""
+        raised = self.copy() if min is None else self._maximum(min)
+        return raised if max is None else raised._minimum(max)
+
+    def _axis(self, axis: Axis) -> int | None:
+        """The axis of the native matrix, where `None` is both."""
+        if axis is None:
+            return None
+        axes = normalize_axis_tuple(axis, self.ndim)
+        if not axes:
+            raise ArgumentError("a reduction needs at least one axis")
+        return None if len(axes) == self.ndim else axes[0]
+
+    def _count(self, axis: Axis) -> int:
+        along = self._axis(axis)
+        return self.size if along is None else self.shape[along]
+
+    def _reduced(self, fold: Callable[["Handle", int | None], "Handle"], axis: Axis, keepdims: bool) -> "Matrix":
+        along = self._axis(axis)
+        handle = fold(self._handle, along)
+        if keepdims:
+            return Matrix(self.session, handle, self.ndim)
+        return Matrix(self.session, _native.transpose(handle) if along == 0 else handle, 0 if along is None else 1)
+
+    def _fold(self, name: str, axis: Axis, keepdims: bool) -> "Matrix":
+        if name in ("min", "max") and self._count(axis) == 0:
+            raise ArgumentError(f"`{name}` needs at least one value")
+        return self._reduced(lambda handle, along: _native.reduce(name, handle, along), axis, keepdims)
+
+    def sum(self, axis: Axis = None, *, keepdims: bool = False) -> "Matrix":
+        """The sum of all cells, of each column (`axis=0`) or of each row (`axis=1`)."""
+        return self._fold("sum", axis, keepdims)
+
+    def prod(self, axis: Axis = None, *, keepdims: bool = False) -> "Matrix":
+        """The product."""
+        return self._fold("prod", axis, keepdims)
+
+    def min(self, axis: Axis = None, *, keepdims: bool = False) -> "Matrix":
+        """The smallest cell, or NaN if there is one."""
+        return self._fold("min", axis, keepdims)
+
+    def max(self, axis: Axis = None, *, keepdims: bool = False) -> "Matrix":
+        """The largest cell, or NaN if there is one."""
+        return self._fold("max", axis, keepdims)
+
+    def mean(self, axis: Axis = None, *, keepdims: bool = False) -> "Matrix":
+        """The mean."""
+        return self._reduced(_native.mean, axis, keepdims)
+
+    def var(self, axis: Axis = None, *, ddof: float = 0, keepdims: bool = False) -> "Matrix":
+        """The variance, with the count less `ddof` as its divisor."""
+        count, sample = self._count(axis), self._reduced(_native.variance, axis, keepdims)
+        return sample if ddof == 1 and count > 1 else sample * max(count - 1, 0) / max(count - ddof, 0)
+
+    def std(self, axis: Axis = None, *, ddof: float = 0, keepdims: bool = False) -> "Matrix":
+        """The square root of `var`."""
+        return self.var(axis, ddof=ddof, keepdims=keepdims)._unary("sqrt")
+
+    def any(self, axis: Axis = None, *, keepdims: bool = False) -> "Matrix":
+        """Whether some cell is not 0."""
+        return (self != 0).sum(axis, keepdims=keepdims) > 0
+
+    def all(self, axis: Axis = None, *, keepdims: bool = False) -> "Matrix":
+        """Whether no cell is 0."""
+        return (self == 0).sum(axis, keepdims=keepdims) == 0
+
+    def argmin(self, axis: int | None = None, *, keepdims: bool = False) -> "Matrix":
+        """The position of the first smallest cell, or of the first NaN."""
+        return (-self).argmax(axis, keepdims=keepdims)
+
+    def argmax(self, axis: int | None = None, *, keepdims: bool = False) -> "Matrix":
+        """The position of the first largest cell, or of the first NaN."""
+        along = self._axis(axis)
+        shape = [length if along in (None, index) else 1 for index, length in enumerate(self.shape)]
+        is_best = (self == self.max(axis, keepdims=True)) | self._unary("is.nan", BOOL)
+        first = is_best._where(np.arange(self._count(axis)).reshape(shape), math.inf).min(axis, keepdims=keepdims)
+        return Matrix(self.session, first._handle, first.ndim, INT)
+
+    def _scan(self, name: str, axis: int | None) -> "Matrix":
+        if axis is None:
+            return self.ravel()._scan(name, 0)
+        if self._axis(axis) == 1:
+            return self.T._scan(name, 0).T
+        return Matrix(self.session, _native.scan(name, self._handle), self.ndim)
+
+    def cumsum(self, axis: int | None = None) -> "Matrix":
+        """The running sum down each column (`axis=0`), along each row (`axis=1`), or through all cells."""
+        return self._scan("cumsum", axis)
+
+    def cumprod(self, axis: int | None = None) -> "Matrix":
+        """The running product."""
+        return self._scan("cumprod", axis)
+
+    def cummin(self, axis: int | None = None) -> "Matrix":
+        """The smallest cell so far."""
+        return self._scan("cummin", axis)
+
+    def cummax(self, axis: int | None = None) -> "Matrix":
+        """The largest cell so far."""
+        return self._scan("cummax", axis)
+
+    def call(self, operation: str, *others: Operand) -> "Matrix":
+        """Calls an operation that the hosts of this matrix's sites have registered, with this matrix first."""
+        handles = [self.session._operand(other)._handle for other in others]
+        return Matrix(self.session, _native.call_at_sites(self._handle, operation, handles))
+
+    def to_numpy(self) -> NDArray[Any]:
+        """Computes it and brings it here, where the sites allow that."""
+        cells = _native.collect(self._handle)
+        return cells.reshape(cells.shape[: self.ndim]).astype(self.dtype, copy=False)
+
+    def item(self) -> float:
+        """The value of a matrix with one cell."""
+        if self.ndim > 0 and self.size != 1:
+            raise ShapeError(f"only a matrix with one cell has one value, and this has the shape {self.shape}")
+        value = _native.scalar(self._handle)
+        return value if self.dtype == FLOAT else bool(value) if self.dtype == BOOL else int(value)
+
+    def write(self, path: Path, **options: Unpack[WriteOptions]) -> None:
+        """Collects it into a file on this machine."""
+        _native.write(self._handle, path, options)
+
+    def save_at_sites(self, path: str) -> dict[str, Piece]:
+        """Has each site keep its part, in the output folder that its owner has set. Gives each part's address."""
+        saved = _native.save_at_sites(self._handle, path)
+        return {at: Piece(at.partition("/")[0], range(*rows), range(*cols)) for at, (rows, cols) in saved}
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __bool__(self) -> bool:
+        return bool(self.item())
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False:
+            raise ArgumentError("a matrix becomes a NumPy array only as a copy")
+        return np.asarray(self.to_numpy(), dtype)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        return _numpy.call_ufunc(self.session, ufunc, method, inputs, options)
+
+    def __array_function__(self, function: Callable[..., Any], types: Any, args: Any, options: Any) -> Any:
+        return _numpy.call_function(self.session, function, args, options)
+
+    def __repr__(self) -> str:
+        return self._describe(f"Matrix of shape {self.shape}, {self.dtype}")
+
+    def __str__(self) -> str:
+        """The values, unless they lie at sites."""
+        return repr(self) if self.is_federated else str(self.to_numpy())
+
+    def __format__(self, spec: str) -> str:
+        return format(self.item(), spec) if spec else str(self)
+
+
+# These build on the class.
+from . import _indexing, _numpy  # noqa: E402

@@ -1,0 +1,166 @@
+//! The one way from Python into a session. It releases the interpreter lock, honours Ctrl-C, turns failures into
+//! exceptions and notices into warnings.
+
+use std::any::Any;
+use std::ops::Deref;
+use std::process;
+use std::sync::Arc;
+
+use fedmat::Session;
+use fedmat::engine::Cancel;
+use parking_lot::Mutex;
+use pyo3::prelude::*;
+use rustc_hash::FxHashMap;
+
+use crate::capsule::Capsule;
+use crate::failure::Failure;
+use crate::interrupt;
+use crate::origin::Origins;
+
+pub struct Gate {
+    /// `None` once the session is closed.
+    open: Mutex<Option<Open>>,
+    /// It is never freed, because a signal handler on another thread may still be reading it.
+    cancel: &'static Cancel,
+    origins: Origins,
+    process: u32,
+}
+
+struct Open {
+    session: Session,
+    /// The matrices and frames that Python refers to. Each keeps the session alive, so closing must reach them all.
+    values: FxHashMap<u64, Box<dyn Any + Send>>,
+    next_key: u64,
+}
+
+fn closed() -> PyErr {
+    Failure::argument("the session is closed: get the values that you need before it closes").into()
+}
+
+impl Gate {
+    pub fn new(session: Session) -> Self {
+        let cancel = Box::leak(Box::new(session.cancel().clone()));
+        let open = Open { session, values: FxHashMap::default(), next_key: 0 };
+        Self { open: Mutex::new(Some(open)), cancel, origins: Origins::default(), process: process::id() }
+    }
+
+    /// Every operation comes through here, since any of them may start work to keep the graph small.
+    pub fn run<T: Send, E: Into<Failure>>(
+        &self,
+        py: Python,
+        work: impl FnOnce(&Session) -> Result<T, E> + Send,
+    ) -> PyResult<T> {
+        if self.process != process::id() {
+            return Err(Failure::argument("a session does not survive a fork: make one in each process").into());
+        }
+        let session = self.open.lock().as_ref().map(|open| open.session.clone());
+        let session = session.ok_or_else(closed)?;
+        let origin = self.origins.of_caller(py)?;
+        let (outcome, notices) = interrupt::cancelling(py, self.cancel, move || {
+            session.set_origin(origin);
+            (work(&session).map_err(Into::into), session.take_notices())
+        })?;
+        let value = outcome.map_err(|failure| self.blame(py, failure, origin))?;
+        notices.into_iter().try_for_each(|notice| warn(py, notice.message))?;
+        Ok(value)
+    }
+
+    /// The exception for `failure`, which names the line that asked for the operation if that is not this call's.
+    fn blame(&self, py: Python, failure: Failure, current: u32) -> PyErr {
+        let line = failure.origin.filter(|&origin| origin != current).and_then(|origin| self.origins.line(origin));
+        let error = PyErr::from(failure);
+        let noted = line.map(|line| error.add_note(py, format!("The operation that failed comes from {line}.")));
+        noted.and_then(Result::err).unwrap_or(error)
+    }
+
+    /// Frees everything, at the sites too, and stops the embedded workers.
+    pub fn close(&self, py: Python) {
+        let open = self.open.lock().take();
+        release(py, self.process, open);
+    }
+}
+
+impl Drop for Gate {
+    fn drop(&mut self) {
+        Python::try_attach(|py| self.close(py));
+    }
+}
+
+/// Drops something that waits for its threads. A fork of its `owner` process has no such threads, and so leaks it.
+pub fn release(py: Python, owner: u32, value: impl Send) {
+    if owner == process::id() { py.detach(|| drop(value)) } else { std::mem::forget(value) }
+}
+
+pub fn warn(py: Python, message: String) -> PyResult<()> {
+    py.import("fedmat._errors")?.call_method1("warn", (message,)).map(drop)
+}
+
+/// How Python refers to a matrix or frame.
+pub struct Ticket {
+    gate: Arc<Gate>,
+    key: u64,
+}
+
+pub type Handle = Capsule<Ticket>;
+
+impl Drop for Ticket {
+    fn drop(&mut self) {
+        let value = self.gate.open.lock().as_mut().and_then(|open| open.values.remove(&self.key));
+        drop(value);
+    }
+}
+
+impl Capsule<Gate> {
+    pub fn keep(&self, value: impl Any + Send) -> PyResult<Handle> {
+        let key = self.open.lock().as_mut().map(|open| {
+            open.next_key += 1;
+            open.values.insert(open.next_key, Box::new(value));
+            open.next_key
+        });
+        Ok(Capsule::new(Ticket { gate: self.0.clone(), key: key.ok_or_else(closed)? }))
+    }
+
+    /// [Runs](Gate::run) work that gives a matrix or frame.
+    pub fn make<T: Any + Send>(
+        &self,
+        py: Python,
+        work: impl FnOnce(&Session) -> fedmat::Result<T> + Send,
+    ) -> PyResult<Handle> {
+        self.keep(self.run(py, work)?)
+    }
+}
+
+/// The matrix or frame behind a [`Handle`], as an argument.
+pub struct Held<T> {
+    pub gate: Capsule<Gate>,
+    pub value: T,
+}
+
+impl<T: Sync> Held<T> {
+    pub fn run<U: Send>(&self, py: Python, work: impl FnOnce(&T) -> fedmat::Result<U> + Send) -> PyResult<U> {
+        self.gate.run(py, |_| work(&self.value))
+    }
+
+    pub fn make<U: Any + Send>(&self, py: Python, work: impl FnOnce(&T) -> fedmat::Result<U> + Send) -> PyResult<Handle> {
+        self.gate.keep(self.run(py, work)?)
+    }
+}
+
+impl<T> Deref for Held<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.value
+    }
+}
+
+impl<T: Any + Clone> FromPyObject<'_, '_> for Held<T> {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<PyAny>) -> PyResult<Self> {
+        let Ticket { gate, key } = &*object.extract::<Handle>()?;
+        let value = gate.open.lock().as_ref().map(|open| open.values[key].downcast_ref::<T>().cloned());
+        let value = value.ok_or_else(closed)?.ok_or_else(|| Failure::argument("a frame and a matrix are mixed up"))?;
+        Ok(Self { gate: Capsule(gate.clone()), value })
+    }
+}

@@ -1,0 +1,57 @@
+//! Numbers the lines of Python that ask for operations, so that a failure that shows later can name its line.
+
+use parking_lot::Mutex;
+use pyo3::intern;
+use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
+use pyo3::types::PyDict;
+use rustc_hash::FxHashMap;
+
+/// Scripts number their own operations from 1, in the same session.
+const FIRST: u32 = 1 << 31;
+
+#[derive(Default)]
+pub struct Origins(Mutex<Known>);
+
+#[derive(Default)]
+struct Known {
+    /// By the address of a code object and the position of an instruction in it.
+    numbers: FxHashMap<(usize, i64), u32>,
+    /// Each origin's file and line, and its code object, whose address must not be used again.
+    lines: Vec<(String, Py<PyAny>)>,
+}
+
+impl Origins {
+    /// The origin for the innermost call from outside the package.
+    pub fn of_caller(&self, py: Python) -> PyResult<u32> {
+        static GET_FRAME: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+        let mut frame = GET_FRAME.import(py, "sys", "_getframe")?.call0()?;
+        while is_ours(&frame)? {
+            match frame.getattr(intern!(py, "f_back"))? {
+                outer if outer.is_none() => break,
+                outer => frame = outer,
+            }
+        }
+        let code = frame.getattr(intern!(py, "f_code"))?;
+        let key = (code.as_ptr() as usize, frame.getattr(intern!(py, "f_lasti"))?.extract()?);
+        if let Some(&number) = self.0.lock().numbers.get(&key) {
+            return Ok(number);
+        }
+        let line = format!("{}, line {}", code.getattr("co_filename")?, frame.getattr("f_lineno")?);
+        let known = &mut *self.0.lock();
+        let number = FIRST + known.lines.len() as u32;
+        known.lines.push((line, code.unbind()));
+        known.numbers.insert(key, number);
+        Ok(number)
+    }
+
+    pub fn line(&self, origin: u32) -> Option<String> {
+        Some(self.0.lock().lines.get(origin.checked_sub(FIRST)? as usize)?.0.clone())
+    }
+}
+
+fn is_ours(frame: &Bound<PyAny>) -> PyResult<bool> {
+    let py = frame.py();
+    let package = frame.getattr(intern!(py, "f_globals"))?.cast::<PyDict>()?.get_item(intern!(py, "__package__"))?;
+    package.map_or(Ok(false), |package| package.eq(intern!(py, "fedmat")))
+}

@@ -1,0 +1,104 @@
+//! A worker inside the Python process.
+
+use std::net::SocketAddr;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::process;
+
+use fedmat::net::Identity;
+use fedmat::policy::Thresholds;
+use fedmat::worker::{AuditLog, Grant, Limits, StartError, WorkerBuilder};
+use fedmat::{ErrorKind, Worker};
+use parking_lot::Mutex;
+use pyo3::prelude::*;
+
+use crate::capsule::Capsule;
+use crate::failure::Failure;
+use crate::gate::release;
+use crate::session::{Device, device};
+use crate::settings::{Parsed, Plain, plain};
+use crate::table::Given;
+
+struct Serving {
+    /// `None` once it is closed.
+    worker: Mutex<Option<Worker>>,
+    process: u32,
+}
+
+impl Serving {
+    fn with<T>(&self, work: impl FnOnce(&Worker) -> T) -> Result<T, Failure> {
+        self.worker.lock().as_ref().map(work).ok_or_else(|| Failure::argument("the worker is closed"))
+    }
+}
+
+impl Drop for Serving {
+    fn drop(&mut self) {
+        Python::try_attach(|py| release(py, self.process, self.worker.get_mut().take()));
+    }
+}
+
+fn not_started(cause: StartError) -> Failure {
+    let kind = match cause {
+        StartError::Folder(_) | StartError::Audit(..) => ErrorKind::Data,
+        StartError::Listen(..) | StartError::Network(_) => ErrorKind::Connection,
+        _ => ErrorKind::Value,
+    };
+    Failure::new(kind, cause)
+}
+
+exports! {
+    /// Gives the worker, its id and its address.
+    fn start_worker(
+        py,
+        datasets: Vec<(String, Given)>,
+        folders: (Option<PathBuf>, Option<PathBuf>),
+        grants: Plain<Vec<Grant>>,
+        identity: Option<Capsule<Identity>>,
+        listen: Option<Parsed<SocketAddr>>,
+        join: Vec<String>,
+        kernels: Device,
+        threads: Option<NonZeroUsize>,
+        audit_log: Option<PathBuf>,
+        limits: Plain<Limits>,
+        thresholds: Plain<Thresholds>,
+    ) -> PyResult<(Capsule<Serving>, String, Option<String>)> {
+        let mut builder = Worker::builder().device(device(kernels)).limits(limits.0).thresholds(thresholds.0);
+        builder = datasets.into_iter().fold(builder, |builder, (name, table)| builder.dataset(name, table.0));
+        builder = folders.0.into_iter().fold(builder, WorkerBuilder::data);
+        builder = folders.1.into_iter().fold(builder, WorkerBuilder::output);
+        builder = grants.0.into_iter().fold(builder, WorkerBuilder::grant);
+        builder = identity.as_deref().cloned().into_iter().fold(builder, WorkerBuilder::identity);
+        builder = listen.into_iter().fold(builder, |builder, address| builder.listen(address.0));
+        builder = join.into_iter().fold(builder, WorkerBuilder::join);
+        builder = threads.into_iter().fold(builder, WorkerBuilder::threads);
+        builder = audit_log.map(AuditLog::new).into_iter().fold(builder, WorkerBuilder::audit_log);
+        let worker = py.detach(|| builder.start()).map_err(not_started)?;
+        let (id, address) = (worker.id().to_string(), worker.address().map(|address| address.to_string()));
+        Ok((Capsule::new(Serving { worker: Mutex::new(Some(worker)), process: process::id() }), id, address))
+    }
+
+    /// With `drain`, runs in progress may finish first.
+    fn close_worker(py, serving: Capsule<Serving>, drain: bool) -> PyResult<()> {
+        let worker = serving.worker.lock().take();
+        match worker {
+            Some(worker) if drain && serving.process == process::id() => py.detach(|| worker.shutdown()),
+            worker => release(py, serving.process, worker),
+        }
+        Ok(())
+    }
+
+    fn set_dataset(_py, serving: Capsule<Serving>, name: String, table: Option<Given>) -> PyResult<()> {
+        Ok(serving.with(|worker| match table {
+            Some(table) => worker.set_dataset(name, table.0),
+            None => worker.remove_dataset(&name),
+        })?)
+    }
+
+    fn set_grants(_py, serving: Capsule<Serving>, grants: Plain<Vec<Grant>>) -> PyResult<()> {
+        Ok(serving.with(|worker| worker.set_grants(grants.0.into_iter().collect()))?)
+    }
+
+    fn metrics(py, serving: Capsule<Serving>) -> PyResult<Bound<'py, PyAny>> {
+        plain(py, &serving.with(Worker::metrics)?)
+    }
+}
