@@ -117,7 +117,7 @@ class Frame(Lazy):
         """Collects it into a file on this machine."""
         _native.write_frame(self._handle, path, options)
 
-    def __repr__(self) -> str:
+    def _summary(self) -> str:
         shown = [f"{name!r}: {kind}" for name, kind in _native.frame_columns(self._handle)]
         shown[COLUMNS_SHOWN:] = ["..."] if len(shown) > COLUMNS_SHOWN else []
-        return self._describe(f"Frame of shape {self.shape}, {{{', '.join(shown)}}}")
+        return f"shape {self.shape}, {{{', '.join(shown)}}}"

@@ -1,8 +1,10 @@
 """What matrices and frames have in common."""
 
+from abc import abstractmethod
 from typing import TYPE_CHECKING, NamedTuple, TypedDict
 
 from . import _native
+from ._errors import ArgumentError
 
 if TYPE_CHECKING:
     from ._native import Handle
@@ -60,14 +62,19 @@ class Lazy:
         """Whether a site holds any of it."""
         return any(piece.site is not None for piece in self.pieces)
 
-    def _describe(self, title: str) -> str:
-        if not self.is_federated:
-            return f"<fedmat.{title}>"
-        pieces = self.pieces
+    @abstractmethod
+    def _summary(self) -> str: ...
+
+    def __repr__(self) -> str:
+        """Its shape and its parts. This fetches nothing."""
+        try:
+            title, pieces = self._summary(), self.pieces if self.is_federated else []
+        except ArgumentError:
+            title, pieces = "a closed session", []
         lines = [
             f"[{rows.start}:{rows.stop}, {cols.start}:{cols.stop}] at {site or 'the coordinator'}"
             for site, rows, cols in pieces[:PIECES_SHOWN]
         ]
         if len(pieces) > PIECES_SHOWN:
             lines.append(f"and {len(pieces) - PIECES_SHOWN} more parts")
-        return "\n  ".join([f"<fedmat.{title}", *lines]) + ">"
+        return "\n  ".join([f"<fedmat.{type(self).__name__} of {title}", *lines]) + ">"

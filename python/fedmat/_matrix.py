@@ -368,8 +368,8 @@ class Matrix(Lazy):
     def __array_function__(self, function: Callable[..., Any], types: Any, args: Any, options: Any) -> Any:
         return _numpy.call_function(self.session, function, args, options)
 
-    def __repr__(self) -> str:
-        return self._describe(f"Matrix of shape {self.shape}, {self.dtype}")
+    def _summary(self) -> str:
+        return f"shape {self.shape}, {self.dtype}"
 
     def __str__(self) -> str:
         """The values, unless they lie at sites."""
