@@ -50,7 +50,8 @@ struct Versioned<'a, T> {
 
 impl DescribeArgs {
     pub fn run(self) -> Outcome {
-        let chosen = |data: &Frame| if self.columns.is_empty() { Ok(data.clone()) } else { data.columns(&self.columns) };
+        let chosen =
+            |data: &Frame| if self.columns.is_empty() { Ok(data.clone()) } else { data.columns(&self.columns) };
         self.table.show(|data| Ok(Description::of(&chosen(data)?)?)).map(drop)
     }
 }

@@ -4,9 +4,11 @@ mod audit;
 pub mod bench;
 mod config;
 mod datasets;
+mod describe;
 mod device_args;
 #[cfg(feature = "gpu")]
 mod devices;
+mod glm;
 mod logging;
 mod script;
 mod session;
@@ -20,6 +22,8 @@ use std::io::{self, Write};
 
 use clap::{Parser, Subcommand};
 
+#[doc(hidden)]
+pub use self::glm::progress::spinner;
 use crate::net::Home;
 
 /// What a command ends with. The error's text is all that the user sees of it.
@@ -40,6 +44,10 @@ enum Command {
     Run(script::ScriptArgs),
     /// Show where each step of a DML script would run, without running it
     Explain(script::ExplainArgs),
+    /// Fit a regression model over the sites, and print its table
+    Glm(glm::GlmArgs),
+    /// Summarise each column of a table over the sites
+    Describe(describe::DescribeArgs),
     /// Serve a site's data to the analysts that it admits
     Worker(worker::WorkerArgs),
     /// Print this installation's public id, making its key at first use
@@ -63,6 +71,8 @@ impl Command {
         match self {
             Self::Run(args) => args.run(),
             Self::Explain(args) => args.run(),
+            Self::Glm(args) => args.run(),
+            Self::Describe(args) => args.run(),
             Self::Worker(args) => args.run(),
             Self::Id => Ok(writeln!(io::stdout(), "{}", Home::from_env()?.identity()?.id())?),
             Self::Site(command) => command.run(),

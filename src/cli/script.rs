@@ -40,7 +40,7 @@ impl ScriptArgs {
             let warn = |warning: dml::Warning| {
                 eprintln!("{}", if has_colour() { warning.styled() } else { warning.to_string() })
             };
-            run.print_to(io::stdout()).on_warning(warn).run(&[]).map(drop)
+            run.print_to(io::stdout()).on_warning(warn).on_progress(super::spinner()).run(&[]).map(drop)
         })
     }
 

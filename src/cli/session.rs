@@ -76,6 +76,11 @@ impl SessionArgs {
         Ok(builder.build()?)
     }
 
+    /// The names of the sites that `--site` starts.
+    pub fn embedded_names(&self) -> Vec<&str> {
+        self.embedded.iter().map(|(name, _)| name.as_str()).collect()
+    }
+
     /// Gives the statistics that were asked for.
     pub fn report(&self, session: &Session) -> Outcome {
         let stats = session.stats();

@@ -147,6 +147,12 @@ impl Error {
         error
     }
 
+    /// Without its place, for a caller who wrote no script.
+    pub(super) fn unplaced(mut self) -> Self {
+        (self.0.span, self.0.calls) = (None, Vec::new());
+        self
+    }
+
     pub(super) fn span(&self) -> Option<Span> {
         self.0.span
     }
@@ -232,6 +238,11 @@ pub struct Warning(Error);
 impl Warning {
     pub(super) fn new(message: String, origin: Origin, sources: &Sources) -> Self {
         Self(Error::invalid(message).made_at(origin).with_sources(sources))
+    }
+
+    /// What it says, without its place.
+    pub fn message(&self) -> String {
+        self.0.kind().to_string()
     }
 
     /// The report with colours, for a terminal.

@@ -19,5 +19,6 @@ mod value;
 
 pub use error::{Error, ErrorKind, Warning};
 pub use explain::{Outcome, Plan, Step, Way, Work};
+pub use library::models;
 pub use script::{Loader, Run, Script};
 pub use value::{List, Value};

@@ -64,6 +64,7 @@ impl Script {
             inputs: Vec::new(),
             output: Box::new(io::sink()),
             warn: Box::new(drop),
+            progress: Box::new(|_| {}),
         }
     }
 }
@@ -79,6 +80,7 @@ pub struct Run<'a> {
     inputs: Vec<(String, Value)>,
     output: Box<dyn Write + Send + 'a>,
     warn: Box<dyn FnMut(Warning) + Send + 'a>,
+    progress: Box<dyn FnMut(&str) + Send + 'a>,
 }
 
 impl<'a> Run<'a> {
@@ -103,6 +105,12 @@ impl<'a> Run<'a> {
     /// What to do with each warning. By default they are dropped.
     pub fn on_warning(mut self, warn: impl FnMut(Warning) + Send + 'a) -> Self {
         self.warn = Box::new(warn);
+        self
+    }
+
+    /// What to do with the line that describes each iteration of a fit. An empty line says that the fit has ended.
+    pub fn on_progress(mut self, progress: impl FnMut(&str) + Send + 'a) -> Self {
+        self.progress = Box::new(progress);
         self
     }
 
@@ -148,10 +156,10 @@ impl<'a> Run<'a> {
         self,
         work: impl FnOnce(&mut Interpreter, Vec<(String, Value)>) -> Result<T> + Send,
     ) -> Result<T> {
-        let Self { script, session, arguments, inputs, mut output, mut warn } = self;
+        let Self { script, session, arguments, inputs, mut output, mut warn, mut progress } = self;
         on_large_stack(|| {
             let mut interpreter =
-                Interpreter::new(script.program.clone(), session, &mut *output, &arguments, &mut *warn);
+                Interpreter::new(script.program.clone(), session, &mut *output, &arguments, &mut *warn, &mut *progress);
             let result = work(&mut interpreter, inputs);
             session.set_origin(0);
             result.map_err(|error| interpreter.place(error).with_sources(&interpreter.program.sources))

@@ -4,5 +4,6 @@ mod api;
 mod dml;
 mod files;
 mod layering;
+mod library;
 mod support;
 mod worker;

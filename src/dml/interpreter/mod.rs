@@ -34,6 +34,8 @@ pub struct Interpreter<'a> {
     /// The variables of every call in progress.
     pub slots: Vec<Option<Value>>,
     warn: &'a mut (dyn FnMut(Warning) + Send),
+    /// Takes the status line of a long fit, which is empty once that has ended.
+    pub progress: &'a mut (dyn FnMut(&str) + Send),
     pub started: Instant,
     arguments: &'a [(String, Value)],
     /// The calls in progress, outermost first.
@@ -63,6 +65,7 @@ impl<'a> Interpreter<'a> {
         output: &'a mut (dyn Write + Send),
         arguments: &'a [(String, Value)],
         warn: &'a mut (dyn FnMut(Warning) + Send),
+        progress: &'a mut (dyn FnMut(&str) + Send),
     ) -> Self {
         Self {
             program,
@@ -73,6 +76,7 @@ impl<'a> Interpreter<'a> {
             started: Instant::now(),
             arguments,
             warn,
+            progress,
             calls: Vec::new(),
             origins: FxHashMap::default(),
             origin_ids: FxHashMap::default(),
@@ -100,6 +104,13 @@ impl<'a> Interpreter<'a> {
             (self.warn)(Warning::new(notice.message, origin, &self.program.sources));
         }
         result.map_err(|error| self.place(error).at(span))
+    }
+
+    /// Gives a warning about the code at `span`, unless that is only being planned.
+    pub fn warn(&mut self, message: String, span: Span) {
+        if self.planner.is_none() {
+            (self.warn)(Warning::new(message, Origin { span, outermost_call: None }, &self.program.sources));
+        }
     }
 
     /// Points an error that surfaced late at the code that caused it.

@@ -6,6 +6,7 @@ use super::models::{Description, ModelTable, significant};
 use crate::coordinator::{self, CentreSums, CoxSums, Matrix, Ties};
 use crate::dml::builtins::{Args, Builtin, NOTHING, row, several};
 use crate::dml::error::{Error, Result};
+use crate::dml::source::Span;
 use crate::dml::value::{List, Value};
 use crate::matrix::{Dense, Shape};
 use crate::policy::Level;
@@ -39,11 +40,19 @@ pub const NATIVES: &[Builtin] = &[
     }),
     row("[] = warn(message)", |args| {
         let message = args.get::<Value>("message")?.text()?;
-        args.interpreter.warn(message.to_string(), args.span);
+        warn(args, message.to_string());
         Ok(NOTHING)
     }),
     row("[] = progress(name?, iteration?, measure?, value?)", progress),
 ];
+
+/// Marks the user's own call, since the library's line would tell them nothing.
+fn warn(args: &mut Args, message: String) {
+    let sources = &args.interpreter.program.sources;
+    let is_outside = |span: &Span| *span == Span::NOWHERE || !sources.of(*span).name.starts_with("<library>");
+    let call = args.interpreter.calls.iter().copied().chain([args.span]).rfind(is_outside);
+    args.interpreter.warn(message, call.unwrap_or(args.span));
+}
 
 /// Computes `summary`, and gives the refusal if a site makes one.
 fn refusal(summary: &Matrix) -> Result<Option<coordinator::Error>> {
@@ -81,7 +90,7 @@ fn column_summary(args: &mut Args) -> Result<Value> {
     if args.or("verbose", false)? {
         write!(args.interpreter.output, "{description}")?;
     }
-    description.withheld().for_each(|message| args.interpreter.warn(format!("columnSummary: {message}"), args.span));
+    description.withheld().for_each(|message| warn(args, format!("columnSummary: {message}")));
     let cells: Vec<f64> = description.columns.iter().flat_map(|column| column.figures()).collect();
     let summary = args.session().matrix(Dense::new(Shape::new(description.columns.len(), 7), cells));
     several([computed(args, summary), description.approximate.into()])

@@ -79,7 +79,11 @@ fn preparation(study: &Study) {
     study.check("out = cor(X)", &known("correlations"), 1e-11);
     study.check("[R, out] = pca(X)", &known("components"), 1e-9);
     study.check("R = pca(X); out = colVars(R)", &known("component variances"), 1e-11);
-    study.check("[R, V, C, F] = pca(X, K=4); out = colMeans(pcaInverse(R, V, C, F) / (X + 9) + 9 / (X + 9))", &[1.0; 4], 1e-12);
+    study.check(
+        "[R, V, C, F] = pca(X, K=4); out = colMeans(pcaInverse(R, V, C, F) / (X + 9) + 9 / (X + 9))",
+        &[1.0; 4],
+        1e-12,
+    );
 }
 
 #[test]
@@ -150,10 +154,18 @@ fn a_glm_takes_one_round_trip_an_iteration() {
 fn a_split_at_summaries_can_be_fitted_and_tested_on() {
     let study = Study::new();
     let parts = "[A, B, u, v] = split(X, X[, 1], f=0.8, cont=FALSE, seed=4)";
-    study.check(&format!("{parts}; out = as.matrix(list(nrow(A), nrow(B), nrow(u), nrow(v)))"), &[400.0, 100.0, 400.0, 100.0], 0.0);
+    study.check(
+        &format!("{parts}; out = as.matrix(list(nrow(A), nrow(B), nrow(u), nrow(v)))"),
+        &[400.0, 100.0, 400.0, 100.0],
+        0.0,
+    );
     study.check(&format!("{parts}; out = (colSums(A) + colSums(B)) / 500"), &known("means"), 1e-12);
     // The labels are the first feature, so they show whether each stayed with its record.
-    study.check(&format!("{parts}; out = sum(B[, 1] * v) / sum(v ^ 2) + as.scalar(lm(A[, 1], u, reg=0))"), &[2.0], 1e-12);
+    study.check(
+        &format!("{parts}; out = sum(B[, 1] * v) / sum(v ^ 2) + as.scalar(lm(A[, 1], u, reg=0))"),
+        &[2.0],
+        1e-12,
+    );
     let total = |seed: u8| study.run(&format!("A = split(X, y, seed={seed}); out = sum(A)"));
     assert_eq!(total(1).out, total(1).out);
     assert_ne!(total(1).out, total(2).out);

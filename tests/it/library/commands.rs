@@ -2,13 +2,10 @@
 
 use std::io::{BufRead, BufReader};
 use std::path::Path;
+use std::process::Command;
 
 use super::{REFERENCE, SITES, assert_close, figures, write_study};
 use crate::support::{Installation, Ran, assert_mentions, signal};
-
-#[path = "../../../examples/hospitals/main.rs"]
-#[expect(dead_code, reason = "the example's `main` is not called")]
-mod hospitals;
 
 fn site_arguments<'a>(root: &Path, sites: impl IntoIterator<Item = &'a str>) -> Vec<String> {
     sites.into_iter().map(|site| format!("--site={site}={}", root.join(site).display())).collect()
@@ -21,10 +18,14 @@ fn on_study(args: &[&str]) -> Ran {
     analyst.command().args(args).args(sites).output().unwrap().into()
 }
 
-fn on_example(example: &str, sites: &[&str], args: &[&str]) -> Ran {
-    let (analyst, root) = (Installation::new(), Path::new(env!("CARGO_MANIFEST_DIR")).join("examples").join(example));
-    let sites = site_arguments(&root, sites.iter().copied());
-    analyst.command().current_dir(root).args(args).args(sites).output().unwrap().into()
+/// What the shell commands in an example's README print, run from its folder.
+fn follow_readme(example: &str) -> String {
+    let (analyst, folder) = (Installation::new(), Path::new(env!("CARGO_MANIFEST_DIR")).join("examples").join(example));
+    let readme = std::fs::read_to_string(folder.join("README.md")).unwrap();
+    let commands: String = readme.split("```sh").skip(1).map(|block| block.split("```").next().unwrap()).collect();
+    let mut shell = Command::new("sh");
+    shell.arg("-ec").arg(format!("fedmat() {{ \"$0\" \"$@\"; }}{commands}")).arg(env!("CARGO_BIN_EXE_fedmat"));
+    Ran::from(shell.current_dir(folder).env("FEDMAT_HOME", analyst.home().path()).output().unwrap()).success()
 }
 
 #[test]
@@ -32,9 +33,11 @@ fn glm_prints_a_table_or_json() {
     let args = ["glm", "sick ~ arm * bmi", "--family", "binomial", "--data", "study.csv"];
     let text = on_study(&args).success();
     assert_mentions(&text, &["Estimate", "Pr(>|z|)", "97.5 %", "armlow:bmi", "Residual deviance", "AIC", "dropped"]);
-    let json: serde_json::Value = serde_json::from_str(&on_study(&[&args[..], &["--json"]].concat()).success()).unwrap();
+    let json: serde_json::Value =
+        serde_json::from_str(&on_study(&[&args[..], &["--json"]].concat()).success()).unwrap();
     let row = &json["coefficients"][1];
-    let found = ["estimate", "std_error", "statistic", "p_value", "lower", "upper"].map(|key| row[key].as_f64().unwrap());
+    let found =
+        ["estimate", "std_error", "statistic", "p_value", "lower", "upper"].map(|key| row[key].as_f64().unwrap());
     assert_close(&found, &figures(&REFERENCE["interaction"]["rows"][1]), 1e-6);
     assert_eq!((&row["term"], &json["version"]), (&"armhigh".into(), &1.into()));
 }
@@ -74,19 +77,28 @@ fn ctrl_c_stops_a_long_fit() {
     assert_mentions(ran.stderr, &["cancelled"]);
 }
 
-/// The figures are those of statsmodels on the pooled files.
 #[test]
-fn the_hospital_example_runs() {
-    let mut report = Vec::new();
-    hospitals::report(&mut report).unwrap();
-    assert_mentions(String::from_utf8(report).unwrap(), &["670 records", "-@GLM@", "-@COX@"]);
-    let args = ["glm", "Surv(days, died) ~ treatment + age + bmi + smoking", "--data", "patients.csv"];
-    assert_mentions(on_example("hospitals", &["city", "coast", "valley"], &args).success(), &[" @COX@"]);
+fn the_hospital_example_gives_the_tables_of_statsmodels() {
+    let expected: serde_json::Value =
+        serde_json::from_str(include_str!("../../../examples/hospitals/expected.json")).unwrap();
+    let printed = follow_readme("hospitals");
+    let [summary, logistic, cox] = printed.split("Formula:").collect::<Vec<_>>()[..] else { panic!("{printed}") };
+    assert_mentions(summary, &["670 records"]);
+    for (table, family, terms) in [(logistic, "binomial", 6), (cox, "cox", 5)] {
+        let rows = table.lines().filter_map(|line| {
+            let mut cells = line.split_whitespace();
+            let known = figures(expected[family].get(cells.next()?)?);
+            Some((cells.take(2).map(|cell| cell.parse().unwrap()).collect::<Vec<f64>>(), known))
+        });
+        assert_eq!(rows.inspect(|(found, known)| assert_close(found, known, 1e-7)).count(), terms);
+    }
 }
 
-/// The figures are those of NumPy and pandas on the joined files.
+/// The figures are those of pandas on the joined files.
 #[test]
-fn the_time_series_example_runs() {
-    let printed = on_example("time_series", &["archive", "recent"], &["run", "reservoir.dml", "--release", "rows"]);
-    assert_mentions(printed.success(), &[@SERIES@]);
+fn the_time_series_example_gives_the_figures_of_pandas() {
+    assert_mentions(
+        follow_readme("time_series"),
+        &["end: 937.0", "drawdown: 745.8", "spell: 99 days", "end: 9.412", "inflow: 17.443"],
+    );
 }

@@ -26,13 +26,23 @@ fn shuffling_a_sites_records_changes_nothing_that_leaves() {
     let released = |records: &Array2<f64>| {
         let x = spread(records, &[records.nrows()], Level::Summaries);
         let (session, pair) = (x.session(), columns(&x, 1..3));
-        let nearest = pair.nearest_centre_sums(&session.matrix(array![[0.0, 0.0], [1.7, 1.7], [-0.5, 0.0]]), 3).unwrap();
+        let nearest =
+            pair.nearest_centre_sums(&session.matrix(array![[0.0, 0.0], [1.7, 1.7], [-0.5, 0.0]]), 3).unwrap();
         let beta = session.matrix(array![[0.3], [-1.0]]);
         let cox = pair.cox_sums(&columns(&x, 5..6), &columns(&x, 6..7), &beta, Ties::Efron).unwrap();
         let quantiles = x.approximate_quantiles(&[0.1, 0.5]).unwrap();
         let hinge = (&pair - 0.9).unwrap().shared_hinge().unwrap().sum(Over::Rows).unwrap();
-        [x.qr_factor().unwrap(), nearest.sums, nearest.squares, cox.likelihood, cox.score, cox.information, quantiles, hinge]
-            .map(|summary| cells(&summary))
+        [
+            x.qr_factor().unwrap(),
+            nearest.sums,
+            nearest.squares,
+            cox.likelihood,
+            cox.score,
+            cox.information,
+            quantiles,
+            hinge,
+        ]
+        .map(|summary| cells(&summary))
     };
     let records = awkward(300);
     let shuffled = records.select(Axis(0), &Vec::from_iter((0..300).map(|row| (row * 77 + 5) % 300)));
@@ -98,7 +108,8 @@ fn cox_sums_need_five_events() {
         let mut records = noise(30, 3);
         records.slice_mut(s![events.., 2]).fill(0.0);
         let x = spread(&records, &[30], Level::Summaries);
-        let sums = columns(&x, 0..1).cox_sums(&columns(&x, 1..2), &columns(&x, 2..3), &x.session().scalar(0.0), Ties::Efron);
+        let sums =
+            columns(&x, 0..1).cox_sums(&columns(&x, 1..2), &columns(&x, 2..3), &x.session().scalar(0.0), Ties::Efron);
         let outcome = sums.unwrap().likelihood.to_scalar().map_err(|error| error.kind());
         assert_eq!(outcome.err(), (!is_allowed).then_some(ErrorKind::Refused));
     }

@@ -67,7 +67,9 @@ fn separation_is_named() {
         assert!(!table.converged);
         assert_mentions(table.warnings.join("\n"), &[&format!("separation by {culprit}:")]);
     }
-    for call in ["glm(Z, sick * flag, dfam=2, icpt=1)", "multiLogReg(Z, sick * flag, reg=0)", "multiLogReg(Z, a > 0, reg=0)"] {
+    for call in
+        ["glm(Z, sick * flag, dfam=2, icpt=1)", "multiLogReg(Z, sick * flag, reg=0)", "multiLogReg(Z, a > 0, reg=0)"]
+    {
         assert_mentions(study.run(&format!("Z = cbind(a, flag); out = {call}")).warnings, &["separation by column"]);
     }
 }

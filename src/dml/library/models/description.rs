@@ -69,7 +69,9 @@ impl Description {
     /// A sentence for each site that withholds a column.
     pub fn withheld(&self) -> impl Iterator<Item = String> {
         self.columns.iter().flat_map(|ColumnDescription { name, withheld, .. }| {
-            withheld.iter().map(move |Withholding { site, reason }| format!("`{name}` is withheld by site `{site}`: {reason}"))
+            withheld
+                .iter()
+                .map(move |Withholding { site, reason }| format!("`{name}` is withheld by site `{site}`: {reason}"))
         })
     }
 }

@@ -38,7 +38,8 @@ impl Design {
         let mut weights = model.weights.clone().map(Expr::Name);
         let mut used = columns_of(data, [&mut response].into_iter().chain(&mut weights))?;
         columns_of(data, [&mut right_side])?;
-        let rest: Vec<String> = (0..data.shape().cols).filter(|col| !used.contains(col)).map(|col| data.names()[col].clone()).collect();
+        let rest: Vec<String> =
+            (0..data.shape().cols).filter(|col| !used.contains(col)).map(|col| data.names()[col].clone()).collect();
         let mut terms = Terms::new(&right_side, &rest)?;
         let in_a_term: BTreeSet<usize> = terms.list.iter().flatten().copied().collect();
         let variables = terms.variables.iter_mut().enumerate().filter(|(index, _)| in_a_term.contains(index));
@@ -113,7 +114,9 @@ impl Data {
         let plain = |column| Factor { column, baseline: None };
         let (name, arguments) = match variable {
             Expr::Name(name) => {
-                return Ok(Some(self.0.position(name)?).filter(|&col| self.0.kinds()[col] == ColumnKind::Text).map(plain));
+                return Ok(Some(self.0.position(name)?)
+                    .filter(|&col| self.0.kinds()[col] == ColumnKind::Text)
+                    .map(plain));
             }
             Expr::Call(name, arguments) => (name.as_str(), &arguments[..]),
             _ => return Ok(None),
@@ -133,9 +136,8 @@ impl Data {
         let columns: Vec<usize> = factors.iter().flatten().map(|factor| factor.column).collect();
         if !columns.is_empty() {
             self.0 = self.0.complete(&Vec::from_iter(0..self.0.shape().cols)).map_err(|error| match error.kind() {
-                coordinator::ErrorKind::Refused => {
-                    Error::from(error).help("this counts the complete records, which singles out the others if they are few")
-                }
+                coordinator::ErrorKind::Refused => Error::from(error)
+                    .help("this counts the complete records, which singles out the others if they are few"),
                 _ => error.into(),
             })?;
         }
@@ -144,7 +146,11 @@ impl Data {
             let (mut levels, name) = (levels.next().unwrap_or_default(), &self.0.names()[*column]);
             match levels.len() {
                 0 => return Err(Error::invalid("no record is complete")),
-                1 => return Err(Error::invalid(format!("`{name}` is constant: it has one level in the complete records"))),
+                1 => {
+                    return Err(Error::invalid(format!(
+                        "`{name}` is constant: it has one level in the complete records"
+                    )));
+                }
                 count if count > MOST_COLUMNS => return Err(too_many().help(format!("`{name}` has {count} levels"))),
                 _ => {}
             }
@@ -153,7 +159,12 @@ impl Data {
                 let place = levels.iter().position(|level| level == baseline).ok_or_else(unknown)?;
                 levels[..=place].rotate_right(1);
             }
-            let coded = self.0.encode(&[Coding { source: *column, fill: None, code: Code::Levels(levels.clone()), one_hot: true }])?;
+            let coded = self.0.encode(&[Coding {
+                source: *column,
+                fill: None,
+                code: Code::Levels(levels.clone()),
+                one_hot: true,
+            }])?;
             let dummy = |(index, level)| Ok((level, coded.slice_axis(Axis::Cols, index..index + 1)?));
             levels.into_iter().enumerate().map(dummy).collect()
         };

@@ -107,11 +107,16 @@ impl<'a> Parser<'a> {
     fn expression(&mut self, floor: u8) -> Result<Expr> {
         (self.depth, self.tokens) = (self.depth + 1, self.tokens + 1);
         if self.depth > DEEPEST || self.tokens > MOST_TOKENS {
-            let (what, most) = if self.depth > DEEPEST { ("levels in a formula", DEEPEST) } else { ("parts in a formula", MOST_TOKENS) };
+            let (what, most) = if self.depth > DEEPEST {
+                ("levels in a formula", DEEPEST)
+            } else {
+                ("parts in a formula", MOST_TOKENS)
+            };
             return Err(ErrorKind::Limit { what, most }.into());
         }
         let mut left = self.operand()?;
-        while let Some(&(operator, power)) = OPERATORS.iter().find(|(token, _)| self.rest.trim_start().starts_with(token))
+        while let Some(&(operator, power)) =
+            OPERATORS.iter().find(|(token, _)| self.rest.trim_start().starts_with(token))
             && power > floor
         {
             self.eat(operator);

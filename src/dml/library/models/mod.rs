@@ -47,6 +47,17 @@ pub enum Family {
     Cox,
 }
 
+impl std::str::FromStr for Family {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        let families = [Self::Gaussian, Self::Binomial, Self::Poisson, Self::Gamma, Self::Cox];
+        families.into_iter().find(|family| format!("{family:?}").eq_ignore_ascii_case(name)).ok_or_else(|| {
+            Error::invalid(format!("the family is gaussian, binomial, poisson, gamma or cox, not {name:?}"))
+        })
+    }
+}
+
 /// A model to fit.
 #[derive(Clone, Debug)]
 #[must_use]
@@ -118,8 +129,12 @@ impl Model {
     /// The library function that fits it, and its arguments.
     fn call(&self, design: Design) -> Result<(&'static str, Vec<(String, Value)>)> {
         let names = List::unnamed(design.names.into_iter().map(Value::from))?;
-        let mut arguments: Vec<(&str, Value)> =
-            vec![("X", design.x.into()), ("names", names.into()), ("level", self.level.into()), ("verbose", false.into())];
+        let mut arguments: Vec<(&str, Value)> = vec![
+            ("X", design.x.into()),
+            ("names", names.into()),
+            ("level", self.level.into()),
+            ("verbose", false.into()),
+        ];
         arguments.extend(design.columns.into_iter().map(|(name, column)| (name, column.into())));
         let lowercase = |choice: &dyn std::fmt::Debug| Value::from(format!("{choice:?}").to_lowercase());
         let function = if self.family == Family::Cox {
@@ -130,7 +145,11 @@ impl Model {
             "coxTable"
         } else {
             let link = self.link.clone().unwrap_or_default().into();
-            arguments.extend([("family", lowercase(&self.family)), ("link", link), ("intercept", design.intercept.into())]);
+            arguments.extend([
+                ("family", lowercase(&self.family)),
+                ("link", link),
+                ("intercept", design.intercept.into()),
+            ]);
             "glmTable"
         };
         Ok((function, arguments.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()))

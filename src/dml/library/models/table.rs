@@ -77,7 +77,8 @@ pub struct ModelTable {
 impl ModelTable {
     /// From the two results of the library's `glmTable` or `coxTable`.
     pub fn from_results(table: &Matrix, fit: &List) -> Result<Self> {
-        let find = |name: &str| fit.items().iter().find(|(key, _)| key.as_deref() == Some(name)).map(|(_, value)| value);
+        let find =
+            |name: &str| fit.items().iter().find(|(key, _)| key.as_deref() == Some(name)).map(|(_, value)| value);
         let item = |name: &str| find(name).ok_or_else(|| Error::undefined("the list item", name, []));
         let text = |name: &str| Ok::<_, Error>(item(name)?.text()?.to_string());
         let count = |name: &str| Ok::<_, Error>(item(name)?.int()? as usize);

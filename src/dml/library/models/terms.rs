@@ -65,20 +65,27 @@ impl Terms {
         match expr {
             &Expr::Number(flag @ (0.0 | 1.0)) => self.intercept = (flag == 1.0) == is_added,
             Expr::Negated(inner) => drop(self.expand(inner, rest, !is_added)?),
-            Expr::Call(name, arguments) if name == "offset" && arguments.len() == 1 => self.offsets.push(arguments[0].clone()),
+            Expr::Call(name, arguments) if name == "offset" && arguments.len() == 1 => {
+                self.offsets.push(arguments[0].clone())
+            }
             Expr::Name(_) | Expr::Call(..) => return Ok(vec![self.single(expr)]),
             Expr::Rest => return distinct(rest.iter().map(|name| self.single(&Expr::Name(name.clone())))),
             Expr::Group(inner) => return self.expand(inner, rest, is_added),
             Expr::Binary("^", base, power) if matches!(**power, Expr::Number(1.0..)) => {
-                let (base, &Expr::Number(power)) = (self.expand(base, rest, is_added)?, &**power) else { unreachable!() };
-                return (1..base.len().min(power as usize)).try_fold(base.clone(), |terms, _| distinct(crossed(&base, &terms)));
+                let (base, &Expr::Number(power)) = (self.expand(base, rest, is_added)?, &**power) else {
+                    unreachable!()
+                };
+                return (1..base.len().min(power as usize))
+                    .try_fold(base.clone(), |terms, _| distinct(crossed(&base, &terms)));
             }
             Expr::Binary(operator @ ("+" | "-" | "*" | ":" | "/"), left, right) => {
                 let left = self.expand(left, rest, is_added)?;
                 let right = self.expand(right, rest, is_added == (*operator != "-"))?;
                 return combine(operator, &left, &right);
             }
-            Expr::Binary("|", ..) => return Err(Error::invalid(format!("`{expr}` is a random effect, which fedmat cannot fit"))),
+            Expr::Binary("|", ..) => {
+                return Err(Error::invalid(format!("`{expr}` is a random effect, which fedmat cannot fit")));
+            }
             Expr::Binary("<" | "<=" | ">" | ">=" | "==" | "!=", ..) => return Ok(vec![self.single(expr)]),
             _ => return Err(Error::invalid(format!("`{expr}` is not a term")).help("put arithmetic inside `I()`")),
         }

@@ -23,7 +23,8 @@ pub fn write_columns<const N: usize>(
 ) -> fmt::Result {
     let rows: Vec<[String; N]> =
         [headings.map(str::to_owned)].into_iter().chain(rows).map(|row| row.map(|cell| printable(&cell))).collect();
-    let widths: [usize; N] = std::array::from_fn(|col| rows.iter().map(|row| row[col].chars().count()).max().unwrap_or(0));
+    let widths: [usize; N] =
+        std::array::from_fn(|col| rows.iter().map(|row| row[col].chars().count()).max().unwrap_or(0));
     for row in rows {
         let pad = |(col, cell): (usize, &String)| {
             let padding = " ".repeat(widths[col] - cell.chars().count());
