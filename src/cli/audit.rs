@@ -8,11 +8,14 @@ use std::time::{Duration, SystemTime};
 
 use serde::Serialize;
 
-use super::Outcome;
 use super::config::Settings;
 use super::table::{headed, write_table};
+use super::{Outcome, versioned_json};
 use crate::net::{Home, PeerId};
 use crate::worker::{Action, AuditEvent, AuditLog, Verdict};
+
+/// The version of the JSON summary.
+const VERSION: u32 = 1;
 
 #[derive(clap::Args)]
 pub(super) struct AuditArgs {
@@ -74,7 +77,7 @@ impl AuditArgs {
         }
         let mut out = io::stdout().lock();
         if self.json {
-            writeln!(out, "{}", serde_json::to_string_pretty(&summary)?)?
+            writeln!(out, "{}", versioned_json(VERSION, &summary)?)?
         } else {
             summary.write(&mut out)?
         }
@@ -110,7 +113,7 @@ impl Summary {
         } else if event.action == Action::Connect {
             analyst.connections += 1;
         }
-        if matches!(event.action, Action::Connect | Action::List) {
+        if matches!(event.action, Action::Connect | Action::List | Action::Request) {
             return;
         }
         let sources =

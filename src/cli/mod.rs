@@ -21,6 +21,7 @@ use std::ffi::OsString;
 use std::io::{self, Write};
 
 use clap::{Parser, Subcommand};
+use serde::Serialize;
 
 #[doc(hidden)]
 pub use self::glm::progress::spinner;
@@ -28,6 +29,17 @@ use crate::net::Home;
 
 /// What a command ends with. The error's text is all that the user sees of it.
 type Outcome<T = ()> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
+
+/// `contents`, which is a struct or a map, as a JSON object that starts with the version of its format.
+fn versioned_json(version: u32, contents: &impl Serialize) -> serde_json::Result<String> {
+    #[derive(Serialize)]
+    struct Versioned<T> {
+        version: u32,
+        #[serde(flatten)]
+        contents: T,
+    }
+    serde_json::to_string_pretty(&Versioned { version, contents })
+}
 
 /// Computes on matrices and tables that stay at their sites.
 #[derive(Parser)]

@@ -8,10 +8,13 @@ use std::time::Duration;
 
 use super::device_args::DeviceArgs;
 use super::table::{headed, write_table};
-use super::{Outcome, logging, signals};
+use super::{Outcome, logging, signals, versioned_json};
 use crate::coordinator::Session;
 use crate::net::{Home, SiteStats, private_folder};
 use crate::policy::Level;
+
+/// The version of the file that `--stats-json` writes.
+const STATS_VERSION: u32 = 1;
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Sites")]
@@ -105,7 +108,7 @@ impl SessionArgs {
             write_table(&mut io::stderr(), headed(headings, rows))?;
         }
         if let Some(path) = &self.stats_json {
-            std::fs::write(path, serde_json::to_string_pretty(&stats)? + "\n")
+            std::fs::write(path, versioned_json(STATS_VERSION, &stats)? + "\n")
                 .map_err(|cause| format!("cannot write {}: {cause}", path.display()))?;
         }
         Ok(())

@@ -44,6 +44,29 @@ impl Stops {
     }
 }
 
+/// The requests to read the configuration again: SIGHUP, which then no longer ends the process.
+pub(super) struct Reloads {
+    #[cfg(unix)]
+    hangups: tokio::signal::unix::Signal,
+}
+
+impl Reloads {
+    /// Must be called inside a tokio runtime.
+    pub fn catch() -> io::Result<Self> {
+        Ok(Self {
+            #[cfg(unix)]
+            hangups: tokio::signal::unix::signal(tokio::signal::unix::SignalKind::hangup())?,
+        })
+    }
+
+    pub async fn next(&mut self) {
+        #[cfg(unix)]
+        self.hangups.recv().await;
+        #[cfg(not(unix))]
+        std::future::pending::<()>().await;
+    }
+}
+
 pub(super) fn runtime() -> io::Result<tokio::runtime::Runtime> {
     tokio::runtime::Builder::new_current_thread().enable_all().build()
 }

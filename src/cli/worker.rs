@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::config::Settings;
-use super::signals::{self, Stops};
+use super::signals::{self, Reloads, Stops};
 use super::{Outcome, logging};
 use crate::net::Home;
 use crate::worker::{AuditLog, Worker, WorkerBuilder};
@@ -32,15 +32,16 @@ impl WorkerArgs {
         logging::for_worker(settings.log_format.unwrap_or_default());
         let runtime = signals::runtime()?;
         let mut stops = runtime.block_on(async { Stops::catch() })?;
+        let reloads = self.config.as_ref().map(|_| runtime.block_on(async { Reloads::catch() })).transpose()?;
         let worker = builder(&settings, &Home::from_env()?)?.start()?;
         let shown = |address: Option<SocketAddr>| address.map(tracing::field::display);
         tracing::info!("{}", worker.engine().devices().start());
-        let id = worker.id();
-        tracing::info!(%id, listen = shown(worker.address()), metrics = shown(worker.metrics_address()), "serving");
+        let (id, grants) = (worker.id(), settings.grants().count());
+        tracing::info!(%id, grants, listen = shown(worker.address()), metrics = shown(worker.metrics_address()), "serving");
         runtime.block_on(async {
             tokio::select! {
                 () = stops.next() => {}
-                () = self.follow_config(&worker, &settings, text) => {}
+                () = self.follow_config(&worker, &settings, text, reloads) => {}
             }
             tracing::info!("draining; a second signal stops at once");
             tokio::select! {
@@ -57,22 +58,22 @@ impl WorkerArgs {
         Ok(self.flags.clone().over(file.unwrap_or_default()))
     }
 
-    /// Applies the file's grants whenever it changes. It never ends.
-    async fn follow_config(&self, worker: &Worker, running: &Settings, text: String) {
-        let Some(path) = &self.config else { return std::future::pending().await };
-        // Administrators expect SIGHUP to reload. The file is watched anyway, so it only must not end the process.
-        #[cfg(unix)]
-        let _hangups = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::hangup());
-        let (mut applied, mut last_seen) = (Ok(text.clone()), Ok(text));
+    /// Applies the file's grants whenever it changes, and on request, which follows their links afresh. It never ends.
+    async fn follow_config(&self, worker: &Worker, running: &Settings, text: String, reloads: Option<Reloads>) {
+        let Some((path, mut reloads)) = self.config.as_ref().zip(reloads) else { return std::future::pending().await };
+        let (mut applied, mut last_seen) = (Some(Ok(text.clone())), Ok(text));
         loop {
-            tokio::time::sleep(CONFIG_POLL).await;
-            let seen = Settings::read_text(path).map_err(|cause| cause.to_string());
-            // A file that is being written must read the same twice, or half of it would end analysts' work.
-            if std::mem::replace(&mut last_seen, seen) != last_seen || last_seen == applied {
+            if tokio::time::timeout(CONFIG_POLL, reloads.next()).await.is_ok() {
+                applied = None;
                 continue;
             }
-            applied = last_seen.clone();
-            match applied.clone().map_err(Into::into).and_then(|text| self.settings(&text)) {
+            let seen = Settings::read_text(path).map_err(|cause| cause.to_string());
+            // A file that is being written must read the same twice, or half of it would end analysts' work.
+            if std::mem::replace(&mut last_seen, seen) != last_seen || applied.as_ref() == Some(&last_seen) {
+                continue;
+            }
+            applied = Some(last_seen.clone());
+            match last_seen.clone().map_err(Into::into).and_then(|text| self.settings(&text)) {
                 Ok(settings) => {
                     worker.set_grants(settings.grants().collect());
                     tracing::info!(grants = settings.grants().count(), "grants reloaded");

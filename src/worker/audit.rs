@@ -58,6 +58,8 @@ pub enum Action {
     Release,
     /// That a value be written at the site.
     Save,
+    /// Something past one of the worker's limits, or outside its data folder. It is always refused.
+    Request,
 }
 
 /// Whether an analyst got what they asked for.

@@ -18,8 +18,12 @@ use crate::engine::{Cancel, DeviceChoice, DeviceOptions};
 use crate::io::ReadOptions;
 use crate::matrix::{Axis, Block, Dense, Pool, Rect, Shape, Sparse};
 use crate::net::{Dialler, Hello, dial};
-use crate::net::{Encoded, Failure, FailureKind, Fragment, Identity, Input, Open, Reply, Request, Response, Save, read_response};
-use crate::ops::{Binary, Distribution, Factor, FrameOp, Number, Op, Over, Program, Reduction, Scan, Unary};
+use crate::net::{
+    Encoded, Failure, FailureKind, Fragment, Identity, Input, Open, Reply, Request, Response, Save, read_response,
+};
+use crate::ops::{
+    Binary, Code, Coding, Distribution, Exit, Factor, FrameOp, Number, Op, Over, Program, Reduction, Scan, Ties, Unary,
+};
 use crate::policy::Level;
 
 const MEMORY: usize = 256 << 10;
@@ -59,9 +63,13 @@ fn opens() -> Request {
     Request::Open(vec![open(0, "x", ReadOptions::default()), open(1, "people.csv", ReadOptions::frame())])
 }
 
-/// A request for each operation. Its inputs are the data (12 x 3), a frame, a column of 12, a square, and a sparse matrix.
+/// A request for each operation. Its inputs are the data (12 x 3), a frame, a column of 12, a square, a sparse matrix,
+/// and a row of 3.
 fn corpus() -> Vec<Request> {
     let (shape, rect, one) = (Shape::new(12, 3), Rect::new(2..5, 0..3), Number(1.0));
+    let coding = |source, code| Coding { source, fill: None, code, one_hot: true };
+    let levels = Code::Levels(vec!["f".to_owned(), "m".to_owned()]);
+    let bins = Code::Bins([0.0, 20.0, 40.0, 60.0].map(Number).into());
     let steps: Vec<(Op, &[usize])> = vec![
         (Op::Unary(Unary::Exp), &[0]),
         (Op::Binary(Binary::Mul), &[4, 2]),
@@ -92,21 +100,38 @@ fn corpus() -> Vec<Request> {
         (Op::Factor(Factor::Svd), &[3]),
         (Op::Frame(FrameOp::Select([1, 0].into())), &[1]),
         (Op::Frame(FrameOp::Missing), &[1]),
+        (Op::Frame(FrameOp::ToFrame), &[4]),
+        (Op::Frame(FrameOp::LevelCount), &[2]),
+        (Op::Frame(FrameOp::Levels(4)), &[2]),
+        (
+            Op::Frame(FrameOp::Encode([coding(1, levels), coding(0, bins.clone()), coding(1, Code::Hash(3))].into())),
+            &[1],
+        ),
+        (Op::Frame(FrameOp::Decode([coding(0, bins)].into())), &[3]),
+        (Op::Exit(Exit::QrFactor), &[0]),
+        (Op::Exit(Exit::NearestCentre { centres: 1, group: 5 }), &[0, 5]),
+        (Op::Exit(Exit::Bins { group: 5, least: 10 }), &[2, 5]),
+        (Op::Exit(Exit::Cox(Ties::Efron)), &[0, 2, 2, 5]),
+        (Op::Exit(Exit::Summary { group: 5, least: 10 }), &[0]),
+        (Op::Exit(Exit::Folds { seed: 1 }), &[0]),
+        (Op::Exit(Exit::SharedHinge), &[2]),
     ];
     let column = Dense::column((1..=12).map(f64::from).collect());
+    let row = Dense::new(Shape::new(1, 3), vec![0.0, 0.01, 0.02]);
     let square = Dense::from(Array2::<f64>::eye(3));
     let sparse = Dense::from(Array2::from_shape_fn((12, 3), |(row, col)| f64::from(row == col)));
     let sparse = Sparse::from_dense(sparse.view(), &Pool::default()).unwrap();
-    let uploads = [Block::from(column), square.into(), sparse.into()].map(Input::Upload);
+    let uploads = [Block::from(column), square.into(), sparse.into(), row.into()].map(Input::Upload);
     let fragment = |(op, inputs): (Op, &[usize])| {
-        let mut program = Program::new(5);
+        let mut program = Program::new(6);
+        let holds_text = matches!(op, Op::Reverse | Op::Frame(FrameOp::Select(_)));
         let result = program.push(op, inputs);
-        let fetch = vec![program.push(Op::Reduce(Reduction::Sum, Over::Rows), [if inputs == [1] { 0 } else { result }])];
+        let fetch = vec![program.push(Op::Reduce(Reduction::Sum, Over::Rows), [if holds_text { 0 } else { result }])];
         let inputs = [Input::Held(0), Input::Held(1)].into_iter().chain(uploads.clone()).collect();
         Fragment { free: vec![2], inputs, program, keep: vec![(result, 2)], fetch, save: Vec::new() }
     };
     let reverse = fragment((Op::Reverse, &[1]));
-    let save = vec![(5, Save { path: "kept".to_owned(), names: None })];
+    let save = vec![(6, Save { path: "kept".to_owned(), names: None })];
     let others = [Request::Run(Fragment { fetch: vec![1, 4], save, ..reverse }), opens(), Request::List];
     steps.into_iter().map(fragment).map(Request::Run).chain(others).collect()
 }
@@ -122,7 +147,8 @@ fn mutate(message: &[u8], random: &mut StdRng) -> Vec<u8> {
             0..5 => part[at] = random.random_range(0..30),
             5 => part[at] = random.random(),
             6 | 7 => {
-                let huge = (1_u64 << random.random_range(7..64)).wrapping_mul(random.random_range(1..3)).wrapping_sub(1);
+                let huge =
+                    (1_u64 << random.random_range(7..64)).wrapping_mul(random.random_range(1..3)).wrapping_sub(1);
                 part.splice(at..=at, postcard::to_allocvec(&huge).unwrap());
             }
             8 => {
@@ -132,7 +158,11 @@ fn mutate(message: &[u8], random: &mut StdRng) -> Vec<u8> {
             _ => drop(part.drain(at..random.random_range(at..=part.len()))),
         }
     }
-    let len = if random.random_bool(0.02) { random.random::<u32>() >> random.random_range(0..32) } else { parts[0].len() as u32 };
+    let len = if random.random_bool(0.02) {
+        random.random::<u32>() >> random.random_range(0..32)
+    } else {
+        parts[0].len() as u32
+    };
     [&len.to_le_bytes()[..], &parts[0], &parts[1]].concat()
 }
 
@@ -160,7 +190,8 @@ fn watch<T>(work: impl FnOnce() -> T) -> Result<T, String> {
 #[test]
 fn no_mutated_message_panics_or_over_allocates_either_end() {
     let setting = |name, default| std::env::var(name).map_or(default, |value| value.parse().unwrap());
-    let (cases, mut random) = (setting("FEDMAT_FUZZ_CASES", 10_000), StdRng::seed_from_u64(setting("FEDMAT_FUZZ_SEED", 1)));
+    let (cases, mut random) =
+        (setting("FEDMAT_FUZZ_CASES", 10_000), StdRng::seed_from_u64(setting("FEDMAT_FUZZ_SEED", 1)));
     let (analyst, folder, corpus) = (Identity::generate().id(), tempfile::tempdir().unwrap(), corpus());
     let data = folder.path().join("data");
     std::fs::create_dir(&data).unwrap();
@@ -182,7 +213,8 @@ fn no_mutated_message_panics_or_over_allocates_either_end() {
         .map(|request| {
             let (visit, request) = (visit(&rows), bytes(Encoded::request(request)));
             let reply = deliver(&visit, &request).unwrap();
-            let shapes = if let Reply::Ran(blocks) = &reply { blocks.iter().map(Block::shape).collect() } else { vec![] };
+            let shapes =
+                if let Reply::Ran(blocks) = &reply { blocks.iter().map(Block::shape).collect() } else { vec![] };
             (request, bytes(Encoded::response(&Response { outcome: Ok(reply), usage: visit.usage() })), shapes)
         })
         .collect();
@@ -193,7 +225,9 @@ fn no_mutated_message_panics_or_over_allocates_either_end() {
         let (visit, request) = (visit(if case % 3 == 0 { &summaries } else { &rows }), mutate(request, &mut random));
         match watch(|| deliver(&visit, &request)) {
             Ok(outcome) => answered += u64::from(outcome.is_ok()),
-            Err(fault) => faults.push(format!("case {case}: {fault}: {:?}", block_on(visit.receive(&mut &request[..])))),
+            Err(fault) => {
+                faults.push(format!("case {case}: {fault}: {:?}", block_on(visit.receive(&mut &request[..]))))
+            }
         }
         let response = mutate(response, &mut random);
         let read = watch(|| block_on(read_response(&mut &response[..], &pool, shapes)).is_ok());

@@ -2,7 +2,7 @@
 
 use std::convert::Infallible;
 use std::fmt;
-use std::net::SocketAddr;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::{Arc, mpsc};
 
 use parking_lot::Mutex;
@@ -55,9 +55,14 @@ impl Worker {
         self.metrics_address
     }
 
-    /// This worker as an analyst who can reach [`address`](Self::address) knows it.
+    /// This worker as an analyst on this machine knows it.
     pub fn site(&self, name: impl Into<String>) -> Result<Site, InvalidSite> {
-        Site::new(name, self.address.map(|address| address.to_string()), self.id())
+        let reachable = |address: SocketAddr| match address.ip() {
+            ip if !ip.is_unspecified() => address,
+            IpAddr::V4(_) => (Ipv4Addr::LOCALHOST, address.port()).into(),
+            IpAddr::V6(_) => (Ipv6Addr::LOCALHOST, address.port()).into(),
+        };
+        Site::new(name, self.address.map(|address| reachable(address).to_string()), self.id())
     }
 
     /// The engine that runs its kernels.

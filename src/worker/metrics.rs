@@ -45,7 +45,7 @@ metrics! {
     requests "counter" "Requests that were answered.",
     failed_requests "counter" "Requests that were answered with a failure.",
     releases "counter" "Values that left the site.",
-    refusals "counter" "Requests that the grants, the release rules or the host refused.",
+    refusals "counter" "Requests that the grants, the release rules, the limits or the host refused.",
     received_bytes "counter" "Bytes of requests.",
     sent_bytes "counter" "Bytes of replies.",
     cpu_kernels "counter" "Kernels that ran on the CPU.",

@@ -15,7 +15,7 @@ use crate::io::Table;
 use crate::net::{
     Failure, FailureKind, Fragment, Input, Listed, Open, Opened, Reply, Request, RequestHead, Save, Usage, ValueId,
 };
-use crate::ops::{ComputeError, ProgramError, Slot};
+use crate::ops::{ComputeError, Exit, Op, Program, ProgramError, Slot};
 use crate::policy::{Gate, GateError, Held, Label, Level, Outcome, Release};
 
 /// The access to each dataset that some values were computed under.
@@ -67,13 +67,14 @@ impl Visit {
     /// Reads a request. Its frees apply before its uploads arrive, or a full worker could never be emptied.
     pub async fn receive(&self, stream: &mut (impl AsyncRead + Unpin)) -> Result<Request, Failure> {
         let shared = self.shared();
-        let head = RequestHead::read(stream, shared.engine.pool()).await?;
+        let head = RequestHead::read(stream, shared.engine.pool()).await.map_err(|cause| self.noted(cause.into()))?;
         head.frees().iter().for_each(|id| drop(self.values.lock().remove(id)));
         let (size, limit) = (head.size(), shared.limits.message.bytes());
         if size <= limit && shared.engine.pool().check(size).is_err() {
             shared.make_room();
         }
-        let request = head.finish(stream, shared.engine.pool(), limit).await?;
+        let request =
+            head.finish(stream, shared.engine.pool(), limit).await.map_err(|cause| self.noted(cause.into()))?;
         shared.count(|metrics| metrics.received_bytes += size as u64);
         Ok(request)
     }
@@ -81,11 +82,20 @@ impl Visit {
     /// Carries out a request that was [received](Self::receive). This blocks.
     pub fn answer(&self, request: Request, cancel: &Cancel) -> Result<Reply, Failure> {
         let _running = Running::start(self.shared());
-        match request {
+        let outcome = match request {
             Request::Open(opens) => self.open_all(&opens, cancel).map(Reply::Opened),
             Request::Run(fragment) => self.run(fragment, cancel),
             Request::List => self.list().map(Reply::Listed),
+        };
+        outcome.map_err(|failure| self.noted(failure))
+    }
+
+    /// Records a failure if a limit caused it, so that the owner learns which limits are too tight.
+    fn noted(&self, failure: Failure) -> Failure {
+        if failure.kind == FailureKind::Limit {
+            self.record_refusal(self.event(Action::Request, Vec::new()), &failure);
         }
+        failure
     }
 
     fn event(&self, action: Action, datasets: Vec<String>) -> AuditEvent {
@@ -142,7 +152,11 @@ impl Visit {
         let absent = || DatasetError::NotFound(open.path.clone());
         let name = match catalog.name(&open.path) {
             Err(DatasetError::NotFound(_)) => None,
-            found => Some(found?),
+            Err(outside) => {
+                self.record_refusal(self.event(Action::Request, Vec::new()), "a path outside the data folder");
+                return Err(outside.into());
+            }
+            Ok(name) => Some(name),
         };
         if let Some((access, name)) = name.as_ref().and_then(|name| Some((self.access(name)?, name))) {
             let loaded = catalog.load(name, &open.options, &access, engine).inspect_err(|failure| {
@@ -171,9 +185,10 @@ impl Visit {
     fn run(&self, fragment: Fragment, cancel: &Cancel) -> Result<Reply, Failure> {
         let shared = self.shared();
         let mut values = self.values.lock();
-        let Fragment { free: _, inputs, program, keep, fetch, save } = fragment;
+        let Fragment { free: _, inputs, mut program, keep, fetch, save } = fragment;
         shared.limits.check_program(&program, keep.len() + fetch.len() + save.len())?;
         shared.limits.check_values(values.len() + keep.len())?;
+        self.key_folds(&mut program);
         let unknown = || Failure::new(FailureKind::Malformed, "the fragment reads a value that the site does not hold");
         let held = inputs.into_iter().map(|input| match input {
             Input::Held(id) => values.get(&id).cloned().ok_or_else(unknown),
@@ -210,6 +225,17 @@ impl Visit {
         Ok(Reply::Ran(released.into_iter().map(|release| release.block).collect()))
     }
 
+    /// An analyst who knew the seed of the folds could pick records by position. It follows from the site's key, so that
+    /// a restarted worker draws the same folds.
+    fn key_folds(&self, program: &mut Program) {
+        for step in &mut program.steps {
+            if let Op::Exit(Exit::Folds { seed }) = &mut step.op {
+                let secret = self.shared().identity.derive("folds", &seed.to_le_bytes());
+                *seed = u64::from_le_bytes(std::array::from_fn(|index| secret[index]));
+            }
+        }
+    }
+
     /// Adds the kernels that `work` runs to this connection's usage.
     fn counting<T>(&self, work: impl FnOnce() -> T) -> T {
         let devices = self.shared().engine.devices();
@@ -234,7 +260,7 @@ impl Visit {
 
     fn save(&self, Save { path, names }: Save, Held { value, label }: Held) -> Result<(), Failure> {
         let shared = self.shared();
-        let files = shared.catalog.files().ok_or(DatasetError::NoOutput)?;
+        let files = shared.catalog.files().filter(|files| files.has_output()).ok_or(DatasetError::NoOutput)?;
         if names.as_ref().is_some_and(|names| names.len() != value.shape().cols) {
             return Err(Failure::new(FailureKind::Malformed, "a saved result needs one name for each column"));
         }
@@ -246,8 +272,8 @@ impl Visit {
         reliance.retain(|dataset, _| label.datasets().any(|source| source == dataset));
         let event = self.event(Action::Save, reliance.keys().cloned().collect());
         let table = Table { block: on_host(&value, &shared.engine)?, names };
-        files.save(&self.seat.analyst.to_string(), &path, &table, &Provenance { label, reliance })?;
-        shared.audit(&[AuditEvent { shape: Some(value.shape()), computed: Some(path), ..event }])
+        shared.audit(&[AuditEvent { shape: Some(value.shape()), computed: Some(path.clone()), ..event }])?;
+        Ok(files.save(&self.seat.analyst.to_string(), &path, &table, &Provenance { label, reliance })?)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::io;
-use std::net::UdpSocket;
+use std::net::{SocketAddr, UdpSocket};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,18 +12,23 @@ use tokio::time::{Instant, timeout_at};
 use super::LinkError;
 use crate::net::{Connection, ConnectionError, Dialler, Endpoint, Goodbye, Hello, Identity, PeerId, Site};
 
+/// A worker that is running dials several times within this.
+const SUSPICIOUS_SILENCE: Duration = Duration::from_secs(6);
+
 /// Each site's latest attempt that is not yet taken.
 type Arrivals = HashMap<PeerId, Result<Connection, ConnectionError>>;
 
 #[derive(Clone)]
 pub(super) struct Lobby {
+    address: SocketAddr,
     endpoint: Endpoint,
     arrivals: watch::Sender<Arrivals>,
 }
 
 impl Lobby {
     pub fn open(socket: UdpSocket, identity: Identity, expected: HashSet<PeerId>) -> io::Result<Self> {
-        let lobby = Self { endpoint: Endpoint::new(socket, identity)?, arrivals: watch::Sender::default() };
+        let address = socket.local_addr()?;
+        let lobby = Self { address, endpoint: Endpoint::new(socket, identity)?, arrivals: watch::Sender::default() };
         let admit = move |id| {
             let known = expected.contains(&id);
             if !known {
@@ -53,6 +58,7 @@ impl Lobby {
     pub async fn gather(&self, sites: &[&Site], patience: Duration) -> Result<(), LinkError> {
         let deadline = Instant::now() + patience.min(Duration::from_secs(u32::MAX.into()));
         let (mut arrivals, mut announced) = (self.arrivals.subscribe(), Vec::new());
+        let mut hint_at = Some(Instant::now() + SUSPICIOUS_SILENCE).filter(|&at| at < deadline);
         loop {
             let missing: Vec<String> = {
                 let here = arrivals.borrow_and_update();
@@ -64,8 +70,14 @@ impl Lobby {
             if missing != announced {
                 tracing::info!("waiting for these sites to dial in: {}", missing.join(", "));
             }
-            if timeout_at(deadline, arrivals.changed()).await.is_err() {
-                return Err(LinkError::Absent { sites: missing, waited: patience });
+            if timeout_at(hint_at.unwrap_or(deadline), arrivals.changed()).await.is_err() {
+                if hint_at.take().is_none() {
+                    return Err(LinkError::Absent { sites: missing, waited: patience });
+                }
+                let (sites, address) = (missing.join(", "), self.address);
+                tracing::warn!(
+                    "nothing from {sites} yet: its worker is not running, or a firewall blocks UDP to {address}"
+                );
             }
             announced = missing;
         }

@@ -5,7 +5,9 @@ use std::net::UdpSocket;
 use super::*;
 use crate::io::Schema;
 use crate::matrix::{Dense, Shape};
-use crate::net::{Dialler, Encoded, Endpoint, Failure, FailureKind, Fragment, Hello, Input, Open, Opened, Response, Usage};
+use crate::net::{
+    Dialler, Encoded, Endpoint, Failure, FailureKind, Fragment, Hello, Input, Open, Opened, Response, Usage,
+};
 use crate::ops::Program;
 use crate::policy::Level;
 

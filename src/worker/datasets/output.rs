@@ -42,6 +42,10 @@ impl Datasets {
         Ok(self)
     }
 
+    pub(in crate::worker) fn has_output(&self) -> bool {
+        self.output.is_some()
+    }
+
     /// Saves `table` with its `label`, in place of what this analyst last saved as `path`. This blocks.
     pub fn save(&self, analyst: &str, path: &str, table: &Table, label: &impl Serialize) -> Result<(), DatasetError> {
         let name = relative(path)?;
