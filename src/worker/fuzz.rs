@@ -21,8 +21,9 @@ use crate::net::{Dialler, Hello, dial};
 use crate::net::{
     Encoded, Failure, FailureKind, Fragment, Identity, Input, Open, Reply, Request, Response, Save, read_response,
 };
+use crate::ops::exit::Ties;
 use crate::ops::{
-    Binary, Code, Coding, Distribution, Exit, Factor, FrameOp, Number, Op, Over, Program, Reduction, Scan, Ties, Unary,
+    Binary, Code, Coding, Distribution, Exit, Factor, FrameOp, Number, Op, Over, Program, Reduction, Scan, Unary,
 };
 use crate::policy::Level;
 
