@@ -12,6 +12,7 @@ use fedmat::ops::{Op, Scan, Unary};
 use fedmat::worker::Worker;
 
 use super::client::{Client, SUM, TOTAL, cells, chain, endless, failure, host, side_effect, site_with_records};
+use super::runs;
 use crate::support::{Conditions, Installation, Relay, WorkerProcess, assert_mentions, eventually};
 
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -30,23 +31,17 @@ fn behind_relay(analyst: &Identity, worker: &Worker, conditions: Conditions) -> 
 #[test]
 fn silence_ends_a_connection_and_slowness_does_not() {
     scope(|scope| {
-        scope.spawn(|| a_silenced_worker_fails_the_run("KILL"));
-        scope.spawn(|| a_silenced_worker_fails_the_run("STOP"));
+        scope.spawn(|| runs::a_silenced_worker_fails_the_run("KILL"));
+        scope.spawn(|| runs::a_silenced_worker_fails_the_run("STOP"));
+        scope.spawn(runs::a_vanished_analyst_frees_the_workers);
+        scope.spawn(runs::an_unreachable_site_is_named);
+        scope.spawn(runs::a_run_waits_for_a_site_to_dial_in);
         scope.spawn(a_cut_link_fails_the_run_and_frees_the_worker);
         scope.spawn(a_computation_may_outlast_the_idle_timeout);
         scope.spawn(an_analyst_may_think_for_longer_than_the_idle_timeout);
         scope.spawn(an_outage_of_a_few_seconds_passes);
         scope.spawn(blocked_udp_is_named_at_both_ends);
     });
-}
-
-fn a_silenced_worker_fails_the_run(signal: &str) {
-    let (analyst, site) = (Identity::generate(), site_with_records());
-    let worker = serve(&site, &analyst, "127.0.0.1:0");
-    let client = Client::new(&analyst, worker.site("north"));
-    let x = client.open("x.csv").unwrap();
-    worker.signal(signal);
-    assert_mentions(client.fetch(x, &[SUM]).unwrap_err(), &["site `north`", "lost"]);
 }
 
 fn a_cut_link_fails_the_run_and_frees_the_worker() {

@@ -34,6 +34,7 @@ fn nothing_outside_the_data_folder_opens() {
     for path in ["../outside.csv", site.path("outside.csv").to_str().unwrap(), "link.csv"] {
         failure(FailureKind::Dataset, client.open(path));
     }
+    assert_eq!(worker.metrics().refusals, 2, "the two paths that plainly lead outside are on record");
 }
 
 #[test]
@@ -96,6 +97,26 @@ fn editing_the_file_grants_and_revokes_without_a_restart() {
     eventually("the job stops", || worker.metric("running_requests") == 0);
     assert_mentions(client.list().unwrap_err(), &["does not admit"]);
     assert_eq!(Client::new(&second, worker.site("north")).list().unwrap(), ["x.csv"]);
+}
+
+#[test]
+fn a_reload_follows_a_granted_link_to_its_new_target() {
+    let (analyst, site) = (Identity::generate(), site_with_records());
+    site.write("data/y.csv", "1\n".repeat(20));
+    let link = |target| std::os::unix::fs::symlink(target, site.path("data/latest.csv")).unwrap();
+    link("x.csv");
+    // As Notepad saves it.
+    let grant = format!("[[grant]]\r\nanalyst = \"{}\"\r\ndataset = \"latest.csv\"\r\n", analyst.id());
+    site.write("site.toml", format!("\u{feff}data = \"data\"\r\n{grant}"));
+    let worker = site.worker(&["--config", "site.toml"]);
+    let total = || Client::new(&analyst, worker.site("north")).total("latest.csv");
+    assert_eq!(total().unwrap(), TOTAL);
+    std::fs::remove_file(site.path("data/latest.csv")).unwrap();
+    link("y.csv");
+    failure(FailureKind::Dataset, total());
+    worker.signal("HUP");
+    eventually("the grants are reloaded", || worker.log().contains("grants reloaded"));
+    assert_eq!(total().unwrap(), 20.0);
 }
 
 #[test]

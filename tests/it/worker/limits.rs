@@ -36,7 +36,7 @@ fn a_request_past_a_limit_is_refused_by_name_and_the_next_is_served() {
         let worker = limited(&[&analyst], set);
         let client = Client::of(&analyst, &worker);
         assert_mentions(failure(FailureKind::Limit, client.run(fragment)), &["site `north`", words]);
-        assert_eq!(worker.metrics().memory_bytes, 0);
+        assert_eq!((worker.metrics().memory_bytes, worker.metrics().refusals), (0, 1));
         assert_eq!(client.total("x").unwrap(), TOTAL);
         client.run(abs(49)).unwrap();
     }

@@ -8,4 +8,5 @@ mod grants;
 mod hosts;
 mod limits;
 mod privacy;
+mod runs;
 mod transport;

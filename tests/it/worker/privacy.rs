@@ -1,15 +1,16 @@
 //! What an analyst can learn at `summaries`, over random programs sent to real workers.
 
+use fedmat::engine::{DeviceChoice, DeviceOptions};
 use fedmat::matrix::{Axis, Dense, Rect, Shape};
 use fedmat::net::{Fragment, Identity, Input, LinkError};
-use fedmat::ops::{Binary, Number, Op, Over, Program, Reduction, Scan, Unary};
+use fedmat::ops::{Binary, Distribution, Exit, Number, Op, Over, Program, Reduction, Scan, Unary};
 use fedmat::policy::Level;
 use ndarray::Array2;
 use rand::rngs::StdRng;
 use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{RngExt, SeedableRng};
 
-use super::client::{Client, cells, host, site_with_records};
+use super::client::{Client, SUM, cells, chain, host, site_with_records};
 use crate::support::assert_mentions;
 
 const DATA: Shape = Shape::new(30, 4);
@@ -54,18 +55,25 @@ fn random_op(random: &mut StdRng, first: Shape) -> (Op, usize) {
         (Op::TakeRows, 2),
         (Op::Rank, 2),
         (Op::Table(Shape::new(3, 3)), 3),
+        (Op::Exit(Exit::QrFactor), 1),
+        (Op::Exit(Exit::SharedHinge), 1),
+        (Op::Exit(Exit::Summary { group: 0, least: 0 }), 1),
+        (Op::Exit(Exit::Bins { group: 0, least: 0 }), 2),
+        (Op::Exit(Exit::NearestCentre { centres: 2, group: 0 }), 2),
         (Op::Seq { from: Number(1.0), step: Number(1.0), len: DATA.rows }, 0),
     ];
     choices.choose(random).unwrap().clone()
 }
 
-/// A program over the data, an analyst's column that varies by record, and a number.
+/// A program over the data, an analyst's column that varies by record, a number, and a row of centres or edges.
 fn random_fragment(random: &mut StdRng, data: Input) -> Fragment {
     let weights = Dense::column((0..DATA.rows).map(|_| f64::from(random.random_range(1..4))).collect());
-    let mut shapes = vec![DATA, weights.shape(), Shape::SCALAR];
+    let row = Dense::new(Shape::new(1, 8), vec![1.5, 2.5, 1.5, 9.5, 2.5, 2.75, 1.25, 30.5]);
+    let mut shapes = vec![DATA, weights.shape(), Shape::SCALAR, row.shape()];
     let mut program = Program::new(shapes.len());
     let (mut last, steps) = (0, random.random_range(1..6));
-    while program.steps.len() < steps {
+    // A named exit rounds, and a comparison after it would make a large difference of that.
+    while program.steps.len() < steps && !program.steps.iter().any(|step| matches!(step.op, Op::Exit(_))) {
         let (op, arity) = random_op(random, shapes[last]);
         let mut inputs: Vec<usize> =
             (0..arity).map(|at| if at == 0 { last } else { random.random_range(0..shapes.len()) }).collect();
@@ -78,7 +86,8 @@ fn random_fragment(random: &mut StdRng, data: Input) -> Fragment {
     if random.random_bool(0.6) {
         last = program.push(Op::Reduce(Reduction::Sum, *[Over::All, Over::Rows].choose(random).unwrap()), [last]);
     }
-    let inputs = vec![data, Input::Upload(weights.into()), Input::Upload(Dense::scalar(2.0).into())];
+    let inputs =
+        [data].into_iter().chain([weights, Dense::scalar(2.0), row].map(|sent| Input::Upload(sent.into()))).collect();
     Fragment { inputs, program, fetch: vec![last], ..Fragment::default() }
 }
 
@@ -127,6 +136,58 @@ fn shuffling_the_records_changes_nothing_that_is_released() {
 fn the_same_programs_do_tell_a_shuffle_apart_at_rows() {
     let differs = |(_, outcomes): &(_, [Result<Vec<f64>, _>; 2])| matches!(outcomes, [Ok(a), Ok(b)] if !agree(a, b));
     assert!(trials(Level::Rows, 300).into_iter().filter(differs).count() > 50);
+}
+
+#[test]
+fn the_checks_on_the_data_hold_where_the_gpu_runs_them() {
+    let (analyst, mut data) = (Identity::generate(), data(&mut StdRng::seed_from_u64(7)));
+    data.column_mut(1).indexed_iter_mut().for_each(|(row, cell)| *cell = f64::from(row < 2));
+    let device = DeviceOptions { choice: DeviceChoice::Gpu, ..DeviceOptions::default() };
+    let worker = match host().device(device).dataset("x", data.clone()).allow(analyst.id()).start() {
+        Err(cause) if std::env::var_os("CI").is_none() => return eprintln!("SKIPPED, for want of a GPU: {cause}"),
+        started => started.unwrap(),
+    };
+    let client = Client::of(&analyst, &worker);
+    let x = client.open("x").unwrap();
+    let of_column = |col: usize, exit| {
+        client.fetch(x, &[Op::Slice(Rect::new(0..DATA.rows, col..col + 1)), Op::Unary(Unary::Abs), exit])
+    };
+    let (max, gram) = (Op::Reduce(Reduction::Max, Over::Rows), Op::Gram(Axis::Rows));
+    assert_eq!(of_column(0, SUM).unwrap(), [data.column(0).sum()]);
+    assert_eq!(of_column(0, max.clone()).unwrap(), [3.0]);
+    for (col, exit, rule) in [(1, SUM, "rule 5"), (1, gram, "rule 5"), (3, max, "rule 7")] {
+        assert_mentions(of_column(col, exit).unwrap_err(), &[rule]);
+    }
+    assert!(worker.metrics().gpu_kernels > 0);
+}
+
+/// Only buffers of a mebibyte or more are reused, so each result here is that large, and much of it is zeros.
+#[test]
+fn a_reused_buffer_shows_nothing_of_its_last_analyst() {
+    let [first, second] = [(); 2].map(|()| Identity::generate());
+    let worker = host().allow(first.id()).allow(second.id()).start().unwrap();
+    let [first, second] = [&first, &second].map(|analyst| Client::of(analyst, &worker));
+    let (side, one) = (384, Number(1.0));
+    let (square, column) = (Shape::new(side, side), Op::Repeat(Shape::new(side, 1)));
+    let (nothing, sparse) = (Op::Slice(Rect::new(0..side, 0..0)), Number(0.01));
+    let random = Op::Random { shape: square, distribution: Distribution::Uniform(one, one), density: sparse, seed: 1 };
+    let cases: [Vec<(Op, &[usize])>; 7] = [
+        vec![(column.clone(), &[0]), (Op::Diagonal, &[1])],
+        vec![(column.clone(), &[0]), (Op::Table(square), &[1, 1, 0])],
+        vec![(column.clone(), &[0]), (Op::Gram(Axis::Cols), &[1])],
+        vec![(column.clone(), &[0]), (nothing.clone(), &[1]), (Op::Gram(Axis::Cols), &[2])],
+        vec![(column.clone(), &[0]), (nothing, &[1]), (Op::Transpose, &[2]), (Op::MATMUL, &[2, 3])],
+        vec![(Op::Repeat(Shape::new(2, side)), &[0]), (Op::Exit(Exit::QrFactor), &[1])],
+        vec![(random, &[])],
+    ];
+    for steps in cases {
+        let marked = || first.keep(Input::Upload(Dense::scalar(MARKER).into()), &[Op::Repeat(square)]).unwrap();
+        [marked(), marked(), marked()].into_iter().for_each(|id| first.free(id));
+        let mut fragment = chain(Input::Upload(Dense::scalar(1.0).into()), &[]);
+        steps.iter().for_each(|(op, inputs)| fragment.fetch = vec![fragment.program.push(op.clone(), *inputs)]);
+        let result = cells(&second.run(fragment).unwrap()[0]);
+        assert!(result.len() == square.cells() && result.iter().all(|cell| cell.abs() < 1e3), "{steps:?}");
+    }
 }
 
 #[test]

@@ -3,12 +3,13 @@
 use std::net::UdpSocket;
 use std::time::Duration;
 
+use fedmat::coordinator::{Session, SessionBuilder};
 use fedmat::engine::Cancel;
 use fedmat::matrix::{Dense, Rect, Shape};
-use fedmat::net::{FailureKind, Fragment, Identity, Input, LinkError, LinkOptions, Links, Open, Reply, Request, Site};
-use fedmat::ops::Op;
+use fedmat::net::{FailureKind, Fragment, Identity, Input, LinkError, LinkOptions, Links, Open, Request, Site};
+use fedmat::ops::{Op, Scan};
 use fedmat::policy::Level;
-use fedmat::worker::Worker;
+use ndarray::{Axis, concatenate};
 
 use super::client::{Client, SUM, TOTAL, cells, chain, failure, host, records, site_with_records};
 use crate::support::{assert_mentions, eventually};
@@ -85,20 +86,16 @@ fn a_round_trip_that_fails_at_one_site_leaves_nothing_at_the_other() {
 
 #[test]
 fn one_analyst_drives_64_workers() {
-    let analyst = Identity::generate();
-    let start = |site| host().dataset("x", records() * f64::from(site)).allow(analyst.id()).start().unwrap();
-    let workers: Vec<Worker> = (1..=64).map(start).collect();
-    let sites = workers.iter().zip(0..).map(|(worker, site)| worker.site(format!("site{site}")).unwrap()).collect();
-    let links = Links::new(analyst, sites, LinkOptions::default()).unwrap();
-    let to_all = |request: Request| {
-        links.exchange(links.sites().map(|(id, _)| (id, request.clone())).collect(), &Cancel::default())
-    };
-    to_all(Request::Open(vec![Open { path: "x".to_owned(), options: Default::default(), id: 0 }])).unwrap();
-    for (reply, site) in to_all(Request::Run(chain(Input::Held(0), &[SUM]))).unwrap().into_iter().zip(1..) {
-        let Reply::Ran(blocks) = reply else { panic!("{reply:?}") };
-        assert_eq!(cells(&blocks[0]), [TOTAL * f64::from(site)]);
-    }
-    assert_eq!((links.stats().round_trips, links.stats().sites.len()), (2, 64));
+    let parts: Vec<_> = (1..=64).map(|site| records() * f64::from(site)).collect();
+    let pooled = concatenate(Axis(0), &parts.iter().map(|part| part.view()).collect::<Vec<_>>()).unwrap();
+    let embed = |builder: SessionBuilder, (part, site)| builder.dataset(format!("site{site}"), "x", part);
+    let session = parts.into_iter().zip(0..).fold(Session::builder().release(Level::Rows), embed).build().unwrap();
+    let x = session.federated(&Vec::from_iter((0..64).map(|site| format!("site{site}/x")))).unwrap();
+    assert_eq!(x.t().matmul(&x).unwrap().to_array().unwrap(), pooled.t().dot(&pooled));
+    assert_eq!((session.stats().round_trips, session.stats().sites.len()), (2, 64));
+    let mut running = pooled;
+    running.accumulate_axis_inplace(Axis(0), |above, cell| *cell += above);
+    assert_eq!(x.scan(Scan::Sum).unwrap().to_array().unwrap(), running);
 }
 
 fn listening(analyst: &Identity, site: Site, socket: &UdpSocket, wait_for: Duration) -> Client {
