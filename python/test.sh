@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Builds the Python package in the dev profile, and tests it. Arguments go to pytest.
 set -euo pipefail
-cd "$(dirname "$0")"
-. ./environment.sh
-maturin develop --quiet --profile dev
-exec pytest "$@"
+. "$(dirname "$0")/environment.sh"
+# An example turns on the features of the dev-dependencies, so that all that `cargo test --workspace` built is reused.
+use_package debug --workspace --lib --example analyst
+exec pytest --config-file python/pyproject.toml "${@:-python/tests}"

@@ -1,6 +1,6 @@
 """Matrices and tables that stay at their sites. Start from `Session`, or from `Worker` to serve data."""
 
-from . import _native
+from . import _native, algorithms
 from ._errors import (
     ArgumentError,
     CancelledError,
@@ -17,6 +17,7 @@ from ._errors import (
 from ._frame import Frame
 from ._lazy import Piece
 from ._matrix import Matrix
+from ._models import ModelTable
 from ._script import Plan
 from ._session import Session
 from ._sites import Identity, Site
@@ -34,6 +35,7 @@ __all__ = [
     "Identity",
     "LimitError",
     "Matrix",
+    "ModelTable",
     "Piece",
     "Plan",
     "PlanningError",
@@ -44,8 +46,10 @@ __all__ = [
     "Site",
     "SiteError",
     "Worker",
+    "algorithms",
 ]
 
 # Tracebacks, help and pickles then use the public names.
 for _name in __all__:
-    globals()[_name].__module__ = __name__
+    if isinstance(globals()[_name], type):
+        globals()[_name].__module__ = __name__

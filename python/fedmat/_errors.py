@@ -2,6 +2,8 @@
 
 import inspect
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 
 class FedmatError(Exception):
@@ -50,6 +52,15 @@ class ScriptError(FedmatError):
 
 class FedmatWarning(UserWarning):
     """Something to know of that is no failure, such as an operation that collects records."""
+
+
+@contextmanager
+def stops_as_argument_errors() -> Iterator[None]:
+    """The library is written in DML, but to its callers a `stop` there means that their arguments are unfit."""
+    try:
+        yield
+    except ScriptError as stop:
+        raise ArgumentError(str(stop)) from None
 
 
 def warn(message: str) -> None:

@@ -5,10 +5,11 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Unpack, overload
 
 from . import _native
-from ._errors import ShapeError
+from ._errors import ShapeError, stops_as_argument_errors
 from ._lazy import Lazy, WriteOptions
 from ._matrix import BOOL, Matrix
-from ._sites import Names, Path, listed
+from ._models import Family, ModelTable, Ties, description, model_table
+from ._sites import Names, Path, expect_choice, listed
 from ._tables import to_pandas
 
 if TYPE_CHECKING:
@@ -68,7 +69,7 @@ class Frame(Lazy):
     def __getitem__(self, key: str | list[str] | slice | Matrix) -> "Matrix | Frame":
         """A name gives that column's numbers as a vector. A list of names, a slice or a mask gives a frame."""
         if isinstance(key, str):
-            return self[[key]].to_matrix().ravel()
+            return self[[key]].to_matrix().flatten()
         if isinstance(key, slice):
             rows = range(len(self))[key]
             if rows.step != 1:
@@ -108,6 +109,38 @@ class Frame(Lazy):
     def transform_apply(self, spec: str | Mapping[str, Any], meta: "Frame") -> Matrix:
         """Encodes it as the frame that `transform_encode` learnt `meta` from."""
         return Matrix(self.session, _native.transform_apply(self._handle, _spec(spec), meta._handle))
+
+    def describe(self) -> "pd.DataFrame":
+        """A row for each column: `count`, `missing`, `mean`, `std` and the quartiles, as `fedmat describe` gives them.
+
+        At `summaries` the quartiles are approximate, and are labelled `~25%`, `~50%` and `~75%`. A column that a site
+        withholds gets NaN and a warning.
+        """
+        return description(self.columns, *_native.describe(self._handle))
+
+    def fit(
+        self,
+        formula: str,
+        family: Family = "gaussian",
+        *,
+        link: str | None = None,
+        weights: str | None = None,
+        ties: Ties = "efron",
+        level: float = 0.95,
+    ) -> ModelTable:
+        """Fits a GLM or a Cox model to the records that have every value that it needs, as `fedmat glm` does.
+
+        Args:
+            formula: The model as R writes it: `y ~ a * b + log(c)`, or `Surv(time, event) ~ a` for a Cox model.
+            family: How the response is distributed.
+            link: The link under its name in R, in place of the family's usual one.
+            weights: The column that holds the records' weights.
+            ties: How a Cox model treats events at the same time.
+            level: The confidence level of the intervals.
+        """
+        expect_choice("ties", ties, Ties)
+        with stops_as_argument_errors():
+            return model_table(_native.fit(self._handle, formula, family, link, weights, ties == "efron", level))
 
     def to_pandas(self) -> "pd.DataFrame":
         """Computes it and brings it here, where the sites allow that."""

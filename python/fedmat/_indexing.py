@@ -5,6 +5,7 @@ from types import EllipsisType
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from . import _native
 from ._errors import ShapeError
@@ -16,8 +17,8 @@ if TYPE_CHECKING:
 Index: TypeAlias = "slice | EllipsisType | Operand | None"
 Key: TypeAlias = "Index | tuple[Index, ...]"
 
-# Up to this many runs of consecutive positions are joined as slices, which stay at their sites.
-MOST_RUNS = 1024
+# The most parts that a selection by positions is joined from.
+MOST_RUNS = 256
 ALL = slice(None)
 
 
@@ -77,12 +78,32 @@ def _picked(x: Matrix, index: Any) -> "Handle":
         return _native.filter_rows(x._handle, x.session._operand(index)._handle)
     if isinstance(index, Matrix) or index.dtype.kind not in "iu" or index.ndim != 1:
         raise IndexError("an index is an integer, a slice, a local list of integers or a boolean mask")
-    positions = np.arange(rows)[index]
-    runs = np.split(positions, np.flatnonzero(np.diff(positions) != 1)[:MOST_RUNS] + 1)
-    if len(runs) > MOST_RUNS:
-        return _native.take_rows(x._handle, x.session._operand(positions + 1)._handle)
-    spans = [(int(run[0]), int(run[-1]) + 1) if len(run) else (0, 0) for run in runs]
-    return _native.bind(x.session._gate, 0, [_native.slice(x._handle, (span, (0, cols))) for span in spans])
+    return _taken(x, np.arange(rows)[index])
+
+
+def _runs(positions: NDArray[np.int64], breaks: NDArray[np.bool_]) -> list[NDArray[np.int64]] | None:
+    """`positions`, cut after each one that `breaks` marks, unless that makes too many runs."""
+    cuts = np.flatnonzero(breaks) + 1
+    return np.split(positions, cuts) if len(cuts) < MOST_RUNS else None
+
+
+def _taken(x: Matrix, positions: NDArray[np.int64]) -> "Handle":
+    """The rows of `x` at `positions`. They stay at their sites, unless they go back and forth between them."""
+
+    def rows(start: int, end: int) -> "Handle":
+        return _native.slice(x._handle, ((start, end), (0, x.shape[1])))
+
+    def take(run: NDArray[np.int64]) -> "Handle":
+        first = int(run.min())
+        return _native.take_rows(rows(first, int(run.max()) + 1), x.session._operand(run - first + 1)._handle)
+
+    if not len(positions):
+        return rows(0, 0)
+    if runs := _runs(positions, np.diff(positions) != 1):
+        return _native.bind(x.session._gate, 0, [rows(int(run[0]), int(run[-1]) + 1) for run in runs])
+    bands = np.searchsorted(sorted({piece.rows.start for piece in x.pieces}), positions, side="right")
+    runs = _runs(positions, np.diff(bands) != 0) or [positions]
+    return _native.bind(x.session._gate, 0, [take(run) for run in runs])
 
 
 def get(x: Matrix, key: Key) -> Matrix:
@@ -101,7 +122,9 @@ def get(x: Matrix, key: Key) -> Matrix:
     lengths = iter(picked.shape)
     shape = [(index, 1 if index is None else next(lengths)) for index in indexes]
     kept = tuple(length for index, length in shape if not _is_number(index))
-    return picked if kept == picked.shape else picked.reshape(kept)
+    picked = picked if kept == picked.shape else picked.reshape(kept)
+    is_view = all(_is_number(index) or isinstance(index, slice) for index in old)
+    return picked._as_view() if is_view else picked.copy()
 
 
 def assigned(x: Matrix, key: Key, value: Matrix) -> "Handle":
@@ -110,7 +133,7 @@ def assigned(x: Matrix, key: Key, value: Matrix) -> "Handle":
         return x.session._operand(key)._where(value.reshape(()), x)._handle
     indexes = _expanded(key, x.ndim)
     if not all(map(_is_run, indexes)):
-        raise IndexError("only integers and slices without a step, or one value under a mask of all cells, can be set")
+        return _scattered(x, indexes, value)
     spans = [_positions(index, length) for index, length in zip(indexes, x.shape, strict=True)]
     shape = tuple(len(span) for index, span in zip(indexes, spans, strict=True) if not _is_number(index))
     pairs = zip(reversed(value.shape), (*reversed(shape), 1, 1), strict=False)
@@ -119,3 +142,31 @@ def assigned(x: Matrix, key: Key, value: Matrix) -> "Handle":
     is_down_a_column = x.ndim < 2 or _is_number(indexes[1])
     patch = value.ravel()._handle if is_down_a_column else value._beside(2)
     return _native.assign(x._handle, _cells(spans), patch) if all(spans) else x._handle
+
+
+def _scattered(x: Matrix, indexes: list[Any], value: Matrix) -> "Handle":
+    """`assigned`, for masks, lists and steps. The value must not vary along such an axis."""
+    if (
+        any(index is None for index in indexes)
+        or sum(not isinstance(at, slice) and not _is_number(at) for at in indexes) > 1
+    ):
+        raise IndexError("only one axis at a time can be set by a list or a mask")
+    kept = [axis for axis, index in enumerate(indexes) if not _is_number(index)]
+    chosen, shape = x.session._operand(True), [1] * x.ndim
+    for axis, length in zip(reversed(kept), reversed(value.shape), strict=False):
+        shape[axis] = length
+    for axis, index in enumerate(indexes):
+        is_whole = isinstance(index, slice) and range(x.shape[axis])[index] == range(x.shape[axis])
+        if shape[axis] != 1 and not (is_whole and shape[axis] == x.shape[axis]):
+            raise IndexError("where a mask, a list or a step picks cells, the value may vary only along a whole axis")
+        if isinstance(index, Matrix) and index.dtype == BOOL:
+            mask = index
+        else:
+            flags = np.zeros(x.shape[axis], bool)
+            flags[np.asarray(index) if isinstance(index, Matrix) else index] = True
+            mask = x.session._operand(flags)
+        if mask.shape != (x.shape[axis],):
+            raise IndexError(f"a mask of shape {mask.shape} does not fit an axis of length {x.shape[axis]}")
+        if not is_whole:
+            chosen = chosen & (mask[:, None] if axis < x.ndim - 1 else mask)
+    return chosen._where(value.reshape(shape), x)._handle

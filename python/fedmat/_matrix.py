@@ -1,10 +1,11 @@
 """Lazy matrices with NumPy's conventions.
 
-The graph has only matrices of two dimensions. A vector is a column there, and a scalar is 1 x 1.
+The graph has only matrices of two dimensions. A vector is a column there, and a scalar is 1 x 1. Its cells are
+all float64, so a `dtype` says only which values they hold.
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Self, TypeAlias, Unpack
 
 import numpy as np
@@ -14,31 +15,46 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from . import _native
 from ._errors import ArgumentError, ShapeError
 from ._lazy import Lazy, Piece, WriteOptions
-from ._sites import Path
+from ._sites import Path, listed
 
 if TYPE_CHECKING:
+    from ._frame import Frame
     from ._native import Handle
     from ._session import Session
 
 Operand: TypeAlias = "Matrix | ArrayLike"
 Axis: TypeAlias = int | tuple[int, ...] | None
 Method: TypeAlias = Callable[["Matrix", Operand], "Matrix"]
+DType: TypeAlias = np.dtype[Any]
 
 FLOAT, BOOL, INT = np.dtype(np.float64), np.dtype(np.bool_), np.dtype(np.int64)
+_DTYPES: dict[type, DType] = {bool: BOOL, int: INT}
+_ON_BOOLEANS = {"+": "|", "*": "&", "max": "|", "min": "&"}
 
 
-def _operator(name: str, dtype: np.dtype[Any] = FLOAT, *, reflected: bool = False) -> Method:
+def _common(left: DType, right: DType) -> DType:
+    """The type that holds the values of both."""
+    return left if left is right else FLOAT if left is FLOAT or right is FLOAT else INT
+
+
+def _operator(name: str, dtype: DType | None = None, *, reflected: bool = False) -> Method:
+    """An element-wise operator of the graph. Without `dtype`, its result has the operands' common type."""
+
     def method(self: "Matrix", other: Operand) -> "Matrix":
         right: Handle | float
         if isinstance(other, (float, int)):
-            ndim, left, right = self.ndim, self._handle, other
+            ndim, left, right, kind = self.ndim, self._handle, other, _DTYPES.get(type(other), FLOAT)
         else:
             other = self.session._operand(other)
-            ndim = max(self.ndim, other.ndim)
+            ndim, kind = max(self.ndim, other.ndim), other.dtype
             left, right = self._beside(ndim), other._beside(ndim)
+        kind = _common(self.dtype, kind) if dtype is None else dtype
+        member = _ON_BOOLEANS.get(name) if kind is BOOL and dtype is None else name
+        if member is None:
+            raise TypeError("this is not defined for two booleans: call `astype(float)` on one")
         gate = self.session._gate
-        handle = _native.binary(gate, name, right, left) if reflected else _native.binary(gate, name, left, right)
-        return Matrix(self.session, handle, ndim, dtype)
+        handle = _native.binary(gate, member, right, left) if reflected else _native.binary(gate, member, left, right)
+        return Matrix(self.session, handle, ndim, kind)
 
     return method
 
@@ -73,18 +89,28 @@ class Matrix(Lazy):
     `to_numpy`, `float`, `bool` or `Session.compute`.
     """
 
-    __slots__ = ("dtype", "ndim")
+    __slots__ = ("_is_view", "dtype", "ndim")
     __pandas_priority__ = 5000
 
-    def __init__(self, session: "Session", handle: "Handle", ndim: int = 2, dtype: np.dtype[Any] = FLOAT) -> None:
+    def __init__(self, session: "Session", handle: "Handle", ndim: int = 2, dtype: DType = FLOAT) -> None:
         self.session = session
         self._handle = handle
         self.ndim = ndim
         self.dtype = dtype
+        self._is_view = False
 
     def _with(self, handle: "Handle", ndim: int) -> "Matrix":
         """Some of the same cells, in another arrangement."""
         return Matrix(self.session, handle, ndim, self.dtype)
+
+    def _as_view(self) -> Self:
+        """Marks it as what NumPy gives a view for. Setting its cells would not reach the matrix that it is from."""
+        self._is_view = True
+        return self
+
+    def _as(self, dtype: DType) -> "Matrix":
+        """The same cells, which are known to be values of `dtype`."""
+        return Matrix(self.session, self._handle, self.ndim, dtype)
 
     def _beside(self, ndim: int) -> "Handle":
         """As an operand of an element-wise result with `ndim` dimensions, where a vector beside a matrix is a row."""
@@ -108,7 +134,11 @@ class Matrix(Lazy):
     @property
     def T(self) -> "Matrix":
         """The transpose. It moves no data."""
-        return self._with(_native.transpose(self._handle) if self.ndim == 2 else self._handle, self.ndim)
+        return self._with(_native.transpose(self._handle) if self.ndim == 2 else self._handle, self.ndim)._as_view()
+
+    def transpose(self) -> "Matrix":
+        """The same as `T`."""
+        return self.T
 
     def copy(self) -> "Matrix":
         """A matrix that assignments to this one do not change. It copies no cells."""
@@ -122,17 +152,36 @@ class Matrix(Lazy):
         rows, cols = (*target, 1, 1)[:2]
         is_turned = 1 in (rows, cols) and _native.shape(self._handle) == (cols, rows) and rows != cols
         handle = _native.transpose(self._handle) if is_turned else _native.reshape(self._handle, rows, cols)
-        return self._with(handle, len(target))
+        return self._with(handle, len(target))._as_view()
 
     def ravel(self) -> "Matrix":
         """The cells, row by row, as a vector."""
         return self.reshape(self.size)
 
+    def flatten(self) -> "Matrix":
+        """A copy of `ravel()`."""
+        return self.ravel().copy()
+
+    def squeeze(self, axis: Axis = None) -> "Matrix":
+        """Without its axes of length 1."""
+        return self.reshape(np.broadcast_to(False, self.shape).squeeze(axis).shape)
+
     def astype(self, dtype: DTypeLike) -> "Matrix":
-        """The cells as `float` or as `bool`."""
-        if np.dtype(dtype) not in (FLOAT, BOOL):
-            raise TypeError(f"a matrix converts to float64 or bool, and not to {np.dtype(dtype)}")
-        return self != 0 if np.dtype(dtype) == BOOL else Matrix(self.session, self._handle, self.ndim)
+        """The cells as `float`, as `bool`, or rounded towards 0 as `int`."""
+        if np.dtype(dtype) == BOOL:
+            return self != 0
+        if np.dtype(dtype) == INT:
+            return ((self < 0)._where(self._unary("ceil"), self._unary("floor")))._as(INT)
+        if np.dtype(dtype) != FLOAT:
+            raise TypeError(f"a matrix converts to float64, int64 or bool, and not to {np.dtype(dtype)}")
+        return self._as(FLOAT)
+
+    def to_frame(self, columns: Sequence[str] | None = None) -> "Frame":
+        """The same cells as a frame, with these names for its columns."""
+        from ._frame import Frame
+
+        names = None if columns is None else listed(columns)
+        return Frame(self.session, _native.to_frame(self._handle, names))
 
     def __len__(self) -> int:
         if self.ndim == 0:
@@ -145,44 +194,55 @@ class Matrix(Lazy):
     def __getitem__(self, key: "_indexing.Key") -> "Matrix":
         return _indexing.get(self, key)
 
-    def __setitem__(self, key: "_indexing.Key", value: Operand) -> None:
-        value = self.session._operand(value)
-        self._handle = _indexing.assigned(self, key, value.astype(BOOL) if self.dtype == BOOL else value)
-        if self.dtype == INT:
-            self.dtype = FLOAT
+    def __contains__(self, value: Operand) -> bool:
+        return bool((self == value).any())
 
-    def _unary(self, name: str, dtype: np.dtype[Any] = FLOAT) -> "Matrix":
+    def __setitem__(self, key: "_indexing.Key", value: Operand) -> None:
+        if self._is_view:
+            raise ArgumentError(
+                "a slice, transpose or reshape is no view, so this would not change the matrix that it is from: "
+                "assign to that one, as in x[i, j] = 0, or to a `copy()`"
+            )
+        value = self.session._operand(value)
+        value = value if self.dtype is FLOAT else value.astype(self.dtype)
+        self._handle = _indexing.assigned(self, key, value)
+
+    def _unary(self, name: str, dtype: DType = FLOAT) -> "Matrix":
         return Matrix(self.session, _native.unary(name, self._handle), self.ndim, dtype)
 
     def _where(self, yes: Operand, no: Operand) -> "Matrix":
         yes, no = self.session._operand(yes), self.session._operand(no)
         ndim = max(self.ndim, yes.ndim, no.ndim)
         handle = _native.if_else(self._beside(ndim), yes._beside(ndim), no._beside(ndim))
-        return Matrix(self.session, handle, ndim, yes.dtype if yes.dtype == no.dtype else FLOAT)
+        return Matrix(self.session, handle, ndim, _common(yes.dtype, no.dtype))
 
     def __neg__(self) -> "Matrix":
-        return self._unary("-")
+        if self.dtype is BOOL:
+            raise TypeError("booleans have no negative: use `~`, or call `astype(float)`")
+        return self._unary("-", self.dtype)
 
     def __abs__(self) -> "Matrix":
-        return self._unary("abs")
+        return self._unary("abs", self.dtype)
 
     def __invert__(self) -> "Matrix":
         return self._truths()._unary("!", BOOL)
 
-    def _remainder(self, divisor: "Matrix") -> tuple["Matrix", "Matrix"]:
-        """The graph's remainder, which has the dividend's sign, and whether that is not the divisor's, as Python's is."""
-        remainder = self._fmod(divisor)
-        return remainder, (remainder != 0) & ((remainder < 0) != (divisor < 0))
-
-    def __mod__(self, other: Operand) -> "Matrix":
+    def __divmod__(self, other: Operand) -> tuple["Matrix", "Matrix"]:
         other = self.session._operand(other)
-        remainder, is_opposed = self._remainder(other)
-        return is_opposed._where(remainder + other, remainder)
+        # The graph's remainder has the sign of the dividend, and Python's has that of the divisor.
+        remainder, is_by_zero = self._fmod(other), other == 0
+        is_opposed = (remainder != 0) & ((remainder < 0) != (other < 0))
+        quotient = ((self - remainder) / other)._unary("round") - is_opposed
+        remainder = is_opposed._where(remainder + other, remainder)
+        if _common(self.dtype, other.dtype) is FLOAT:
+            return is_by_zero._where(self / other, quotient), remainder
+        return is_by_zero._where(0, quotient)._as(INT), is_by_zero._where(0, remainder)._as(INT)
 
     def __floordiv__(self, other: Operand) -> "Matrix":
-        other = self.session._operand(other)
-        remainder, is_opposed = self._remainder(other)
-        return (other == 0)._where(self / other, ((self - remainder) / other)._unary("round") - is_opposed)
+        return divmod(self, other)[0]
+
+    def __mod__(self, other: Operand) -> "Matrix":
+        return divmod(self, other)[1]
 
     def __matmul__(self, other: Operand) -> "Matrix":
         other = self.session._operand(other)
@@ -190,15 +250,25 @@ class Matrix(Lazy):
             raise ShapeError("`@` needs vectors or matrices: multiply by a scalar with `*`")
         product = _native.matmul(self._beside(2), other._handle)
         is_row = self.ndim == 1 and other.ndim == 2
-        return Matrix(self.session, _native.transpose(product) if is_row else product, self.ndim + other.ndim - 2)
+        product = _native.transpose(product) if is_row else product
+        result = Matrix(self.session, product, self.ndim + other.ndim - 2, _common(self.dtype, other.dtype))
+        return result != 0 if result.dtype is BOOL else result
+
+    def dot(self, other: Operand) -> "Matrix":
+        """`@`, or `*` where one of them is a scalar."""
+        other = self.session._operand(other)
+        return self * other if 0 in (self.ndim, other.ndim) else self @ other
+
+    def __deepcopy__(self, _: object) -> "Matrix":
+        return self.copy()
 
     __pos__ = __copy__ = copy
-    _fmod, _minimum, _maximum = _operator("%%"), _operator("min"), _operator("max")
+    _fmod, _minimum, _maximum = _operator("%%", FLOAT), _operator("min"), _operator("max")
     __add__, __radd__ = _operator("+"), _operator("+", reflected=True)
     __sub__, __rsub__ = _operator("-"), _operator("-", reflected=True)
     __mul__, __rmul__ = _operator("*"), _operator("*", reflected=True)
-    __truediv__, __rtruediv__ = _operator("/"), _operator("/", reflected=True)
-    __pow__, __rpow__ = _operator("^"), _operator("^", reflected=True)
+    __truediv__, __rtruediv__ = _operator("/", FLOAT), _operator("/", FLOAT, reflected=True)
+    __pow__, __rpow__ = _operator("^", FLOAT), _operator("^", FLOAT, reflected=True)
     __rmod__, __rfloordiv__, __rmatmul__ = _reflected(__mod__), _reflected(__floordiv__), _reflected(__matmul__)
     __lt__, __le__ = _operator("<", BOOL), _operator("<=", BOOL)
     __gt__, __ge__ = _operator(">", BOOL), _operator(">=", BOOL)
@@ -216,9 +286,13 @@ class Matrix(Lazy):
         """Rounds halves to the even neighbour, as NumPy does."""
         if decimals != 0:
             scale = 10.0 ** abs(decimals)
-            return (self * scale).round() / scale if decimals > 0 else (self / scale).round() * scale
+            rounded = (self * scale).round() / scale if decimals > 0 else (self / scale).round() * scale
+            return rounded._as(self.dtype)
         up = self._unary("round")
-        return up - ((up - 0.5 == self) & (up != self) & (up._fmod(2) != 0))
+        return (up - ((up - 0.5 == self) & (up != self) & (up._fmod(2) != 0)))._as(self.dtype)
+
+    def __round__(self, ndigits: int | None = None) -> float:
+        return round(self.item(), ndigits)
 
     def clip(self, min: "Operand | None" = None, max: "Operand | None" = None) -> "Matrix":
         """The cells, moved into a range."""
@@ -248,7 +322,13 @@ class Matrix(Lazy):
     def _fold(self, name: str, axis: Axis, keepdims: bool) -> "Matrix":
         if name in ("min", "max") and self._count(axis) == 0:
             raise ArgumentError(f"`{name}` needs at least one value")
-        return self._reduced(lambda handle, along: _native.reduce(name, handle, along), axis, keepdims)
+        folded = self._reduced(lambda handle, along: _native.reduce(name, handle, along), axis, keepdims)
+        folded.dtype = self._dtype_after(name)
+        return folded
+
+    def _dtype_after(self, fold: str) -> DType:
+        """Sums and products of booleans are whole numbers."""
+        return INT if self.dtype is BOOL and not fold.endswith(("min", "max")) else self.dtype
 
     def sum(self, axis: Axis = None, *, keepdims: bool = False) -> "Matrix":
         """The sum of all cells, of each column (`axis=0`) or of each row (`axis=1`)."""
@@ -289,7 +369,7 @@ class Matrix(Lazy):
 
     def argmin(self, axis: int | None = None, *, keepdims: bool = False) -> "Matrix":
         """The position of the first smallest cell, or of the first NaN."""
-        return (-self).argmax(axis, keepdims=keepdims)
+        return (-self._as(FLOAT)).argmax(axis, keepdims=keepdims)
 
     def argmax(self, axis: int | None = None, *, keepdims: bool = False) -> "Matrix":
         """The position of the first largest cell, or of the first NaN."""
@@ -297,14 +377,14 @@ class Matrix(Lazy):
         shape = [length if along in (None, index) else 1 for index, length in enumerate(self.shape)]
         is_best = (self == self.max(axis, keepdims=True)) | self._unary("is.nan", BOOL)
         first = is_best._where(np.arange(self._count(axis)).reshape(shape), math.inf).min(axis, keepdims=keepdims)
-        return Matrix(self.session, first._handle, first.ndim, INT)
+        return first._as(INT)
 
     def _scan(self, name: str, axis: int | None) -> "Matrix":
         if axis is None:
             return self.ravel()._scan(name, 0)
         if self._axis(axis) == 1:
-            return self.T._scan(name, 0).T
-        return Matrix(self.session, _native.scan(name, self._handle), self.ndim)
+            return self.T._scan(name, 0).T.copy()
+        return Matrix(self.session, _native.scan(name, self._handle), self.ndim, self._dtype_after(name))
 
     def cumsum(self, axis: int | None = None) -> "Matrix":
         """The running sum down each column (`axis=0`), along each row (`axis=1`), or through all cells."""
@@ -332,6 +412,10 @@ class Matrix(Lazy):
         cells = _native.collect(self._handle)
         return cells.reshape(cells.shape[: self.ndim]).astype(self.dtype, copy=False)
 
+    def tolist(self) -> Any:
+        """`to_numpy()` as lists of Python's numbers."""
+        return self.to_numpy().tolist()
+
     def item(self) -> float:
         """The value of a matrix with one cell."""
         if self.ndim > 0 and self.size != 1:
@@ -353,6 +437,11 @@ class Matrix(Lazy):
 
     def __int__(self) -> int:
         return int(self.item())
+
+    def __index__(self) -> int:
+        if self.ndim > 0 or self.dtype is not INT:
+            raise TypeError(f"only one whole number is an index, and this is {self.dtype} of shape {self.shape}")
+        return int(self)
 
     def __bool__(self) -> bool:
         return bool(self.item())

@@ -1,16 +1,22 @@
-"""NumPy's own functions on matrices. One that is not listed here is an error, so that none collects records."""
+"""NumPy's own functions on matrices.
 
+Those listed here are lazy. NumPy computes any other on the values of local matrices, and on a federated one it is an
+error, so that none collects records.
+"""
+
+import inspect
 import math
 import operator
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index
 
-from . import _native
-from ._errors import ArgumentError, ShapeError
-from ._matrix import BOOL, FLOAT, Matrix, Operand
+from . import _functions
+from ._functions import NoLazyForm, isnan
+from ._matrix import BOOL, FLOAT, DType, Matrix
 
 if TYPE_CHECKING:
     from ._session import Session
@@ -18,7 +24,7 @@ if TYPE_CHECKING:
 Function = Callable[..., Any]
 
 
-def _unary(name: str, dtype: np.dtype[Any] = FLOAT) -> Function:
+def _unary(name: str, dtype: DType = FLOAT) -> Function:
     return lambda x: x._unary(name, dtype)
 
 
@@ -28,14 +34,21 @@ def _logical(combine: Function) -> Function:
 
 # Each is given matrices.
 UFUNCS: dict[np.ufunc, Function] = {
-    **{getattr(np, name): _unary(name) for name in ["sign", "square", "sqrt", "exp", "log", "floor", "ceil"]},
+    **{getattr(np, name): _unary(name) for name in ["sqrt", "exp", "log", "floor", "ceil"]},
     **{getattr(np, name): _unary(name) for name in ["sin", "cos", "tan", "sinh", "cosh", "tanh"]},
     **{getattr(np, f"arc{name}"): _unary(f"a{name}") for name in ["sin", "cos", "tan"]},
-    np.log2: lambda x: np.log(x) / math.log(2),
-    np.log10: lambda x: np.log(x) / math.log(10),
+    np.sign: lambda x: x._unary("sign", x.dtype),
+    np.square: lambda x: x._unary("square", x.dtype),
+    np.exp2: lambda x: 2**x,
+    np.expm1: _functions.expm1,
+    np.log1p: _functions.log1p,
+    np.log2: lambda x: _functions.logarithm(x, 2),
+    np.log10: lambda x: _functions.logarithm(x, 10),
+    np.logaddexp: _functions.logaddexp,
+    np.trunc: lambda x: x.astype(int).astype(float),
     np.reciprocal: lambda x: 1 / x,
     np.rint: Matrix.round,
-    np.isnan: _unary("is.nan", BOOL),
+    np.isnan: isnan,
     np.isinf: _unary("is.infinite", BOOL),
     np.isfinite: lambda x: abs(x) < math.inf,
     np.absolute: abs,
@@ -48,11 +61,13 @@ UFUNCS: dict[np.ufunc, Function] = {
     np.divide: operator.truediv,
     np.floor_divide: operator.floordiv,
     np.remainder: operator.mod,
-    np.power: operator.pow,
+    np.power: _functions.power,
     np.matmul: operator.matmul,
     np.fmod: Matrix._fmod,
     np.minimum: Matrix._minimum,
     np.maximum: Matrix._maximum,
+    np.fmin: lambda a, b: ((a <= b) | isnan(b))._where(a, b),
+    np.fmax: lambda a, b: ((a >= b) | isnan(b))._where(a, b),
     np.equal: operator.eq,
     np.not_equal: operator.ne,
     np.less: operator.lt,
@@ -78,133 +93,91 @@ FOLDS: dict[np.ufunc, dict[str, Function]] = {
 }
 
 
-def _concatenate(arrays: Sequence[Matrix], axis: int = 0) -> Matrix:
-    first = arrays[0]
-    if any(array.ndim != first.ndim for array in arrays):
-        raise ShapeError(f"the shapes {[array.shape for array in arrays]} differ in their number of dimensions")
-    handles = [array._handle for array in arrays]
-    joined = _native.bind(first.session._gate, normalize_axis_index(axis, first.ndim), handles)
-    return Matrix(first.session, joined, first.ndim, np.result_type(*(array.dtype for array in arrays)))
-
-
-def _hstack(arrays: Sequence[Matrix]) -> Matrix:
-    return _concatenate([array if array.ndim else array[None] for array in arrays], axis=-1)
-
-
-def _vstack(arrays: Sequence[Matrix]) -> Matrix:
-    return _concatenate([array._with(array._beside(2), 2) for array in arrays])
-
-
-def _column_stack(arrays: Sequence[Matrix]) -> Matrix:
-    return _concatenate([array._with(array._handle, 2) for array in arrays], axis=1)
-
-
-def _dot(a: Matrix, b: Operand) -> Matrix:
-    b = a.session._operand(b)
-    return a * b if 0 in (a.ndim, b.ndim) else a @ b
-
-
-def _expect_matrix(x: Matrix) -> Matrix:
-    if x.ndim != 2:
-        raise ShapeError(f"this needs two dimensions, but got the shape {x.shape}")
-    return x
-
-
-def _square(x: Matrix) -> "_native.Handle":
-    if len(set(_expect_matrix(x).shape)) > 1:
-        raise ShapeError(f"this needs a square matrix, but got the shape {x.shape}")
-    return x._handle
-
-
-def _diag(x: Matrix) -> Matrix:
-    if x.ndim == 1:
-        return x._with(_native.diag(x._handle), 2)
-    side = min(_expect_matrix(x).shape)
-    return x._with(_native.diag(x[:side, :side]._handle), 1)
-
-
-def _triangle(x: Matrix, *, lower: bool) -> Matrix:
-    return x._with(_native.triangle(_expect_matrix(x)._handle, lower), 2)
-
-
-def _solve(a: Matrix, b: Operand) -> Matrix:
-    b = a.session._operand(b)
-    return Matrix(a.session, _native.solve(_square(a), b._handle), b.ndim)
-
-
-def _eigh(x: Matrix) -> tuple[Matrix, Matrix]:
-    values, vectors = _native.eigen(_square(x))
-    return Matrix(x.session, values, 1), Matrix(x.session, vectors)
-
-
-def _norm(x: Matrix, ord: None = None, axis: int | None = None, keepdims: bool = False) -> Matrix:
-    if ord is not None:
-        raise ArgumentError("only the default norm is supported")
-    return (x**2).sum(axis, keepdims=keepdims)._unary("sqrt")
-
-
-def _nansum(x: Matrix, axis: int | None = None, *, keepdims: bool = False) -> Matrix:
-    return x._unary("is.nan")._where(0, x).sum(axis, keepdims=keepdims)
-
-
-def _nanmean(x: Matrix, axis: int | None = None, *, keepdims: bool = False) -> Matrix:
-    return _nansum(x, axis, keepdims=keepdims) / (1 - x._unary("is.nan")).sum(axis, keepdims=keepdims)
-
+METHODS = "sum prod min max mean var std any all argmin argmax cumsum cumprod round clip ravel squeeze copy dot"
+OTHERS = """nansum nanmean nanvar nanstd nanmin nanmax nan_to_num isclose average quantile cov corrcoef diff flip
+    full_like expand_dims diag trace tril triu"""
 
 # Each is given a matrix first.
 FUNCTIONS: dict[Function, Function] = {
-    **{getattr(np, name): getattr(Matrix, name) for name in ["sum", "prod", "min", "max", "mean", "var", "std"]},
-    **{getattr(np, name): getattr(Matrix, name) for name in ["any", "all", "argmin", "argmax", "cumsum", "cumprod"]},
-    **{getattr(np, name): getattr(Matrix, name) for name in ["round", "clip", "ravel", "copy"]},
+    **{getattr(np, name): getattr(Matrix, name) for name in METHODS.split()},
+    **{getattr(np, name): getattr(_functions, name) for name in OTHERS.split()},
+    **{getattr(np.linalg, name): getattr(_functions, name) for name in ["solve", "inv", "cholesky", "eigh", "norm"]},
     np.amin: Matrix.min,
     np.amax: Matrix.max,
-    np.nansum: _nansum,
-    np.nanmean: _nanmean,
+    np.around: Matrix.round,
+    np.transpose: Matrix.transpose,
+    np.where: Matrix._where,
     np.shape: lambda x: x.shape,
     np.ndim: lambda x: x.ndim,
-    np.size: lambda x: x.size,
-    np.transpose: lambda x: x.T,
+    np.size: lambda x, axis=None: x._count(axis),
     np.reshape: lambda x, shape: x.reshape(shape),
-    np.ones_like: lambda x: x._where(1, 1).astype(x.dtype),
-    np.zeros_like: lambda x: x._where(0, 0).astype(x.dtype),
-    np.where: Matrix._where,
-    np.dot: _dot,
+    np.ones_like: lambda x: _functions.full_like(x, 1),
+    np.zeros_like: lambda x: _functions.full_like(x, 0),
     np.outer: lambda a, b: a.reshape(-1, 1) * a.session._operand(b).ravel(),
-    np.diag: _diag,
-    np.trace: lambda x: _diag(_expect_matrix(x)).sum(),
-    np.tril: lambda x: _triangle(x, lower=True),
-    np.triu: lambda x: _triangle(x, lower=False),
-    np.linalg.solve: _solve,
-    np.linalg.inv: lambda x: Matrix(x.session, _native.inverse(_square(x))),
-    np.linalg.cholesky: lambda x: Matrix(x.session, _native.cholesky(_square(x))),
-    np.linalg.eigh: _eigh,
-    np.linalg.norm: _norm,
+    np.ptp: lambda x, axis=None: x.max(axis) - x.min(axis),
+    np.count_nonzero: lambda x, axis=None, *, keepdims=False: (x != 0).sum(axis, keepdims=keepdims),
+    np.median: lambda x, axis=None: _functions.quantile(x, 0.5, axis),
+    np.percentile: lambda x, q, axis=None: _functions.quantile(x, np.divide(q, 100), axis),
 }
 
 # Each is given a list of matrices first.
 JOINS: dict[Function, Function] = {
-    np.concatenate: _concatenate,
-    np.hstack: _hstack,
-    np.vstack: _vstack,
-    np.column_stack: _column_stack,
+    getattr(np, name): getattr(_functions, name)
+    for name in ["concatenate", "hstack", "vstack", "column_stack", "stack"]
 }
 
+_signature = cache(inspect.signature)
 
-def _unsupported(name: str) -> TypeError:
-    return TypeError(f"numpy.{name} does not work on a fedmat.Matrix: call it on the result of `to_numpy()`")
+
+def _settings(options: dict[str, Any]) -> dict[str, Any]:
+    """Without those that only repeat NumPy's defaults, and with the `a_min` and `a_max` of `clip` as in the method."""
+    given = {name: value for name, value in options.items() if value is not None or name not in ("out", "dtype")}
+    return {name.removeprefix("a_"): value for name, value in given.items()}
+
+
+def _lazily(function: Function, args: Sequence[Any], options: dict[str, Any]) -> Any:
+    """Calls `function`, if it has these parameters."""
+    try:
+        _signature(function).bind(*args, **options)
+    except TypeError:
+        raise NoLazyForm from None
+    return function(*args, **options)
+
+
+def _eagerly(name: str, function: Function, args: Sequence[Any], options: dict[str, Any]) -> Any:
+    """Calls NumPy's `function` on the values of the matrices among its arguments."""
+
+    def fetched(value: Any) -> Any:
+        if type(value) in (list, tuple):
+            return type(value)(map(fetched, value))
+        if not isinstance(value, Matrix):
+            return value
+        if value.is_federated:
+            raise TypeError(f"numpy.{name} has no federated form for these arguments: call it on `to_numpy()`")
+        array = value.to_numpy()
+        # A function that works in place would change only this copy.
+        array.flags.writeable = False
+        return array
+
+    return function(*map(fetched, args), **{key: fetched(value) for key, value in options.items()})
 
 
 def call_ufunc(session: "Session", ufunc: np.ufunc, method: str, inputs: Any, options: dict[str, Any]) -> Any:
     """`Matrix.__array_ufunc__`."""
-    out = options.pop("out", (None,))[0]
-    operands = [session._operand(operand) for operand in inputs]
-    if method == "__call__" and ufunc in UFUNCS and not options:
-        result = UFUNCS[ufunc](*operands)
-    elif method in FOLDS.get(ufunc, {}):
-        result = FOLDS[ufunc][method](*operands, **{"axis": 0, **options})
-    else:
-        name = ufunc.__name__ if method == "__call__" else f"{ufunc.__name__}.{method}"
-        raise _unsupported(f"{name} with {', '.join(options)}" if options else name)
+    if method == "at" and isinstance(inputs[0], Matrix):
+        raise TypeError(f"numpy.{ufunc.__name__}.at cannot change a fedmat.Matrix")
+    settings = _settings(options | {"out": None})
+    operands, out = map(session._operand, inputs), options.get("out", [None])[0]
+    with suppress(NoLazyForm):
+        if method == "__call__" and ufunc in UFUNCS and not settings:
+            return _stored(UFUNCS[ufunc](*operands), out)
+        if method in FOLDS.get(ufunc, {}):
+            return _stored(_lazily(FOLDS[ufunc][method], [*operands], {"axis": 0, **settings}), out)
+    name = ufunc.__name__ if method == "__call__" else f"{ufunc.__name__}.{method}"
+    return _eagerly(name, getattr(ufunc, method), inputs, options)
+
+
+def _stored(result: Matrix, out: Any) -> Any:
     if out is None:
         return result
     if isinstance(out, Matrix):
@@ -216,8 +189,10 @@ def call_ufunc(session: "Session", ufunc: np.ufunc, method: str, inputs: Any, op
 
 def call_function(session: "Session", function: Function, args: Sequence[Any], options: dict[str, Any]) -> Any:
     """`Matrix.__array_function__`."""
-    if function in JOINS and args:
-        return JOINS[function]([session._operand(array) for array in args[0]], *args[1:], **options)
-    if function in FUNCTIONS and args:
-        return FUNCTIONS[function](session._operand(args[0]), *args[1:], **options)
-    raise _unsupported(function.__name__)
+    settings = _settings(options)
+    with suppress(NoLazyForm):
+        if function in JOINS and args:
+            return _lazily(JOINS[function], [[session._operand(array) for array in args[0]], *args[1:]], settings)
+        if function in FUNCTIONS and args:
+            return _lazily(FUNCTIONS[function], [session._operand(args[0]), *args[1:]], settings)
+    return _eagerly(function.__name__, function, args, options)

@@ -10,7 +10,7 @@ from . import _native
 from ._errors import ArgumentError
 from ._frame import Frame
 from ._lazy import Lazy, ReadOptions
-from ._matrix import BOOL, FLOAT, Matrix
+from ._matrix import BOOL, FLOAT, INT, Matrix
 from ._script import Plan, from_dml, to_dml
 from ._sites import Device, Identity, Names, Path, Precision, Release, Site, listed
 from ._tables import Data, is_tabular, of_array, to_array, to_table
@@ -77,7 +77,7 @@ class Session:
         key = identity._key if identity else None
         self._builtins = builtins
         self._gate = _native.open_session(
-            folders, datasets, remote, key, home, release, (device,), listen, wait_for, retry_for
+            folders, datasets, remote, key, home, release, (device, precision), listen, wait_for, retry_for
         )
 
     @property
@@ -118,7 +118,9 @@ class Session:
         if is_tabular(values):
             return self.frame(values).to_matrix()
         array = np.asanyarray(values)
-        dtype = BOOL if array.dtype == BOOL and not np.ma.is_masked(array) else FLOAT
+        # Arrays of integers are data, whose arithmetic should not overflow.
+        is_count = array.dtype.kind in "iu" and array.ndim == 0
+        dtype = FLOAT if np.ma.is_masked(array) else BOOL if array.dtype == BOOL else INT if is_count else FLOAT
         return Matrix(self, _native.local(self._gate, of_array(to_array(array))), array.ndim, dtype)
 
     def frame(self, table: Data) -> Frame:

@@ -3,9 +3,10 @@
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal, Self, TypeAlias
+from typing import Literal, Self, TypeAlias, get_args
 
 from . import _native
+from ._errors import ArgumentError
 
 Path: TypeAlias = str | os.PathLike[str]
 Names: TypeAlias = str | Iterable[str]
@@ -17,6 +18,12 @@ Precision: TypeAlias = Literal["f64", "f32"]
 def listed(names: Names) -> list[str]:
     """One name or several, as a list."""
     return [names] if isinstance(names, str) else list(names)
+
+
+def expect_choice(name: str, value: str, choices: object) -> None:
+    """Fails unless `value` is one of those in the `Literal` type `choices`."""
+    if value not in get_args(choices):
+        raise ArgumentError(f"`{name}` is one of {', '.join(get_args(choices))}, but got {value!r}")
 
 
 class Identity:

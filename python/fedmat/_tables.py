@@ -37,7 +37,7 @@ def is_tabular(data: object) -> "TypeGuard[pd.DataFrame | ArrowTable]":
 def to_array(data: object, *, copy: bool = True) -> NDArray[np.float64]:
     """`data` in row-major float64. Work on it is lazy, so only a copy is safe from later changes."""
     if isinstance(data, np.ma.MaskedArray):
-        data = data.astype(np.float64).filled(np.nan)
+        data = np.ma.filled(data.astype(np.float64), np.nan)
     array = np.asarray(data)
     if array.dtype.kind not in "biuf":
         raise TypeError(f"a matrix holds real numbers, and this {type(data).__name__} holds {array.dtype.name}")

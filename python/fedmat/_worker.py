@@ -77,7 +77,7 @@ class Worker:
             identity._key if identity else None,
             listen,
             listed(join),
-            (device,),
+            (device, precision),
             threads,
             audit_log,
             dict(limits or {}),

@@ -8,7 +8,7 @@ import socket
 import time
 import uuid
 from collections import Counter
-from typing import Any, Self, get_args
+from typing import Any, Self
 
 from pyspark import InheritableThread
 from pyspark.sql import Column, DataFrame
@@ -18,7 +18,7 @@ from pyspark.sql.types import BooleanType, DoubleType, NumericType, StructField,
 from ._errors import ArgumentError, LimitError, ShapeError, SiteError
 from ._matrix import Matrix
 from ._session import Session
-from ._sites import Device, Identity, Names, Precision, Release, Site, listed
+from ._sites import Device, Identity, Names, Precision, Release, Site, expect_choice, listed
 from ._spark_task import DATASET, LONGEST_GREETING, PARCELS, Job, unpack
 
 __all__ = ["Federation", "federate"]
@@ -60,9 +60,8 @@ def federate(
     prefix = uuid.uuid4().hex
     numbers = [_column(name).cast("double").alias(f"{prefix}_{at}") for at, name in enumerate(columns)]
     settings = {"release": release, "device": device, "precision": precision}
-    for name, choices in zip(settings, map(get_args, [Release, Device, Precision]), strict=True):
-        if settings[name] not in choices:
-            raise ArgumentError(f"`{name}` is one of {', '.join(choices)}, but got {settings[name]!r}")
+    for name, choices in zip(settings, [Release, Device, Precision], strict=True):
+        expect_choice(name, settings[name], choices)
     return Federation(frame.select(*numbers, *map(_column, keep)), columns, settings, timeout)
 
 

@@ -37,6 +37,10 @@ exports! {
         Ok(frame.names().iter().cloned().zip(frame.kinds().iter().map(ToString::to_string)).collect())
     }
 
+    fn to_frame(py, x: Held<Matrix>, names: Option<Vec<String>>) -> PyResult<Handle> {
+        x.make(py, |x| names.into_iter().try_fold(x.to_frame()?, |frame, names| frame.with_names(names)))
+    }
+
     fn frame_cells(_py, frame: Held<Frame>) -> PyResult<Handle> {
         frame.gate.keep(frame.cells().clone())
     }

@@ -61,7 +61,7 @@ impl Gate {
             (work(&session).map_err(Into::into), session.take_notices())
         })?;
         let value = outcome.map_err(|failure| self.blame(py, failure, origin))?;
-        notices.into_iter().try_for_each(|notice| warn(py, notice.message))?;
+        notices.into_iter().try_for_each(|notice| warn(py, &notice.message))?;
         Ok(value)
     }
 
@@ -76,22 +76,24 @@ impl Gate {
     /// Frees everything, at the sites too, and stops the embedded workers.
     pub fn close(&self, py: Python) {
         let open = self.open.lock().take();
-        release(py, self.process, open);
+        py.detach(|| release(self.process, open));
     }
 }
 
 impl Drop for Gate {
     fn drop(&mut self) {
         Python::try_attach(|py| self.close(py));
+        // While Python exits, there is nothing to attach to.
+        release(self.process, self.open.get_mut().take());
     }
 }
 
 /// Drops something that waits for its threads. A fork of its `owner` process has no such threads, and so leaks it.
-pub fn release(py: Python, owner: u32, value: impl Send) {
-    if owner == process::id() { py.detach(|| drop(value)) } else { std::mem::forget(value) }
+pub fn release<T>(owner: u32, value: T) {
+    if owner == process::id() { drop(value) } else { std::mem::forget(value) }
 }
 
-pub fn warn(py: Python, message: String) -> PyResult<()> {
+pub fn warn(py: Python, message: &str) -> PyResult<()> {
     py.import("fedmat._errors")?.call_method1("warn", (message,)).map(drop)
 }
 
@@ -141,7 +143,11 @@ impl<T: Sync> Held<T> {
         self.gate.run(py, |_| work(&self.value))
     }
 
-    pub fn make<U: Any + Send>(&self, py: Python, work: impl FnOnce(&T) -> fedmat::Result<U> + Send) -> PyResult<Handle> {
+    pub fn make<U: Any + Send>(
+        &self,
+        py: Python,
+        work: impl FnOnce(&T) -> fedmat::Result<U> + Send,
+    ) -> PyResult<Handle> {
         self.gate.keep(self.run(py, work)?)
     }
 }

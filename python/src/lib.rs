@@ -30,6 +30,7 @@ mod frame;
 mod gate;
 mod interrupt;
 mod matrix;
+mod models;
 mod origin;
 mod script;
 mod session;
@@ -50,7 +51,15 @@ exports! {
 }
 
 fn populate(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    let parts = [register, frame::register, matrix::register, script::register, session::register, worker::register];
+    let parts = [
+        register,
+        frame::register,
+        matrix::register,
+        models::register,
+        script::register,
+        session::register,
+        worker::register,
+    ];
     parts.iter().try_for_each(|register| register(module))?;
     module.add("VERSION", env!("CARGO_PKG_VERSION"))
 }

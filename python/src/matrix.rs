@@ -125,6 +125,11 @@ exports! {
         x.make(py, |x| x.var(over(along)))
     }
 
+    /// The values of a column at the ranks `ceil(p * count)`.
+    fn quantiles(py, x: Held<Matrix>, ps: Vec<f64>) -> PyResult<Handle> {
+        x.make(py, |x| x.quantiles(&ps, None))
+    }
+
     fn scan(py, name: PyBackedStr, x: Held<Matrix>) -> PyResult<Handle> {
         let member = member(Scan::ALL, Scan::name, &name)?;
         x.make(py, |x| x.scan(member))

@@ -15,7 +15,7 @@ use crate::capsule::Capsule;
 use crate::failure::Failure;
 use crate::gate::{Gate, Held, warn};
 
-struct Argument(Value);
+pub struct Argument(pub Value);
 
 impl FromPyObject<'_, '_> for Argument {
     type Error = PyErr;
@@ -33,7 +33,7 @@ impl FromPyObject<'_, '_> for Argument {
             List::new(items).map_err(Failure::from)?.into()
         } else if object.is_instance_of::<PyTuple>() {
             match object.extract::<(String, Bound<PyAny>)>()? {
-//F                (kind, handle) if kind == "frame" => Value::Frame(handle.extract::<Held<_>>()?.value),
+                //F                (kind, handle) if kind == "frame" => Value::Frame(handle.extract::<Held<_>>()?.value),
                 (_, handle) => Value::Matrix(handle.extract::<Held<_>>()?.value),
             }
         } else {
@@ -49,7 +49,7 @@ fn to_python(py: Python, gate: &Capsule<Gate>, value: &Value) -> PyResult<Py<PyA
         Value::Double(number) => number.into_py_any(py),
         Value::Str(text) => text.into_py_any(py),
         Value::Matrix(matrix) => ("matrix", gate.keep(matrix.clone())?).into_py_any(py),
-//F        Value::Frame(frame) => ("frame", gate.keep(frame.clone())?).into_py_any(py),
+        //F        Value::Frame(frame) => ("frame", gate.keep(frame.clone())?).into_py_any(py),
         Value::List(list) => {
             let items = list.items().iter().map(|(name, item)| Ok((name.as_deref(), to_python(py, gate, item)?)));
             items.collect::<PyResult<Vec<_>>>()?.into_py_any(py)
@@ -84,16 +84,19 @@ fn interpret<T: Send>(
     (path, text, builtins, arguments, inputs): Job,
     finish: impl FnOnce(Run) -> Result<T, dml::Error> + Send,
 ) -> PyResult<T> {
-    let mut warnings = Vec::new();
+    let (mut warnings, is_call) = (Vec::new(), path.is_none() && text.is_empty());
     let result = gate.run(py, |session| {
         let loader = builtins.into_iter().fold(Loader::default(), Loader::builtins);
         let script = path.map_or_else(|| loader.parse("<script>", text), |path| loader.open(path))?;
         let mut stdout = Stdout;
-        let run = script.on(session).print_to(&mut stdout).on_warning(|warning| warnings.push(warning.to_string()));
+        let run = script.on(session).print_to(&mut stdout).on_progress(fedmat::cli::spinner());
+        // The caller of a library function has no use for the library's own lines.
+        let run =
+            run.on_warning(|warning| warnings.push(if is_call { warning.message() } else { warning.to_string() }));
         let run = arguments.into_iter().fold(run, |run, (name, value)| run.argument(name, value.0));
         finish(inputs.into_iter().fold(run, |run, (name, value)| run.input(name, value.0)))
     });
-    let warned = warnings.into_iter().try_for_each(|text| warn(py, text.trim_start_matches("warning: ").to_owned()));
+    let warned = warnings.into_iter().try_for_each(|text| warn(py, text.trim_start_matches("warning: ")));
     result.and_then(|value| warned.map(|()| value))
 }
 

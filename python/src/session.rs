@@ -4,7 +4,8 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use fedmat::engine::DeviceOptions;
+use fedmat::engine::{DeviceChoice, DeviceOptions, GpuOptions};
+use fedmat::gpu::Precision;
 use fedmat::net::{Home, Identity, PeerId, Site};
 use fedmat::{ErrorKind, Level, Matrix, Session};
 use pyo3::prelude::*;
@@ -16,10 +17,12 @@ use crate::settings::{Parsed, Plain, plain};
 use crate::table::Given;
 
 /// The device and the precision, by name.
-pub type Device = (Plain<fedmat::engine::DeviceChoice>,);
+pub type Device = (Plain<DeviceChoice>, Plain<Precision>);
 
-pub fn device((choice,): Device) -> DeviceOptions {
-    DeviceOptions { choice: choice.0 }
+pub fn device((choice, precision): Device) -> DeviceOptions {
+    // The command keeps the results of tuning in the same place.
+    let cache = Home::from_env().ok().map(|home| home.path().join("gpu"));
+    DeviceOptions { choice: choice.0, gpu: GpuOptions { precision: precision.0, cache, ..GpuOptions::default() } }
 }
 
 fn duration(seconds: f64) -> Result<Duration, Failure> {

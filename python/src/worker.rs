@@ -33,7 +33,9 @@ impl Serving {
 
 impl Drop for Serving {
     fn drop(&mut self) {
-        Python::try_attach(|py| release(py, self.process, self.worker.get_mut().take()));
+        let mut stop = || release(self.process, self.worker.get_mut().take());
+        // While Python exits, there is nothing to attach to.
+        Python::try_attach(|py| py.detach(&mut stop)).unwrap_or_else(stop);
     }
 }
 
@@ -82,7 +84,7 @@ exports! {
         let worker = serving.worker.lock().take();
         match worker {
             Some(worker) if drain && serving.process == process::id() => py.detach(|| worker.shutdown()),
-            worker => release(py, serving.process, worker),
+            worker => py.detach(|| release(serving.process, worker)),
         }
         Ok(())
     }

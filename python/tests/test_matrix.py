@@ -46,11 +46,32 @@ np.diag(x[0]); np.diag(x); np.trace(x.T @ x); np.tril(x); np.triu(x); np.transpo
 np.ones_like(x / 0); np.zeros_like(x > 0); np.linalg.norm(x); np.linalg.norm(x, axis=1); np.linalg.inv(x.T @ x)
 np.linalg.solve(x.T @ x, x.T @ w); np.linalg.solve(x.T @ x, m); np.linalg.cholesky(x.T @ x)
 np.linalg.eigh(x.T @ x)[0]; abs(np.linalg.eigh(x.T @ x)[1]); sum(x[:3])
+(x > 0).sum(); (x > 0).sum(0); (x > 0).cumsum(0); (x > 0).max(0); (x > 0) + (x > 1); (x > 0) * (x < 1); (x > 0) + 1
+(x > 0).T @ (x < 0); (x > 0).argmin(1); x.argmax() // 4; x.argmax(1) % 3; x.argmax(1) // 0
+-x.argmax(1); x.argmax(1) / 2
+(x * 3).astype(int); (x > 0).sum(1).round(); np.where(x > 0, 1, 0); np.count_nonzero(x > 0, axis=0); divmod(x, v)[0]
+x.flatten(); x[:, :1].squeeze(); x.transpose(); x.dot(v); np.expand_dims(x[0], 1); np.stack([x[:, 0], w], axis=1)
+np.stack([x[0], v]); np.stack([x.sum(), x.mean()]); np.concatenate([x, m], axis=None); np.flip(x); np.flip(x, 1)
+np.nanvar(np.log(x), 0); np.nanstd(np.log(x), 1, ddof=1); np.nanmax(np.log(x), 1); np.nanmin(np.log(x)); np.ptp(x, 0)
+np.nan_to_num(np.log(x)); np.nan_to_num(x / 0, posinf=9); np.isclose(x, x.round(5)); np.full_like(x, 2.5)
+np.average(x, 0, abs(w)); np.average(x, axis=1, weights=v); np.average(x, weights=abs(x))
+np.average(x[:, 0], weights=w + 2)
+np.median(x); np.median(x, 0); np.median(x[1:, 0]); np.quantile(x, [0, 0.3, 1], axis=0); np.percentile(x[:, 1], [5, 95])
+np.median(np.log(x + [0, 9, 9, 0]), axis=0); np.diff(x); np.diff(x, 2, axis=0); np.diff(x[:, 0] > 0)
+np.cov(x, rowvar=False); np.cov(x.T, ddof=0); np.cov(x[:, 0]); np.cov(x[:, 0], w)
+np.corrcoef(x.T); np.corrcoef(x[:, 0], w)
+np.linalg.norm(x, 1, axis=0); np.linalg.norm(x[0], np.inf); np.linalg.norm(x, 'fro'); np.clip(x, a_min=0, a_max=None)
+np.linalg.eigh(x[:4])[0]; np.linalg.cholesky(np.tril(x.T @ x)); np.sum(x, axis=0, dtype=None, out=None); np.around(x, 1)
+np.floor(np.log10(10.0 ** (x * 5).round().clip(0))); np.log1p(x * 1e-20) * 1e20; np.expm1(x * 1e-9) * 1e9
+x[::-3]; x[-1:-60:-7, ::-1]; x[5:-5:4, -3::2]; x[-900:2]; x[:, 0][::-2]; x[np.sort(shuffled % 70)]; x[:, shuffled % 4]
+x[x.argmax(0)]; x[:0].T @ x[:0]; x[:0].cumsum(0); x[:, :0].sum(1); x[:0].mean(0); x[:0].any(); x.sum(1, keepdims=True).T
 """
 
 STATEMENTS = """
 x[0] = 1; x[:, 1] = w; x[40:50, 1:3] = v[:2]; x[44:46] = x[:2]; x[50, 2] = 7; x[:, 0] += x[:, 1]; x[x < 0] = 0
 x[3] = v; x[:, :2] = w[:, None]; x[...] = v; x[5:5] = 1; x[2] = v[None]; x[:4, 0] = v; x[:4] = v; x *= 2; x -= v
+x[::2] = 0; x[x[:, 0] > 0] = v; x[x[:, 0] > 0, 1] = 5; x[:, [0, 2]] = w[:, None]; x[[3, -1], 1:3] = 7; x[w > 0] = 1
+x[:, v > 0] = np.nan; x[-1, ::-2] = 0; x[np.isnan(np.log(x))] = 0; np.multiply(x, 2, out=x)
 """
 
 
@@ -110,12 +131,23 @@ def test_ufunc(ufunc: np.ufunc, session: fedmat.Session) -> None:
         ("x[x[:, 0]]", IndexError),
         ("x[v > 0]", IndexError),
         ("x[[0, 1], [0, 1]]", IndexError),
-        ("x[::2] = 0", IndexError),
+        ("x[::2] = x[1::2]", IndexError),
+        ("x[::-1] = w[:, None]", IndexError),
+        ("x[x[0] > 0] = 1", IndexError),
+        ("x[0][1] = 5", fedmat.ArgumentError),
+        ("x.T[0] = 5", fedmat.ArgumentError),
+        ("np.fill_diagonal(x.T @ x, 0)", ValueError),
+        ("np.add.at(x.sum(0), [0], 1)", TypeError),
+        ("np.quantile(x, 50)", ValueError),
+        ("(x > 0) - (x > 1)", TypeError),
+        ("-(x > 0)", TypeError),
+        ("range(x.sum())", TypeError),
+        ("np.tril(x, 1)", TypeError),
         ("x & x", TypeError),
         ("x + 'a'", TypeError),
         ("x * 1j", TypeError),
         ("x + None", TypeError),
-        ("np.median(x)", TypeError),
+        ("np.sort(x)", TypeError),
         ("np.arctan2(x, x)", TypeError),
         ("np.exp(x, where=v > 0)", TypeError),
     ],
@@ -125,11 +157,57 @@ def test_mistake(code: str, error: type[Exception], x: fedmat.Matrix) -> None:
         exec(code, NAMES | {"x": x})
 
 
+@pytest.mark.parametrize(
+    "code",
+    _listed("""
+    np.linalg.det(x.T @ x); np.argsort(x.var(0)); np.linalg.svd(x.T @ x)[1]
+    np.arctan2(x.sum(0), v); np.tril(x.T @ x, -1)
+    np.allclose(x.mean(0), 0); np.linalg.norm(x.T @ x, 2); np.sum(x.mean(0), dtype=np.float32)
+    np.where(x.sum(0) > 0)[0]
+    np.block([[x.T @ x, m]]); 'abcd'[x.sum(0).argmax()]; round(x.sum(), 3); round(x.sum()); x.mean(0).tolist()
+    list(range((x.sum(0) > 0).sum())); 7 in x; np.array([x.sum(), x.mean()]); pd.Series(x.mean(0)).to_numpy()
+    pd.DataFrame(x.T @ x).to_numpy(); max(x.sum(0)).item(); sorted(map(float, x.sum(0))); np.size(x, 1)
+    """),
+)
+def test_summaries_serve_wherever_arrays_and_numbers_do(code: str, guarded: fedmat.Matrix, pooled: np.ndarray) -> None:
+    got, expected = (np.asarray(eval(code, NAMES | {"x": x, "pd": pd})) for x in (guarded, pooled))
+    assert (got.shape, got.dtype) == (expected.shape, expected.dtype)
+    assert (
+        got.tolist() == expected.tolist() if got.dtype.kind == "U" else np.allclose(got, expected, rtol=1e-11, atol=0)
+    )
+
+
+@pytest.mark.parametrize(
+    "code",
+    _listed("""
+    x.std(0); x[:, [3, 0]].mean(0); x[:, ::-1].sum(0); x[:, ::2].sum(0); x[x[:, 0] > 0].mean(0)
+    x[:, 1].var(); x.max(1).sum()
+    (x.argmax(1) == 0).mean(); np.nanmean(np.log(x), 0); np.nanstd(np.log(x), 0); np.corrcoef(x.T); x.round(1).sum(0)
+    np.average(x, 0, abs(x[:, 0])); np.column_stack([np.ones(70), x]).T @ x[:, 0]; (x % 1).sum()
+    np.linalg.norm(x, axis=0)
+    x.cumsum(1).sum(0); np.diff(x).mean(0); (x[:, 0][:, None] * x).sum(0); np.stack([x[:, 0], x[:, 1]], 1).sum(0)
+    x[:, 0] @ x[:, 1]; x.T.mean(1); np.ones_like(x).sum(0); np.cov(x[:, 0], x[:, 1]); np.median(x.mean(0))
+    """),
+)
+def test_summaries_need_no_more_than_the_default_release(code: str, guarded: fedmat.Matrix, pooled: np.ndarray) -> None:
+    assert_same(eval(code, NAMES | {"x": guarded}), np.asarray(eval(code, NAMES | {"x": pooled})))
+
+
+def test_a_long_selection_in_steps_stays_at_the_sites() -> None:
+    cells = np.arange(6000.0).reshape(-1, 2)
+    with fedmat.Session({"a": {"x": cells[:1001]}, "b": {"x": cells[1001:]}}, release="rows") as session:
+        x = session.federated(["a/x", "b/x"])
+        assert [piece.site for piece in x[::-3].pieces] == ["b", "a"]
+        assert_same(x[::-3], cells[::-3])
+
+
 def test_building_and_showing_an_expression_fetches_nothing(x: fedmat.Matrix) -> None:
     before = x.session.stats()
     z = ((x - x.mean(axis=0)) / x.std(axis=0))[40:]
-    assert repr(z) == str(z) == (
-        "<fedmat.Matrix of shape (30, 4), float64\n  [0:5, 0:4] at north\n  [5:30, 0:4] at south>"
+    assert (
+        repr(z)
+        == str(z)
+        == ("<fedmat.Matrix of shape (30, 4), float64\n  [0:5, 0:4] at north\n  [5:30, 0:4] at south>")
     )
     assert repr(z.sum()) == "<fedmat.Matrix of shape (), float64>"
     assert x.session.stats() == before

@@ -2,9 +2,11 @@
 
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import fedmat
@@ -26,6 +28,12 @@ def test_inputs_arguments_outputs_and_print(
 def test_lists_cross_in_both_directions(session: fedmat.Session) -> None:
     value = {"a": [1, 2.5, "three", True], "b": {"c": 0}}
     assert session.run("copy = value", inputs={"value": value}, outputs="copy") == {"copy": value}
+
+
+def test_frames_cross_in_both_directions(session: fedmat.Session) -> None:
+    table = pd.DataFrame({"n": [1.0, 2.0], "word": ["a", "b"]})
+    last = session.run("last = F[2, ]", inputs={"F": table}, outputs="last")["last"]
+    pd.testing.assert_frame_equal(last.to_pandas(), table[1:].reset_index(drop=True))
 
 
 def test_a_script_in_a_file_and_functions_in_a_folder(tmp_path: Path) -> None:
@@ -75,9 +83,12 @@ def test_explain_runs_nothing_and_foresees_refusals(guarded: fedmat.Matrix, pool
 
 
 def test_the_package_installs_the_command(pooled: np.ndarray, tmp_path: Path) -> None:
+    scripts = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())["project"]["scripts"]
+    launcher = f"import pkgutil, sys; sys.exit(pkgutil.resolve_name({scripts['fedmat']!r})())"
+
     def command(*words: str) -> subprocess.CompletedProcess[str]:
-        program = Path(sys.executable).with_name("fedmat")
-        return subprocess.run([program, *words], capture_output=True, text=True, cwd=tmp_path, check=False)
+        program = [sys.executable, "-c", launcher]
+        return subprocess.run([*program, *words], capture_output=True, text=True, cwd=tmp_path, check=False)
 
     assert command("id").stdout.strip() == fedmat.Identity.load().id
     assert command("nonsense").returncode == 2

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from pyspark.sql import DataFrame, SparkSession, Window
 from pyspark.sql import functions as sql
+from test_docs import run_examples
 
 import fedmat
 from fedmat import _spark_task
@@ -130,3 +131,10 @@ def test_a_greeting_without_the_jobs_secret_is_ignored() -> None:
     assert ours.read_greeting(ours._signed(greeting)) == (0, 1, fedmat.Site("127.0.0.1:1", "id"))
     for line in [theirs._signed(greeting), ours._signed(greeting).replace(b":1", b":2"), greeting, b"", b"\xff\n"]:
         assert ours.read_greeting(line) is None
+
+
+def test_the_manuals_examples(spark: SparkSession) -> None:
+    page = run_examples("docs/spark.md")
+    flows = np.array(page["days"].toArrow()["flow"])
+    np.testing.assert_allclose(page["totals"].toArrow()["flow_so_far"], flows.cumsum(), atol=1e-9)
+    np.testing.assert_array_equal(page["peaks"].toArrow()["peak"], np.maximum.accumulate(flows))
