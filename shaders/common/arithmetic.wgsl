@@ -41,9 +41,10 @@ fn op_or(a: real, b: real) -> real { return flag(!is_zero(a) | !is_zero(b)); }
 fn op_xor(a: real, b: real) -> real { return flag(is_zero(a) != is_zero(b)); }
 fn op_ifelse(test: real, yes: real, no: real) -> real { return select(yes, no, is_zero(test)); }
 
+// On lavapipe WGSL's own `trunc` leaves a float64 past 2^24 as it is.
 fn op_intdiv(a: real, b: real) -> real {
     let quotient = keep(a / b);
-    return select(quotient, trunc(quotient), is_finite(quotient));
+    return negated_if(op_floor(op_abs(quotient)), is_negative(quotient));
 }
 
 // Exactly 2 to the power `n`, for any `n` that leaves it a normal number.
