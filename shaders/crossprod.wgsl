@@ -1,4 +1,4 @@
-// `t(A) %*% B` and tsmm with a long inner dimension and a small result, which memory bounds.
+// `t(A) %*% B` and tsmm with a long inner dimension and a small, thin result, which memory bounds.
 //
 // Each thread keeps ROWS x COLS sums in registers and walks down the operands with a grid stride. Its cells are
 // interleaved with its neighbours', so neighbouring threads read neighbouring columns and the cache serves the

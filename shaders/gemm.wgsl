@@ -1,18 +1,26 @@
-// The product in workgroup tiles: square shapes, and tall times skinny.
+// The product in workgroup tiles: square shapes, tall times skinny, and tsmm past a few columns.
 //
 // A workgroup stages DEPTH steps of both operands in workgroup memory while it fetches the next. Each thread keeps
 // ROWS x COLS sums in registers, interleaved with its neighbours', so that reads of the stage have no bank conflicts
 // and stores are coalesced. A long inner dimension is split into parts of `p.span`.
+//
+// A small result fits one workgroup's tile WHOLE. Then threads take only the register tiles that are needed, which is
+// one triangle for tsmm, and SLICES sets of them share out the steps of each stage. Where both operands are one value,
+// the stage is SHARED.
 
 #import product
 
-const DOWN = THREADS / ACROSS;
 const HEIGHT = DOWN * ROWS;
 const WIDTH = ACROSS * COLS;
 
 // Two cells of padding spread a stretch that was read along k over the banks.
 var<workgroup> left_stage: array<real, DEPTH * (HEIGHT + 2u)>;
+#if SHARED
+fn staged_right(step: u32, col: u32) -> real { return left_stage[step * (HEIGHT + 2u) + col]; }
+#else
 var<workgroup> right_stage: array<real, DEPTH * (WIDTH + 2u)>;
+fn staged_right(step: u32, col: u32) -> real { return right_stage[step * (WIDTH + 2u) + col]; }
+#end
 
 // The step and the position that a thread's load covers. Neighbouring threads read neighbouring addresses.
 fn load_at(load: u32, thread: u32, extent: u32, along_k: u32) -> vec2u {
@@ -30,10 +38,19 @@ fn fetch_right(k: u32, end: u32, col: u32) -> real {
 }
 
 fn run(group: u32, thread: u32) {
+#if WHOLE
+    let part = group;
+    let tile = tile_at(thread % p.tiles, ACROSS);
+    let corner = vec2(0u);
+    let own = tile;
+    let slice = thread / p.tiles;
+#else
     let part = group / p.tiles;
     let tile = tile_at(group % p.tiles, p.tiles_across);
     let corner = tile * vec2(HEIGHT, WIDTH);
     let own = vec2(thread / ACROSS, thread % ACROSS);
+    let slice = 0u;
+#end
     let start = part * p.span;
     let end = min(start + p.span, p.depth);
 
@@ -63,22 +80,29 @@ fn run(group: u32, thread: u32) {
 #end
         workgroupBarrier();
 
-        for (var step = 0u; step < DEPTH; step++) {
+        if slice < SLICES {
+            for (var turn = 0u; turn < DEPTH / SLICES; turn++) {
+                let step = turn * SLICES + slice;
 #for j COLS
-            let b_$j = right_stage[step * (WIDTH + 2u) + own.y + $ju * ACROSS];
+                let b_$j = staged_right(step, own.y + $ju * ACROSS);
 #end
 #for i ROWS
-            let a_$i = left_stage[step * (HEIGHT + 2u) + own.x + $iu * DOWN];
+                let a_$i = left_stage[step * (HEIGHT + 2u) + own.x + $iu * DOWN];
 #for j COLS
-            sum_$i_$j = fma(a_$i, b_$j, sum_$i_$j);
+                sum_$i_$j = fma(a_$i, b_$j, sum_$i_$j);
 #end
 #end
+            }
         }
     }
 
+    if slice >= SLICES {
+        return;
+    }
+    let first = corner + own;
 #for i ROWS
 #for j COLS
-    finish(part, tile, corner.x + own.x + $iu * DOWN, corner.y + own.y + $ju * ACROSS, sum_$i_$j);
+    finish(part * SLICES + slice, tile, first.x + $iu * DOWN, first.y + $ju * ACROSS, sum_$i_$j);
 #end
 #end
 }

@@ -35,12 +35,6 @@ fn advance(so_far: real, next: vec2<real>) -> real {
 // Row 0 of `flags` says whether any chunk of a column starts from a wrong prediction. Each later row says so for
 // BLOCK chunks.
 fn flag_row(chunk: u32) -> u32 { return 1u + chunk / BLOCK; }
-
-// `Scan::accepts_carry`.
-fn accepts(predicted: real, arrived: real) -> bool {
-    let close = MULTIPLIES == 0u || abs(predicted - arrived) <= p.tolerance * abs(arrived);
-    return same(predicted, arrived) | (is_finite(predicted) & is_finite(arrived) & close);
-}
 #end
 
 #if TOTALS
@@ -74,6 +68,22 @@ fn store(row: u32, col: u32, value: real) {
 #end
 }
 
+#if CHECKED
+// Whether the prediction for the end of `chunk` can stand for the value arrived at, as in `Scan::accepts_carry`.
+fn accepts(chunk: u32, col: u32, arrived: real) -> bool {
+    let predicted = ends(chunk, col);
+    var size = abs(arrived);
+#if PAIRS
+    // A sum that passes near 0 keeps the rounding of its terms. That is common, and a repair is slow.
+    if !is_zero(arrived) & !same(predicted, arrived) {
+        size = max(size, abs(source(chunk * CHUNK + LATER_ROWS, 0u)));
+    }
+#end
+    let close = MULTIPLIES == 0u || abs(predicted - arrived) <= p.tolerance * size;
+    return same(predicted, arrived) | (is_finite(predicted) & is_finite(arrived) & close);
+}
+#end
+
 // Returns the value in the chunk's last row.
 fn scan_chunk(chunk: u32, col: u32, start: real) -> real {
 #for i CHUNK
@@ -102,7 +112,7 @@ fn take(chunk: u32, col: u32) {
 #end
     let end = scan_chunk(chunk, col, start);
 #if CHECKED
-    if chunk + 1u < p.chunks && !accepts(ends(chunk, col), end) {
+    if chunk + 1u < p.chunks && !accepts(chunk, col, end) {
         set_flags(0u, col, ONE);
         set_flags(flag_row(chunk + 1u), col, ONE);
     }
@@ -119,7 +129,7 @@ fn run(group: u32, thread: u32) {
     }
     for (var chunk = p.first; chunk < p.chunks; chunk++) {
         let start = result(chunk * CHUNK - 1u, col);
-        if !accepts(ends(chunk - 1u, col), start) {
+        if !accepts(chunk - 1u, col, start) {
             scan_chunk(chunk, col, start);
         } else if is_zero(flags(flag_row(chunk), col)) {
             chunk |= BLOCK - 1u;

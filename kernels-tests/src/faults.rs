@@ -3,30 +3,25 @@
 use fedmat::engine::{Cancel, CustomOp, DeviceChoice, DeviceOptions, Engine, EngineOptions, GpuOptions, Value};
 use fedmat::gpu::{Precision, wgpu};
 use fedmat::matrix::{Axis, Dense, Shape};
-use fedmat::ops::{Binary, Extent, Op, Over, Program, Reduction, ReleaseClass, Scan, Signature, Slot, Unary};
+use fedmat::ops::{Binary, Extent, Op, Over, Program, Reduction, ReleaseClass, Scan, Signature, Unary};
 
-use crate::harness::{GPU, NAN, Rig, assert_close, matrix, present, quarters, values};
+use crate::harness::{GPU, NAN, Rig, assert_close, matrix, one_step, present, quarters, values};
 use crate::passes::{newton, newton_inputs};
 use crate::reference;
-
-fn one_step(op: Op, inputs: usize) -> (Program, [Slot; 1]) {
-    let mut program = Program::new(inputs);
-    let outputs = [program.push(op, Vec::from_iter(0..inputs))];
-    (program, outputs)
-}
 
 fn limited(bytes: usize) -> Option<Rig> {
     Rig::private(GpuOptions { memory_limit: Some(bytes), ..GpuOptions::default() })
 }
 
 /// A device as a host would make it, with wgpu's default limits and no subgroups, and an engine on it.
-fn hosts_own() -> Option<(wgpu::Device, wgpu::Queue, Rig)> {
+pub fn hosts_own() -> Option<(wgpu::Device, wgpu::Queue, Rig)> {
     present(&GPU)?;
     let required_features = wgpu::Features::SHADER_F64 | wgpu::Features::SHADER_INT64;
     let instance = wgpu::Instance::new(wgpu::InstanceDescriptor::new_without_display_handle());
     let adapters = ready(instance.enumerate_adapters(wgpu::Backends::PRIMARY));
     let adapter = adapters.iter().find(|adapter| adapter.features().contains(required_features))?;
-    let (device, queue) = ready(adapter.request_device(&wgpu::DeviceDescriptor { required_features, ..Default::default() })).unwrap();
+    let (device, queue) =
+        ready(adapter.request_device(&wgpu::DeviceDescriptor { required_features, ..Default::default() })).unwrap();
     let rig = Rig::private(GpuOptions { device: Some((device.clone(), queue.clone())), ..GpuOptions::default() })?;
     Some((device, queue, rig))
 }
@@ -58,7 +53,8 @@ fn values_that_no_longer_fit_move_to_the_host() {
     let (program, outputs) = one_step(Op::Binary(Binary::Add), 2);
     let x = quarters(20_001, 7);
     let resident = Value::from(x.clone());
-    let shifted = |by: usize| rig.start(&program, &[resident.clone(), Dense::scalar(by as f64).into()], &outputs).remove(0);
+    let shifted =
+        |by: usize| rig.start(&program, &[resident.clone(), Dense::scalar(by as f64).into()], &outputs).remove(0);
     let results: Vec<Value> = (0..10).map(shifted).collect();
     let counters = rig.engine.devices().gpu_counters();
     assert!(counters.peak_bytes <= 8 << 20 && counters.bytes_uploaded == x.shape().bytes() as u64, "{counters:?}");
@@ -83,7 +79,10 @@ fn values_on_a_lost_device_are_computed_again_on_the_cpu() {
     let Some((device, _, rig)) = hosts_own() else { return };
     let ((program, outputs), x) = (one_step(Op::Binary(Binary::Add), 2), quarters(20_001, 7));
     let add_one = |value: Value| {
-        rig.engine.run(&program, vec![value, Dense::scalar(1.0).into()], &outputs, &Cancel::default()).unwrap().remove(0)
+        rig.engine
+            .run(&program, vec![value, Dense::scalar(1.0).into()], &outputs, &Cancel::default())
+            .unwrap()
+            .remove(0)
     };
     // More steps than a value remembers, so the chain has been cut once on the way.
     let before = (0..230).fold(Value::from(x.clone()), |value, _| add_one(value));
@@ -104,7 +103,12 @@ fn a_hosts_buffer_is_read_in_place() {
     let x = quarters(1501, 7);
     let buffer = |usage| {
         let usage = usage | wgpu::BufferUsages::COPY_DST;
-        device.create_buffer(&wgpu::BufferDescriptor { label: None, size: x.shape().bytes() as u64, usage, mapped_at_creation: false })
+        device.create_buffer(&wgpu::BufferDescriptor {
+            label: None,
+            size: x.shape().bytes() as u64,
+            usage,
+            mapped_at_creation: false,
+        })
     };
     let adopt = |buffer, shape| Value::from_buffer((&device, &queue), buffer, shape, Precision::F64);
     let filled = buffer(wgpu::BufferUsages::STORAGE | wgpu::BufferUsages::COPY_SRC);

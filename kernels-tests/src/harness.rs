@@ -59,6 +59,7 @@ const OTHER_VARIANT: Variant = Variant {
     workgroups: 256,
     gemm_tile: 8,
     crossprod_tile: 8,
+    crossprod_staged: false,
     scan_chunk: 8,
 };
 
@@ -119,6 +120,12 @@ impl Rig {
     pub fn check(&self, op: Op, inputs: &[&Dense]) {
         self.check_program(inputs, 0.0, |program| vec![program.push(op, Vec::from_iter(0..inputs.len()))]);
     }
+}
+
+pub fn one_step(op: Op, inputs: usize) -> (Program, [Slot; 1]) {
+    let mut program = Program::new(inputs);
+    let outputs = [program.push(op, Vec::from_iter(0..inputs))];
+    (program, outputs)
 }
 
 pub fn values(inputs: &[&Dense]) -> Vec<Value> {

@@ -29,7 +29,7 @@ pub fn newton_inputs(rows: usize, cols: usize) -> [Dense; 3] {
 }
 
 fn newton_step(rig: &Rig) {
-    for (rows, cols) in [(3001, 7), (201, 133)] {
+    for (rows, cols) in [(3001, 7), (501, 37), (201, 133)] {
         rig.check_program(&newton_inputs(rows, cols).each_ref(), 1e-13, newton);
     }
 }
@@ -85,7 +85,8 @@ fn random_programs(rig: &Rig) {
                 // The later of two draws, so that chains grow long.
                 program.push(op, Vec::from_iter((0..arity).map(|_| draw(slots).max(draw(slots)))));
                 let shapes = program.shapes(inputs.iter().map(Dense::shape)).unwrap_or_default();
-                if !program.steps.last().unwrap().inputs.iter().any(|&x| shapes.get(x).is_some_and(|x| x.rows == ROWS)) {
+                if !program.steps.last().unwrap().inputs.iter().any(|&x| shapes.get(x).is_some_and(|x| x.rows == ROWS))
+                {
                     program.steps.pop();
                 }
             }

@@ -26,7 +26,7 @@ fn common_shapes(rig: &Rig) {
     for sizes in [(1501, 23, 1), (5, 4099, 1), (1501, 23, 3), (517, 23, 17), (1, 1501, 23)] {
         multiply(rig, sizes, (false, false));
     }
-    for sizes in [(23, 1501, 1), (1, 1501, 23), (23, 1501, 5), (301, 401, 3)] {
+    for sizes in [(23, 1501, 1), (1, 1501, 23), (23, 1501, 5), (41, 701, 19), (128, 131, 127), (301, 401, 3)] {
         multiply(rig, sizes, (true, false));
     }
 }
@@ -41,10 +41,12 @@ fn large_on_both_sides(rig: &Rig) {
 }
 
 fn tsmm(rig: &Rig) {
-    for (rows, cols) in [(0, 3), (3, 0), (1, 1), (1, 5), (1501, 1), (1501, 7), (701, 23), (67, 133), (9, 367)] {
+    for (rows, cols) in
+        [(0, 3), (3, 0), (1, 1), (1, 5), (1501, 1), (1501, 7), (701, 23), (301, 100), (131, 128), (67, 133), (9, 367)]
+    {
         rig.check(Op::Gram(Axis::Rows), &[&quarters(rows, cols)]);
     }
-    for (rows, cols) in [(0, 3), (1, 5), (7, 1501), (133, 67)] {
+    for (rows, cols) in [(0, 3), (1, 5), (2, 20_011), (7, 1501), (67, 301), (133, 67)] {
         rig.check(Op::Gram(Axis::Cols), &[&quarters(rows, cols)]);
     }
 }
@@ -57,10 +59,12 @@ fn special_values(rig: &Rig) {
     rig.check(Op::CROSSPROD, &[&x, &quarters(133, 1)]);
     rig.check(Op::Gram(Axis::Rows), &[&x]);
     rig.check(Op::Gram(Axis::Cols), &[&x]);
+    rig.check(Op::CROSSPROD, &[&x, &quarters(133, 19)]);
 }
 
 fn a_million_rows(rig: &Rig) {
     let x = quarters(1_000_003, 2);
+    rig.check(Op::Gram(Axis::Cols), &[&x.reshaped(x.shape().transposed()).unwrap()]);
     rig.check_program(&[&x, &quarters(2, 1)], 0.0, |program| {
         let product = program.push(Op::MATMUL, [0, 1]);
         vec![program.push(Op::CROSSPROD, [0, product]), program.push(Op::Gram(Axis::Rows), [0])]
@@ -69,7 +73,8 @@ fn a_million_rows(rig: &Rig) {
 
 fn sparse(rig: &Rig) {
     // Row 0 is full, and many are empty.
-    let cell = |row, col| if row == 0 || (row % 5 > 0 && noise(row, col) < 0.02) { (col % 7) as f64 - 2.5 } else { 0.0 };
+    let cell =
+        |row, col| if row == 0 || (row % 5 > 0 && noise(row, col) < 0.02) { (col % 7) as f64 - 2.5 } else { 0.0 };
     for x in [matrix(1201, 301, cell), matrix(40, 9001, cell), matrix(1201, 301, |_, _| 0.0)] {
         let stored = Block::from(Sparse::from_dense(x.view(), &Pool::default()).unwrap());
         for (transpose_left, cols) in [(false, 1), (true, 1), (false, 3)] {

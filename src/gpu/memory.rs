@@ -20,6 +20,9 @@ const PANELS_IN_MEMORY: usize = 16;
 #[derive(Debug)]
 pub struct Stock {
     pub device: Option<wgpu::Device>,
+    /// The limit that was asked for.
+    allowed: usize,
+    /// The same, or less once the card has refused a buffer.
     limit: usize,
     in_use: usize,
     most_in_use: usize,
@@ -32,7 +35,8 @@ pub struct Stock {
 impl Stock {
     pub fn new(device: Option<wgpu::Device>, limit: Option<usize>) -> Self {
         let limit = limit.unwrap_or(usize::MAX);
-        Self { device, limit, in_use: 0, most_in_use: 0, idle: Vec::new(), idle_bytes: 0, peak: 0, allocations: 0 }
+        let (in_use, most_in_use, idle, idle_bytes, peak, allocations) = Default::default();
+        Self { device, allowed: limit, limit, in_use, most_in_use, idle, idle_bytes, peak, allocations }
     }
 
     pub fn count(&self, counters: Counters) -> Counters {
@@ -40,8 +44,21 @@ impl Stock {
         Counters { allocations: self.allocations, bytes_in_use, peak_bytes, ..counters }
     }
 
+    fn idle_of_size(&self, bytes: usize) -> Option<usize> {
+        self.idle.iter().rposition(|buffer| buffer.size() == bytes as u64)
+    }
+
+    /// The idle bytes that may stay beside a new buffer of `bytes`, if there is room for that buffer at all.
+    fn idle_allowance(&self, bytes: usize) -> Option<usize> {
+        Some(self.limit.checked_sub(self.in_use + bytes)?.min(IDLE_ALLOWANCE.max(2 * self.most_in_use)))
+    }
+
+    fn must_shed_for(&self, bytes: usize) -> bool {
+        self.idle_of_size(bytes).is_none() && self.idle_allowance(bytes).is_some_and(|kept| self.idle_bytes > kept)
+    }
+
     fn take(&mut self, bytes: usize) -> Result<Option<wgpu::Buffer>> {
-        let buffer = match self.idle.iter().rposition(|buffer| buffer.size() == bytes as u64) {
+        let buffer = match self.idle_of_size(bytes) {
             Some(index) => Some(self.wake(index)),
             None => self.create(bytes)?,
         };
@@ -57,8 +74,7 @@ impl Stock {
     }
 
     fn create(&mut self, bytes: usize) -> Result<Option<wgpu::Buffer>> {
-        let room = self.limit.checked_sub(self.in_use + bytes).ok_or(GpuError::OutOfMemory)?;
-        self.shed(room.min(IDLE_ALLOWANCE.max(2 * self.most_in_use)));
+        self.shed(self.idle_allowance(bytes).ok_or(GpuError::OutOfMemory)?);
         let Some(device) = &self.device else { return Ok(None) };
         let usage = wgpu::BufferUsages::STORAGE | wgpu::BufferUsages::COPY_SRC | wgpu::BufferUsages::COPY_DST;
         let descriptor = wgpu::BufferDescriptor { label: None, size: bytes as u64, usage, mapped_at_creation: false };
@@ -178,6 +194,10 @@ impl Gpu {
         }
         // Eight sizes between two powers of two, so that values of similar sizes share buffers.
         let bytes = bytes.next_multiple_of(ALIGNMENT.max(bytes.next_power_of_two() / 16));
+        // A buffer that recorded work still uses would stay allocated, past the limit.
+        if self.stock.lock().must_shed_for(bytes) {
+            self.wait()?;
+        }
         let buffer = self.stock.lock().take(bytes)?;
         Ok(Tile::packed(Lease { buffer, pool: Some((self.stock.clone(), bytes)) }, shape))
     }
@@ -203,10 +223,10 @@ impl Gpu {
         self.memory_limit() / 2
     }
 
-    /// Returns idle buffers to the driver.
+    /// Returns idle buffers to the driver. A learnt limit is forgotten, since another program may have been the cause.
     pub fn trim(&self) {
         let mut stock = self.stock.lock();
         stock.shed(0);
-        stock.most_in_use = stock.in_use;
+        (stock.most_in_use, stock.limit) = (stock.in_use, stock.allowed);
     }
 }

@@ -19,11 +19,13 @@ mod scan;
 mod sparse;
 mod sweep;
 mod template;
+mod tiling;
 mod transfer;
 mod variant;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 pub use adapter::{AdapterReport, Survey};
 pub(crate) use data::{Data, Destination, Matrix};
@@ -112,6 +114,8 @@ pub struct Counters {
     pub bytes_in_use: u64,
     /// The most bytes that buffers for values have taken at once, idle ones included.
     pub peak_bytes: u64,
+    /// The time from each submit to its end: the card's own share, without the host's recording.
+    pub waited: Duration,
 }
 
 /// What kernels must keep within.
@@ -122,7 +126,8 @@ struct Limits {
     workgroup_bytes: usize,
     /// The fewest threads in a subgroup, or 1 without subgroups.
     subgroup: usize,
-    /// The steps that one thread may loop for. Mesa's software driver silently ends loops after 65,535.
+    /// The steps that one thread may loop for. Mesa's software driver silently ends loops after 65,535, and a
+    /// display driver resets a card that cannot be interrupted for 2 s.
     loop_steps: usize,
 }
 
@@ -134,7 +139,7 @@ impl Limits {
             bindings: limits.max_storage_buffers_per_shader_stage.min(MOST_BINDINGS) as usize,
             workgroup_bytes: limits.max_compute_workgroup_storage_size as usize,
             subgroup: subgroup.max(1) as usize,
-            loop_steps: if software { 1 << 14 } else { 1 << 18 },
+            loop_steps: if software { 1 << 14 } else { 1 << 20 },
         }
     }
 }

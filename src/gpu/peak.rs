@@ -1,6 +1,6 @@
 //! The most that a card can do, measured: the roofline that kernels are held against.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::kernel::THREADS;
 use super::{Gpu, Result};
@@ -23,12 +23,22 @@ pub struct Peaks {
 
 impl Gpu {
     /// The seconds that the quickest of a few tries of `record` takes to run, after one try to warm up.
-    pub fn time(&self, mut record: impl FnMut() -> Result<()>) -> Result<f64> {
+    pub fn time(&self, record: impl FnMut() -> Result<()>) -> Result<f64> {
+        let start = Instant::now();
+        self.time_by(|| start.elapsed(), record)
+    }
+
+    /// The same without the host's recording, which can take longer than a quick card does to run the work.
+    pub fn time_on_card(&self, record: impl FnMut() -> Result<()>) -> Result<f64> {
+        self.time_by(|| self.counters().waited, record)
+    }
+
+    fn time_by(&self, clock: impl Fn() -> Duration, mut record: impl FnMut() -> Result<()>) -> Result<f64> {
         let mut run = || -> Result<f64> {
-            let start = Instant::now();
+            let start = clock();
             record()?;
             self.wait()?;
-            Ok(start.elapsed().as_secs_f64())
+            Ok((clock() - start).as_secs_f64())
         };
         run()?;
         (0..TRIES).try_fold(f64::INFINITY, |best, _| Ok(best.min(run()?)))
@@ -38,7 +48,7 @@ impl Gpu {
     pub fn peaks(&self, software: bool) -> Result<Peaks> {
         let (cells, groups, steps) = if software { (1 << 21, 16, 64) } else { (1 << 26, 4096, 128) };
         let source = self.tile(Shape::new(self.panel_rows(1).min(cells), 1))?;
-        let copies = self.time(|| (0..RUNS).try_for_each(|_| self.packed(&source).map(drop)))?;
+        let copies = self.time_on_card(|| (0..RUNS).try_for_each(|_| self.packed(&source).map(drop)))?;
 
         let (result, multiply_adds) =
             (self.tile(Shape::new(groups, THREADS))?, groups * THREADS * steps * CHAINS * REPEATS);
@@ -47,7 +57,7 @@ impl Gpu {
             kernel.constant("CHAINS", CHAINS).constant("REPEATS", REPEATS).write("result", &result);
             kernel.number("factor", 0.5).parameter("steps", steps).run(groups, multiply_adds)
         };
-        let arithmetic = self.time(|| (0..RUNS).try_for_each(compute))?;
+        let arithmetic = self.time_on_card(|| (0..RUNS).try_for_each(compute))?;
         Ok(Peaks {
             bytes_per_second: (2 * RUNS * self.bytes(source.shape)) as f64 / copies,
             flops_per_second: (2 * RUNS * multiply_adds) as f64 / arithmetic,

@@ -1,33 +1,25 @@
-//! The GEMM family: which kernel and tiles suit a shape, and products whose operands span panels.
+//! The GEMM family: products of values in a graph, and products whose operands span panels.
 
 use super::data::{Collector, Data, stretches};
 use super::graph::{Graph, Id, Node, Want};
-use super::kernel::{Kernel, THREADS};
 use super::memory::Tile;
 use super::queue::LONGEST_SUBMIT;
+use super::tiling::{Plan, SMALL_SIDE};
 use super::{Gpu, Result};
 use crate::matrix::{Axis, Rect, Shape};
 use crate::ops::{Binary, Over, Reduction};
 
 /// A product loads each cell several times, so a value that costs more than this a cell is stored first.
 const DEAREST_LOAD: usize = 6;
-/// The longest sum that one thread adds up serially.
-const LONGEST_SUM: usize = 8192;
-/// The shortest that is worth a partial result.
-const SHORTEST_SUM: usize = 64;
-/// A result that is this small, or this thin, would leave most of a workgroup's tile empty.
-const SMALL_SIDE: usize = 128;
-const THIN_SIDE: usize = 16;
-const LARGEST_THIN_RESULT: usize = 1 << 17;
 
 /// An operand of a product.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Side {
     id: Id,
     /// The length of the axis that is not summed over.
-    len: usize,
+    pub len: usize,
     /// Whether the sum runs along the operand's rows, where neighbouring cells lie.
-    along_rows: bool,
+    pub along_rows: bool,
 }
 
 impl Side {
@@ -40,24 +32,6 @@ impl Side {
     fn stored(graph: &mut Graph, tile: &Tile) -> Self {
         let along_rows = !tile.is_row_major();
         Self { id: graph.cells(tile.transposed_if(along_rows)), len: tile.shape.cols, along_rows }
-    }
-}
-
-/// How a kernel cuts the result into tiles, and each sum into parts.
-struct Tiling {
-    down: usize,
-    across: usize,
-    symmetric: bool,
-}
-
-impl Tiling {
-    fn count(&self) -> usize {
-        if self.symmetric { self.down * (self.down + 1) / 2 } else { self.down * self.across }
-    }
-
-    /// The parts that bring the tiles to about `wanted` in all.
-    fn parts(&self, depth: usize, wanted: usize) -> usize {
-        (wanted / self.count()).clamp(depth.div_ceil(LONGEST_SUM), depth.div_ceil(SHORTEST_SUM))
     }
 }
 
@@ -101,65 +75,18 @@ impl Graph<'_> {
     /// The sums of `depth` products, for each position of the left side and each of the right.
     pub fn product(&self, [left, right]: [Side; 2], depth: usize, symmetric: bool) -> Result<Tile> {
         let (gpu, shape) = (self.gpu, Shape::new(left.len, right.len));
-        let (short, long) = (shape.rows.min(shape.cols), shape.rows.max(shape.cols));
-        let is_small = long <= SMALL_SIDE || (short <= THIN_SIDE && shape.cells() <= LARGEST_THIN_RESULT);
-        let (mut kernel, tiling, parts, groups) = if is_small && depth >= long {
-            gpu.in_registers(shape, depth, symmetric)
-        } else {
-            gpu.in_workgroups([left, right], depth, symmetric)
-        };
+        let Plan { mut kernel, parts, groups } = gpu.plan_product([left, right], depth, symmetric);
         let order = |side: Side| if side.along_rows { ["col", "row"] } else { ["row", "col"] };
         self.provide(&[("left", order(left), left.id), ("right", order(right), right.id)], &mut kernel);
         let partial = gpu.tile(Shape::new(parts, shape.cells()))?;
         kernel.constant("SYMMETRIC", symmetric).write("partial", &partial);
         kernel.parameter("rows", shape.rows).parameter("cols", shape.cols).parameter("depth", depth);
-        kernel.parameter("tiles", tiling.count()).parameter("tiles_across", tiling.across);
         kernel.run(groups, shape.cells() * depth)?;
         Ok(gpu.folded(Reduction::Sum, Over::Rows, partial)?.reshaped(shape))
     }
 }
 
 impl Gpu {
-    /// Sets up `crossprod.wgsl`, and returns it with its tiling, its parts and its workgroups.
-    fn in_registers(&self, shape: Shape, depth: usize, symmetric: bool) -> (Kernel<'_>, Tiling, usize, usize) {
-        let side = self.variant.crossprod_tile;
-        let tiling = Tiling { down: shape.rows.div_ceil(side), across: shape.cols.div_ceil(side), symmetric };
-        // A larger register tile leaves room for fewer threads.
-        let parts = tiling.parts(depth, self.variant.workgroups * THREADS * 8 / (side * side));
-        let mut kernel = self.kernel("crossprod", THREADS);
-        kernel.constant("ROWS", shape.rows.div_ceil(tiling.down)).constant("COLS", shape.cols.div_ceil(tiling.across));
-        kernel.parameter("parts", parts).parameter("tiles_down", tiling.down);
-        let groups = (parts * tiling.count()).div_ceil(THREADS);
-        (kernel, tiling, parts, groups)
-    }
-
-    /// The same for `gemm.wgsl`. A thin result gets a tall, thin tile.
-    fn in_workgroups(
-        &self,
-        [left, right]: [Side; 2],
-        depth: usize,
-        symmetric: bool,
-    ) -> (Kernel<'_>, Tiling, usize, usize) {
-        let (side, square) = (self.variant.gemm_tile, THREADS.isqrt());
-        let cols = if symmetric || right.len > 4 * square { side } else { right.len.min(4) };
-        let across = if symmetric { square } else { right.len.div_ceil(cols).next_power_of_two().min(square) };
-        let rows = side.min(across);
-        let (height, width) = (THREADS / across * rows, across * cols);
-        let fits = self.bytes(Shape::new(8, height + width + 4)) <= self.limits.workgroup_bytes;
-        let stage = if fits { 8 } else { 4 };
-
-        let tiling = Tiling { down: left.len.div_ceil(height), across: right.len.div_ceil(width), symmetric };
-        let span = depth.div_ceil(tiling.parts(depth, self.variant.workgroups / 4)).next_multiple_of(stage);
-        let parts = depth.div_ceil(span);
-        let mut kernel = self.kernel("gemm", THREADS);
-        kernel.constant("ROWS", rows).constant("COLS", cols).constant("ACROSS", across).constant("DEPTH", stage);
-        kernel.constant("LEFT_LOADS", (stage * height).div_ceil(THREADS)).constant("LEFT_ALONG_K", left.along_rows);
-        kernel.constant("RIGHT_LOADS", (stage * width).div_ceil(THREADS)).constant("RIGHT_ALONG_K", right.along_rows);
-        kernel.parameter("span", span);
-        let groups = parts * tiling.count();
-        (kernel, tiling, parts, groups)
-    }
-
     fn multiply_tiles(&self, left: &Tile, right: &Tile, symmetric: bool) -> Result<Tile> {
         let (rows, depth, cols) = (left.shape.rows, left.shape.cols, right.shape.cols);
         if rows == 1 && cols > 1 {
@@ -177,8 +104,9 @@ impl Gpu {
             let terms = graph.term(factors)?;
             return Ok(graph.evaluate(&[(terms, Want::Fold(Reduction::Sum, Over::Rows))])?[0].transposed());
         }
-        let sides = [Side::stored(&mut graph, &left.transposed()), Side::stored(&mut graph, right)];
-        graph.product(sides, depth, symmetric)
+        let left = Side::stored(&mut graph, &left.transposed());
+        let right = if symmetric { left } else { Side::stored(&mut graph, right) };
+        graph.product([left, right], depth, symmetric)
     }
 
     /// Multiplies two operands, each with whether it is read transposed, block by block.

@@ -6,6 +6,7 @@
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc;
+use std::time::Instant;
 
 use rustc_hash::FxHashMap;
 use wgpu::{BufferUsages, MapMode};
@@ -172,7 +173,8 @@ impl Queue {
         }
         self.outbound.unmap();
         self.encode(&mut encoder);
-        let submission_index = self.queue.submit([encoder.finish()]);
+        let (recorded, submitted) = (encoder.finish(), Instant::now());
+        let submission_index = self.queue.submit([recorded]);
         self.commands.clear();
         self.parameters.clear();
         (self.staged_bytes, self.cost) = (0, 0);
@@ -185,6 +187,7 @@ impl Queue {
         }
         self.outbound.map_async(MapMode::Write, .., report(sender));
         self.device.poll(wgpu::PollType::Wait { submission_index, timeout: None })?;
+        self.counters.waited += submitted.elapsed();
         Ok(mapped.iter().collect::<Result<(), _>>()?)
     }
 

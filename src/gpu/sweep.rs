@@ -9,8 +9,10 @@ use crate::ops::{Over, Reduction};
 
 /// The widest row that a workgroup holds in its registers.
 pub const WIDEST_ROW: usize = 16 * THREADS;
-/// The steps that a thread takes down the rows. Fewer leave too many partial results, and more lengthen serial sums.
+/// The steps that a thread takes down the rows. Fewer do not pay for its set-up, and more lengthen serial sums.
 const FEWEST_STEPS: usize = 4;
+/// A fold's partial results cost another dispatch, which is dearer than this many steps.
+const FEWEST_FOLDING_STEPS: usize = 32;
 const MOST_STEPS: usize = 64;
 /// Arithmetic bounds a dearer cell, so more loads in flight would only make the shader slow to compile.
 const DEAREST_UNROLLED_CELL: usize = 48;
@@ -26,7 +28,7 @@ struct Layout {
 }
 
 impl Layout {
-    fn new(graph: &Graph, width: usize, roots: &[Id]) -> Self {
+    fn new(graph: &Graph, width: usize, roots: &[Id], fewest_steps: usize) -> Self {
         let (mut variant, folds_rows) = (graph.gpu.variant, !graph.row_folds(roots).is_empty());
         let for_each_cell: Vec<Id> = graph.below(roots).into_iter().filter(|&id| graph.width(id) == width).collect();
         if graph.cost(&for_each_cell) > DEAREST_UNROLLED_CELL {
@@ -38,7 +40,7 @@ impl Layout {
         let cells = cells.min(width.div_ceil(lanes));
         let (rows, strips) = ((variant.sweep_cells / cells).max(1), width.div_ceil(lanes * cells));
         let steps = graph.rows.div_ceil(THREADS / lanes * rows);
-        let parts = variant.workgroups.div_ceil(strips).clamp(steps.div_ceil(MOST_STEPS), steps.div_ceil(FEWEST_STEPS));
+        let parts = variant.workgroups.div_ceil(strips).clamp(steps.div_ceil(MOST_STEPS), steps.div_ceil(fewest_steps));
         Self { lanes, cells, rows, strips, parts }
     }
 }
@@ -142,7 +144,8 @@ impl Body<'_> {
 /// `width`. Where that is more than [`WIDEST_ROW`], such a fold may only be kept, and has a column for each strip.
 pub fn run(graph: &Graph, width: usize, wants: &[(Id, Want)]) -> Result<Vec<Tile>> {
     let (gpu, roots): (_, Vec<Id>) = (graph.gpu, wants.iter().map(|want| want.0).collect());
-    let layout = Layout::new(graph, width, &roots);
+    let folds = wants.iter().any(|want| matches!(want.1, Want::Fold(..)));
+    let layout = Layout::new(graph, width, &roots, if folds { FEWEST_FOLDING_STEPS } else { FEWEST_STEPS });
     let (nodes, [before, each, after]) = (graph.below(&roots), Default::default());
     let mut body = Body { graph, layout, nodes: nodes.clone(), varies: Vec::new(), before, each, after };
     nodes.iter().for_each(|&id| body.compute(id));

@@ -18,6 +18,8 @@ pub struct Variant {
     pub gemm_tile: usize,
     /// The side of a thread's register tile in tsmm and `t(A) %*% B`.
     pub crossprod_tile: usize,
+    /// Whether those products pass their operands through workgroup memory, past 16 columns, or rely on the cache.
+    pub crossprod_staged: bool,
     /// The rows that a thread of a scan takes.
     pub scan_chunk: usize,
 }
@@ -31,6 +33,7 @@ impl Default for Variant {
             workgroups: 1024,
             gemm_tile: 4,
             crossprod_tile: 4,
+            crossprod_staged: true,
             scan_chunk: 16,
         }
     }
@@ -38,7 +41,7 @@ impl Default for Variant {
 
 impl Variant {
     /// The number of parameters.
-    pub const PARAMETERS: usize = 7;
+    pub const PARAMETERS: usize = 8;
 
     /// This variant with each choice for one parameter, counted in the order of the fields.
     pub fn choices(self, parameter: usize) -> Vec<Self> {
@@ -49,6 +52,7 @@ impl Variant {
             3 => [256, 1024, 4096].map(|workgroups| Self { workgroups, ..self }).into(),
             4 => [4, 8].map(|gemm_tile| Self { gemm_tile, ..self }).into(),
             5 => [4, 8].map(|crossprod_tile| Self { crossprod_tile, ..self }).into(),
+            6 => [true, false].map(|crossprod_staged| Self { crossprod_staged, ..self }).into(),
             _ => [8, 16, 32].map(|scan_chunk| Self { scan_chunk, ..self }).into(),
         }
     }

@@ -83,6 +83,13 @@ impl Device {
         self.session.engine().devices()
     }
 
+    fn waited(&self) -> Duration {
+        #[cfg(feature = "gpu")]
+        return self.devices().gpu_counters().waited;
+        #[cfg(not(feature = "gpu"))]
+        return Duration::ZERO;
+    }
+
     /// Describes the device, and measures its roofline.
     pub(super) fn probe(&self) -> Outcome<DeviceRecord> {
         Ok(DeviceRecord {
@@ -115,7 +122,7 @@ impl Device {
         // This lap compiles shaders, tunes them and fills the buffer pools.
         let mut result = self.lap(trial.case, &inputs)?;
 
-        let (started, before) = (Instant::now(), self.devices().kernel_counts());
+        let (started, before, waited) = (Instant::now(), self.devices().kernel_counts(), self.waited());
         let mut laps = Vec::new();
         let time_for = |laps: usize| if laps < FEWEST_LAPS { LONGEST_TIMING } else { SHORTEST_TIMING };
         while laps.is_empty() || started.elapsed() < time_for(laps.len()) {
@@ -125,7 +132,7 @@ impl Device {
             (result, seconds) = timed(|| self.lap(trial.case, &inputs))?;
             laps.push(seconds);
         }
-        let after = self.devices().kernel_counts();
+        let (after, waited) = (self.devices().kernel_counts(), self.waited() - waited);
         let (cells, download) = timed(|| result.to_dense())?;
 
         laps.sort_by(f64::total_cmp);
@@ -136,6 +143,7 @@ impl Device {
         Ok(Timing {
             device: self.kind,
             seconds,
+            adapter_seconds: upload.map(|_| waited.as_secs_f64() / laps.len() as f64),
             laps: laps.len(),
             gbs,
             gflops,

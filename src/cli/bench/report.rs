@@ -96,6 +96,8 @@ pub(super) struct Timing {
     pub device: Kind,
     /// The median lap.
     pub seconds: f64,
+    /// The mean time of a lap from its submits to their ends. The rest is the host's.
+    pub adapter_seconds: Option<f64>,
     pub laps: usize,
     pub gbs: f64,
     pub gflops: f64,
@@ -192,6 +194,7 @@ mod tests {
         let timing = |device, seconds, transfer| Timing {
             device,
             seconds,
+            adapter_seconds: None,
             laps: 3,
             gbs: 1.0,
             gflops: 1.0,

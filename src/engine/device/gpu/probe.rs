@@ -97,7 +97,7 @@ impl Probe {
 fn probes(precision: Precision) -> Vec<Probe> {
     let mut edges = vec![0.0, -0.0, 0.5, 1.0, -1.0, -2.5, 3.0, 0.125, 7.75, f64::INFINITY, f64::NEG_INFINITY, f64::NAN];
     if precision == Precision::F64 {
-        edges.extend([1.0 / 3.0, 1e-310, -700.1, 1e22]);
+        edges.extend([1.0 / 3.0, 1e-310, -700.1, 1e8 + 0.7, 1e22]);
     }
     let count = edges.len();
     let pairs =
@@ -119,6 +119,7 @@ fn probes(precision: Precision) -> Vec<Probe> {
         Probe::whole("release check", Op::Dissent { enough: 5 }, vec![special]),
         Probe::chain(3001, 150),
         Probe::tsmm(3001, 23),
+        Probe::whole("tsmm of few columns", Op::Gram(Axis::Rows), vec![sample(3001, 7)]),
         Probe::gemm(131),
         Probe::whole("tsmm of rows", Op::Gram(Axis::Cols), vec![sample(150, 19)]),
         Probe::whole("tall times skinny", Op::MATMUL, vec![sample(1001, 19), sample(19, 5)]),

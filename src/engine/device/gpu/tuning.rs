@@ -6,6 +6,7 @@ use std::path::Path;
 use std::time::Instant;
 use std::{fs, io};
 
+use rayon::current_num_threads;
 use serde::{Deserialize, Serialize};
 
 use super::placement::{Load, Rates, Speeds};
@@ -43,8 +44,13 @@ impl Tuning {
         cache: Option<&Path>,
         cpu: &Cpu,
     ) -> Result<Self, String> {
-        let measured_on =
-            format!("{adapter}, {}, {:?}, fedmat {}", adapter.driver, gpu.precision(), env!("CARGO_PKG_VERSION"));
+        let cells = if adapter.software { SOFTWARE_PROBE_CELLS } else { PROBE_CELLS };
+        let cells = cells.min(gpu.capacity() / Shape::new(1, 4).bytes()).max(PROBE_COLUMNS);
+        let (driver, precision, threads) = (&adapter.driver, gpu.precision(), cpu.threads.install(current_num_threads));
+        let version = env!("CARGO_PKG_VERSION");
+        let measured_on = format!("{adapter}, {driver}, {precision:?}, {cells} cells, {threads} threads, {version}");
+        // Workers that start together would time each other, so one tunes and the others read its results.
+        let _turn = cache.map(wait_for_turn);
         let name = format!("tuning-{:016x}.json", rustc_hash::FxBuildHasher.hash_one(&measured_on));
         let stored = cache.and_then(|folder| serde_json::from_slice(&fs::read(folder.join(&name)).ok()?).ok());
         let holds = |tuning: &Self| {
@@ -58,8 +64,6 @@ impl Tuning {
         tracing::info!("testing and tuning the kernels on {adapter}");
         // The probes are not the analysts' memory, so they do not count against the limit.
         let cpu = &Cpu { pool: Pool::default(), ..cpu.clone() };
-        let cells = if adapter.software { SOFTWARE_PROBE_CELLS } else { PROBE_CELLS };
-        let cells = cells.min(gpu.capacity() / Shape::new(1, 4).bytes()).max(PROBE_COLUMNS);
         let measured = measure(gpu, cpu, cells);
         gpu.trim();
         let (variant, speeds) = measured?;
@@ -71,11 +75,17 @@ impl Tuning {
     }
 
     fn save(&self, folder: &Path, name: &str) -> io::Result<()> {
-        fs::create_dir_all(folder)?;
         let mut draft = tempfile::NamedTempFile::new_in(folder)?;
         draft.write_all(&serde_json::to_vec_pretty(self)?)?;
         Ok(draft.persist(folder.join(name)).map(drop)?)
     }
+}
+
+/// Holds the cache for as long as the file is open.
+fn wait_for_turn(folder: &Path) -> io::Result<fs::File> {
+    fs::create_dir_all(folder)?;
+    let file = fs::File::create(folder.join("lock"))?;
+    file.lock().map(|()| file)
 }
 
 fn measure(gpu: &Gpu, cpu: &Cpu, cells: usize) -> Result<(Variant, Speeds), String> {
@@ -83,7 +93,7 @@ fn measure(gpu: &Gpu, cpu: &Cpu, cells: usize) -> Result<(Variant, Speeds), Stri
     let (chain, gemm) = (Probe::chain(rows, PROBE_COLUMNS), Probe::gemm(cells.isqrt() / 2));
     let (tsmm, scan) =
         (Probe::tsmm(rows, PROBE_COLUMNS), Probe::whole("scan", Op::Scan(Scan::Sum), vec![sample(cells / 8, 8)]));
-    let probe_for: [&Probe; Variant::PARAMETERS] = [&chain, &gemm, &chain, &chain, &gemm, &tsmm, &scan];
+    let probe_for: [&Probe; Variant::PARAMETERS] = [&chain, &gemm, &chain, &chain, &gemm, &tsmm, &tsmm, &scan];
     let mut tuned = gpu.variant;
     for (parameter, probe) in probe_for.into_iter().enumerate() {
         tuned = quickest(&gpu.with_variant(tuned), parameter, probe, cpu).map_err(|error| error.to_string())?;
@@ -107,7 +117,7 @@ fn quickest(gpu: &Gpu, parameter: usize, probe: &Probe, cpu: &Cpu) -> Result<Var
     for gpu in choices.into_iter().map(|variant| gpu.with_variant(variant)) {
         if probe.check(&gpu, &inputs, &expected).is_ok() {
             // Several runs in one submit, since one may be over before the submit has begun to tell.
-            let seconds = gpu.time(|| (0..4).try_for_each(|_| probe.on_gpu(&gpu, &inputs).map(drop)))?;
+            let seconds = gpu.time_on_card(|| (0..4).try_for_each(|_| probe.on_gpu(&gpu, &inputs).map(drop)))?;
             if seconds < best.1 * CLEAR_WIN {
                 best = (gpu.variant, seconds);
             }
