@@ -9,7 +9,8 @@ on_each_device!(slices, slices_feed_every_kernel, transposes, binding);
 
 fn slices(rig: &Rig) {
     let x = planted(&quarters(1501, 23), &[(700, 5, NAN), (701, 6, -INF)]);
-    let rects = [(0..1501, 0..23), (7..7, 0..23), (700..701, 5..6), (3..1499, 0..23), (0..1501, 22..23), (211..1303, 2..21)];
+    let rects =
+        [(0..1501, 0..23), (7..7, 0..23), (700..701, 5..6), (3..1499, 0..23), (0..1501, 22..23), (211..1303, 2..21)];
     for (rows, cols) in rects {
         rig.check(Op::Slice(Rect::new(rows, cols)), &[&x]);
     }

@@ -9,8 +9,26 @@ use crate::reference;
 on_each_device!(unary_functions, binary_functions, exact_powers, broadcasting, each_step_is_rounded);
 
 const EDGES: [f64; 20] = [
-    0.0, 5e-324, 1e-310, 1e-20, 0.499_999_999_999_999_94, 0.5, 1.0, 1.0 + f64::EPSILON, 2.0, 2.5, 3.0, 33.0, 709.7, 710.3,
-    745.0, 4_503_599_627_370_497.0, 1e22, f64::MAX, INF, NAN,
+    0.0,
+    5e-324,
+    1e-310,
+    1e-20,
+    0.499_999_999_999_999_94,
+    0.5,
+    1.0,
+    1.0 + f64::EPSILON,
+    2.0,
+    2.5,
+    3.0,
+    33.0,
+    709.7,
+    710.3,
+    745.0,
+    4_503_599_627_370_497.0,
+    1e22,
+    f64::MAX,
+    INF,
+    NAN,
 ];
 
 fn signed_edges() -> impl Iterator<Item = f64> + Clone {

@@ -16,3 +16,4 @@ mod scans;
 mod shaders;
 mod steady_state;
 mod tuning;
+mod worker;

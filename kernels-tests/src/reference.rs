@@ -52,7 +52,8 @@ fn apply(op: &Op, inputs: &[View], Shape { rows, cols }: Shape) -> Dense {
         Op::Reduce(reduction, Over::Rows) => fold(reduction, column(col)),
         Op::Reduce(reduction, Over::Cols) => fold(reduction, x.row(row).iter().copied()),
         Op::Dissent { enough } => {
-            let differing = |value| column(col).filter(|&cell| Binary::Same.apply((cell, value)) == 0.0).take(enough).count();
+            let differing =
+                |value| column(col).filter(|&cell| Binary::Same.apply((cell, value)) == 0.0).take(enough).count();
             // A value that all but `enough` cells have is among the first few.
             column(col).take(4 * enough).map(differing).min().unwrap_or(0) as f64
         }

@@ -14,13 +14,17 @@ use crate::harness::{GPU, Rig, present};
 fn naga_accepts_every_variant() {
     use naga::valid::{Capabilities, ValidationFlags, Validator};
     let variants = (0..Variant::PARAMETERS).flat_map(|parameter| Variant::default().choices(parameter));
-    let variants: Vec<Variant> = variants.filter(|&variant| variant != Variant::default()).chain([Variant::default()]).collect();
+    let variants: Vec<Variant> =
+        variants.filter(|&variant| variant != Variant::default()).chain([Variant::default()]).collect();
     let wide = Capabilities::FLOAT64 | Capabilities::SHADER_INT64;
     for (precision, needs) in [(Precision::F64, wide), (Precision::F32, Capabilities::empty())] {
-        let sources: BTreeSet<String> = variants.iter().flat_map(|&variant| shader_sources(precision, variant).unwrap()).collect();
+        let sources: BTreeSet<String> =
+            variants.iter().flat_map(|&variant| shader_sources(precision, variant).unwrap()).collect();
         for source in &sources {
-            let module = naga::front::wgsl::parse_str(source).unwrap_or_else(|error| panic!("{}", error.emit_to_string(source)));
-            let subgroups = if source.contains("subgroupShuffle") { Capabilities::SUBGROUP } else { Capabilities::empty() };
+            let module =
+                naga::front::wgsl::parse_str(source).unwrap_or_else(|error| panic!("{}", error.emit_to_string(source)));
+            let subgroups =
+                if source.contains("subgroupShuffle") { Capabilities::SUBGROUP } else { Capabilities::empty() };
             let verdict = Validator::new(ValidationFlags::all(), needs | subgroups).validate(&module);
             verdict.unwrap_or_else(|error| panic!("{}", error.emit_to_string(source)));
         }
@@ -28,7 +32,10 @@ fn naga_accepts_every_variant() {
         for file in [folder.join("common"), folder].iter().flat_map(|folder| folder.read_dir().unwrap()) {
             let Ok(text) = std::fs::read_to_string(file.unwrap().path()) else { continue };
             let title = text.lines().next().unwrap();
-            assert!(sources.iter().any(|source| source.contains(title)), "no variant uses the file that starts {title}");
+            assert!(
+                sources.iter().any(|source| source.contains(title)),
+                "no variant uses the file that starts {title}"
+            );
         }
     }
 }
@@ -49,7 +56,8 @@ fn float32_runs_every_kernel_and_only_when_asked_for() {
     assert_passes_self_test(&rig);
     let mut program = Program::new(2);
     let outputs = [program.push(Op::Binary(Binary::Div), [0, 1])];
-    let third = |rig: &Rig| rig.run(&program, &[&Dense::column(vec![1.0; 3]), &Dense::scalar(3.0)], &outputs)[0].to_vec()[2];
+    let third =
+        |rig: &Rig| rig.run(&program, &[&Dense::column(vec![1.0; 3]), &Dense::scalar(3.0)], &outputs)[0].to_vec()[2];
     assert_eq!(third(&rig), f64::from(1f32 / 3.0));
     assert_eq!(present(&GPU).map(third), Some(1.0 / 3.0));
 }

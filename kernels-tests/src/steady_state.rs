@@ -9,11 +9,17 @@ use crate::harness::{Rig, matrix, quarters, values};
 use crate::passes::{newton, newton_inputs};
 
 /// What the third request adds to the counters, when each brings fresh copies of the inputs from `fresh` on.
-fn third_request(rig: &Rig, inputs: &[&Dense], fresh: usize, build: impl FnOnce(&mut Program) -> Vec<Slot>) -> Counters {
+fn third_request(
+    rig: &Rig,
+    inputs: &[&Dense],
+    fresh: usize,
+    build: impl FnOnce(&mut Program) -> Vec<Slot>,
+) -> Counters {
     let mut program = Program::new(inputs.len());
     let (outputs, resident) = (build(&mut program), values(&inputs[..fresh]));
     let [_, before, after] = [1.0, 2.0, 3.0].map(|lap| {
-        let changed = |x: &&Dense| Value::from(matrix(x.shape().rows, x.shape().cols, |row, col| x.view().at(row, col) / lap));
+        let changed =
+            |x: &&Dense| Value::from(matrix(x.shape().rows, x.shape().cols, |row, col| x.view().at(row, col) / lap));
         let all: Vec<Value> = resident.iter().cloned().chain(inputs[fresh..].iter().map(changed)).collect();
         rig.fetch(&rig.start(&program, &all, &outputs));
         rig.engine.devices().gpu_counters()

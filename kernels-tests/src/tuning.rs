@@ -1,12 +1,12 @@
 //! The choice of adapter, the tuning cache, and where `auto` places work.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use fedmat::engine::{DeviceChoice, GpuOptions, Value};
-use fedmat::ops::{Op, Over, Program, Reduction};
+use fedmat::ops::{Op, Over, Program, Reduction, Unary};
 use serde_json::json;
 
-use crate::harness::{GPU, Rig, present, quarters, values};
+use crate::harness::{GPU, Rig, one_step, present, quarters, values};
 
 fn auto(cache: &Path) -> Rig {
     let options = GpuOptions { cache: Some(cache.into()), software_counts_as_hardware: true, ..GpuOptions::default() };
@@ -34,13 +34,17 @@ fn placements(rig: &Rig, x: &[Value], laps: usize) -> Vec<bool> {
 
 #[test]
 fn auto_does_not_start_a_gpu_for_small_work_nor_take_a_software_one() {
-    let rig = Rig::new(DeviceChoice::Auto, GpuOptions { software_counts_as_hardware: true, ..GpuOptions::default() }).unwrap();
+    let rig = Rig::new(DeviceChoice::Auto, GpuOptions { software_counts_as_hardware: true, ..GpuOptions::default() })
+        .unwrap();
     assert!(!placements(&rig, &values(&[&quarters(301, 7)]), 1000).contains(&true));
     assert_eq!(rig.engine.devices().name(), "cpu");
 
     if present(&GPU).is_some_and(|gpu| gpu.engine.devices().adapter().unwrap().software) {
         let line = Rig::new(DeviceChoice::Auto, GpuOptions::default()).unwrap().engine.devices().start();
-        assert!(line.starts_with("using the CPU") && line.contains("software adapter") && !line.contains('\n'), "{line}");
+        assert!(
+            line.starts_with("using the CPU") && line.contains("software adapter") && !line.contains('\n'),
+            "{line}"
+        );
     }
 }
 
@@ -55,8 +59,12 @@ fn an_adapter_that_does_not_exist_is_an_error() {
 fn tuning_is_cached_and_its_speeds_place_the_work() {
     let Some(_) = present(&GPU) else { return };
     let folder = tempfile::tempdir().unwrap();
-    assert!(was_tuned(&auto(folder.path())));
-    let file: PathBuf = folder.path().read_dir().unwrap().next().unwrap().unwrap().path();
+    let tuned = std::thread::scope(|scope| {
+        [(); 2].map(|()| scope.spawn(|| was_tuned(&auto(folder.path())))).map(|start| start.join().unwrap())
+    });
+    assert!(tuned[0] != tuned[1], "of two engines that start together, one tunes: {tuned:?}");
+    let mut files = folder.path().read_dir().unwrap().map(|entry| entry.unwrap().path());
+    let file = files.find(|path| path.extension().is_some_and(|ending| ending == "json")).unwrap();
     let stored: serde_json::Value = serde_json::from_slice(&std::fs::read(&file).unwrap()).unwrap();
     let restart_with = |key: &str, value| {
         let mut changed = stored.clone();
@@ -82,8 +90,26 @@ fn tuning_is_cached_and_its_speeds_place_the_work() {
     assert_eq!(placements(&quick, &resident, 4), [false, false, true, true], "the third lap pays for the upload");
     assert_eq!(placements(&quick, &large(), 1), [false], "data that is read once is not worth sending");
     assert_eq!(placements(&quick, &values(&[&quarters(1000, 1)]), 50), [false; 50], "small work");
-    assert_eq!(placements(&restart_with("/speeds", speeds(1e11, 3e-3)), &large(), 5), [false, false, false, false, true]);
+    assert_eq!(
+        placements(&restart_with("/speeds", speeds(1e11, 3e-3)), &large(), 5),
+        [false, false, false, false, true]
+    );
     assert_eq!(placements(&restart_with("/speeds", speeds(5e8, 0.0)), &large(), 20), [false; 20], "a slow card");
+
+    // Two maps save 6 ms, and bringing their result back takes 16 ms. Six laps on the CPU pay for that loss.
+    let mut slow_download = speeds(1e11, 0.0);
+    slow_download["download_bytes_per_second"] = json!(1e8);
+    let (rig, x) = (restart_with("/speeds", slow_download), values(&[&quarters(200_000, 1)]));
+    rig.engine.devices().upload(&x[0]).unwrap();
+    let (negate, outputs) = one_step(Op::Unary(Unary::Neg), 1);
+    let stays_on_card = |fetch: bool| {
+        let result = rig.start(&negate, &rig.start(&negate, &x, &outputs), &outputs);
+        let on_card = result[0].on_host().is_none();
+        fetch.then(|| rig.fetch(&result));
+        on_card
+    };
+    assert!((0..5).all(|_| stays_on_card(false)), "results that stay on the card");
+    assert_eq!((0..28).filter(|_| stays_on_card(true)).count(), 4, "results that the host needs");
 
     assert!(was_tuned(&restart_with("/variant/gemm_tile", json!(0))), "an impossible variant is ignored");
     std::fs::write(&file, &stored.to_string()[..40]).unwrap();

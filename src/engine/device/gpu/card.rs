@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::placement::{Load, Placement, Transfers};
+use super::placement::{Load, Placement, Stake, Transfers};
 use super::recovery::{Origin, Source, bring_to_host};
 use super::residence::{Residents, on_card, readable};
 use super::tuning::Tuning;
@@ -129,15 +129,16 @@ impl Card {
         Transfers {
             missing,
             largest_missing: inputs.iter().zip(&footprints).max_by_key(|(_, each)| each.1).map(|(input, _)| input),
+            stake: stranded.clone().find_map(|input| input.0.card.lock().stake.clone()),
             stranded: stranded.map(|input| self.gpu.bytes(input.shape())).sum(),
             results,
             fits: results.saturating_add(resident + missing) <= self.gpu.capacity(),
         }
     }
 
-    pub fn is_quicker(&self, work: &Work, inputs: &[Value]) -> bool {
-        let (load, transfers) = (Load::of(work, inputs), self.transfers(work, inputs));
-        self.placement.as_ref().is_some_and(|placement| placement.prefers_gpu(work, load, &transfers))
+    /// The stake in the results, if the work is quicker here than on the CPU.
+    pub fn bid(&self, work: &Work, inputs: &[Value]) -> Option<Stake> {
+        self.placement.as_ref()?.place(work, Load::of(work, inputs), self.transfers(work, inputs))
     }
 
     pub fn upload(&self, value: &Value, cpu: &Cpu) -> Result<(), GpuError> {

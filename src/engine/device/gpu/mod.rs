@@ -117,11 +117,18 @@ impl Accelerator {
             return Ok(None);
         };
         let is_auto = self.start.options.choice == DeviceChoice::Auto;
-        if !card::has_kernel(work, inputs) || (is_auto && !card.is_quicker(work, inputs)) {
+        if !card::has_kernel(work, inputs) {
+            return Ok(None);
+        }
+        let stake = is_auto.then(|| card.bid(work, inputs)).flatten();
+        if is_auto && stake.is_none() {
             return Ok(None);
         }
         match card.run(work, inputs, &self.start.cpu, cancel) {
-            Ok(outputs) => return Ok(Some(outputs)),
+            Ok(outputs) => {
+                outputs.iter().for_each(|output| output.0.card.lock().stake = stake.clone());
+                return Ok(Some(outputs));
+            }
             Err(GpuError::Host(cause)) => return Err(cause),
             Err(GpuError::Unfit(reason)) => tracing::debug!("using the CPU, because {reason}"),
             Err(error) => {

@@ -2,8 +2,10 @@
 //!
 //! An upload or a compilation pays only if the work comes again, which nobody can foresee. So work stays on the CPU
 //! until the time that the GPU would have saved covers that price, which never costs more than twice the best choice.
+//! Nor can anybody foresee that the CPU will need a result. Such a download is charged to the work that led to it.
 
 use std::hash::BuildHasher;
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -15,6 +17,8 @@ use crate::matrix::{Block, Shape};
 use crate::ops::Op;
 
 const MOST_REMEMBERED_KINDS: usize = 4096;
+/// A loss counts this many times, so that trying the GPU again adds at most a quarter to the CPU's time.
+const LOSS_WEIGHT: f64 = 4.0;
 
 /// What a piece of work asks of a device.
 #[derive(Clone, Copy, Debug)]
@@ -86,23 +90,44 @@ pub struct Transfers<'a> {
     /// Of inputs that only the card has.
     pub stranded: usize,
     pub results: usize,
+    /// The stake in one of the stranded inputs.
+    pub stake: Option<Stake>,
     /// Whether inputs and results can all stay on the card. Otherwise they stream, every time.
     pub fits: bool,
+}
+
+/// The seconds that the GPU would have saved on one kind of work, less what it has lost there.
+type Account = Arc<Mutex<f64>>;
+
+/// What the GPU has gained on the way to a value that only the card holds.
+#[derive(Clone, Debug)]
+pub struct Stake {
+    /// Of the first piece of work on that way.
+    account: Account,
+    saved_seconds: f64,
+    download_bytes_per_second: f64,
+}
+
+impl Stake {
+    pub fn pay_for_download(self, bytes: usize) {
+        let loss = bytes as f64 / self.download_bytes_per_second - self.saved_seconds;
+        *self.account.lock() -= LOSS_WEIGHT * loss.max(0.0);
+    }
 }
 
 #[derive(Debug)]
 pub struct Placement {
     speeds: Speeds,
-    /// For each kind of work, the seconds that the GPU would have saved on it.
-    forgone: Mutex<FxHashMap<u64, f64>>,
+    accounts: Mutex<FxHashMap<u64, Account>>,
 }
 
 impl Placement {
     pub fn new(speeds: Speeds) -> Self {
-        Self { speeds, forgone: Mutex::default() }
+        Self { speeds, accounts: Mutex::default() }
     }
 
-    pub fn prefers_gpu(&self, work: &Work, load: Load, transfers: &Transfers) -> bool {
+    /// The stake in the results, if the work should go to the GPU.
+    pub fn place(&self, work: &Work, load: Load, transfers: Transfers) -> Option<Stake> {
         let speeds = &self.speeds;
         let download = |bytes: usize| bytes as f64 / speeds.download_bytes_per_second;
         let upload = transfers.missing as f64 / speeds.upload_bytes_per_second;
@@ -111,20 +136,29 @@ impl Placement {
         let saving =
             (speeds.cpu.seconds(load) + fetching) - (speeds.latency_seconds + speeds.gpu.seconds(load) + streaming);
         if saving <= 0.0 {
-            return false;
+            return None;
         }
         let covers = |forgone: &mut f64, price: f64| {
-            *forgone += saving;
+            *forgone = price.min(*forgone + saving);
             *forgone >= price
         };
         let covers_upload = |input: &Value| covers(&mut input.0.card.lock().forgone, upload);
         let is_worth_uploading = !transfers.fits || transfers.largest_missing.is_none_or(covers_upload);
 
-        let mut kinds = self.forgone.lock();
-        if kinds.len() == MOST_REMEMBERED_KINDS {
-            kinds.clear();
+        let account = self.account(work);
+        let is_worth_compiling = covers(&mut account.lock(), speeds.compile_seconds);
+        let download_bytes_per_second = speeds.download_bytes_per_second;
+        let mut stake = transfers.stake.unwrap_or(Stake { account, saved_seconds: 0.0, download_bytes_per_second });
+        stake.saved_seconds += saving - fetching;
+        (is_worth_compiling && is_worth_uploading).then_some(stake)
+    }
+
+    fn account(&self, work: &Work) -> Account {
+        let mut accounts = self.accounts.lock();
+        if accounts.len() == MOST_REMEMBERED_KINDS {
+            accounts.clear();
         }
-        covers(kinds.entry(kind(work)).or_default(), speeds.compile_seconds) && is_worth_uploading
+        accounts.entry(kind(work)).or_default().clone()
     }
 }
 

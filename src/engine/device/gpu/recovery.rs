@@ -129,7 +129,11 @@ fn download(gpu: &Gpu, values: &[(&Value, Gpu, Matrix)], cpu: &Cpu) -> Result<()
     };
     for ((value, ..), block) in values.iter().zip(blocks) {
         value.0.host.get_or_init(|| block);
-        value.0.card.lock().source = None;
+        let mut residence = value.0.card.lock();
+        residence.source = None;
+        if let Some(stake) = residence.stake.take() {
+            stake.pay_for_download(gpu.bytes(value.shape()));
+        }
     }
     Ok(())
 }

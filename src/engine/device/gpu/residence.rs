@@ -4,6 +4,7 @@ use std::sync::{Arc, OnceLock, Weak};
 
 use parking_lot::Mutex;
 
+use super::placement::Stake;
 use super::recovery::{Source, bring_to_host};
 use crate::engine::Value;
 use crate::engine::device::work::Cpu;
@@ -21,6 +22,8 @@ pub struct Residence {
     pub(super) source: Option<Source>,
     /// The seconds that a GPU would have saved so far, had the value been on it.
     pub(super) forgone: f64,
+    /// Who pays if it has to come back, where `auto` chose to compute it on the card.
+    pub(super) stake: Option<Stake>,
     last_use: u64,
 }
 
