@@ -1,11 +1,15 @@
 //! Workers and commands for tests to use.
 
+#[cfg(feature = "gpu")]
+mod adapter;
 mod process;
 mod relay;
 
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
+#[cfg(feature = "gpu")]
+pub use adapter::has_adapter;
 pub use process::{Installation, Ran, WorkerProcess, signal};
 pub use relay::{Conditions, Relay};
 
