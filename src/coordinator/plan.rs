@@ -10,8 +10,8 @@ use super::graph::repeating_unit;
 use super::node::{Facts, Node, Place, State, Work, next_id};
 use super::{Matrix, Session};
 use crate::io::Schema;
-use crate::matrix::{Axis, Shape};
-use crate::ops::{Binary, Op, Over, Reduction};
+use crate::matrix::{Axis, Shape, Sparse};
+use crate::ops::{Binary, FrameOp, Op, Over, Reduction};
 use crate::policy::{Label, Level, Reason, Thresholds, Verdict};
 
 /// One thing that a run would do.
@@ -98,6 +98,11 @@ impl Filling {
             Op::Diagonal => (spread(nonzeros(0)), false),
             Op::Table(_) => (spread(inputs[0].0.rows as f64), false),
             Op::Random { density, .. } => (density.0, false),
+            Op::Frame(FrameOp::Select(_) | FrameOp::ToMatrix) => (density(0), true),
+            Op::Frame(FrameOp::Encode(codings)) => {
+                let nonzeros = output.rows.saturating_mul(codings.len());
+                return Self::counted(nonzeros, output, Sparse::suits(output, nonzeros));
+            }
             _ => return Self::FULL,
         };
         Self { density, is_sparse: keeps_storage && inputs.iter().any(|(_, input)| input.is_sparse) }

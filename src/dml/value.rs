@@ -7,7 +7,7 @@ use super::error::{Error, ErrorKind, Result};
 use super::explain::Candidates;
 use super::format;
 use super::syntax::ast::Type;
-use crate::coordinator::Matrix;
+use crate::coordinator::{Frame, Matrix};
 
 /// How deeply lists may nest.
 const MAX_LIST_DEPTH: usize = 100;
@@ -28,6 +28,8 @@ pub enum Value {
     Str(Arc<str>),
     /// A local or federated matrix.
     Matrix(Matrix),
+    /// A local or federated frame.
+    Frame(Frame),
     /// A list.
     List(Arc<List>),
     /// Exists only while a script runs.
@@ -124,6 +126,7 @@ impl Value {
     pub(super) fn family(&self) -> Type {
         match self {
             Self::OneOf(candidates) => candidates.values.first().map_or(Type::Matrix, Self::family),
+            Self::Frame(_) => Type::Frame,
             _ if self.is_scalar() => Type::Any,
             _ => Type::Matrix,
         }
@@ -137,6 +140,7 @@ impl Value {
             Self::Double(_) | Self::Pending(_) => "a double".to_owned(),
             Self::Str(_) => "a string".to_owned(),
             Self::Matrix(matrix) => format!("a {} matrix", matrix.shape()),
+            Self::Frame(frame) => format!("a {} frame", frame.shape()),
             Self::List(list) => format!("a list of {}", list.items.len()),
             Self::OneOf(_) => "a value that only the run decides".to_owned(),
         }
@@ -146,6 +150,9 @@ impl Value {
         let error = Error::from(ErrorKind::Type { expected, found: self.describe() });
         match self {
             Self::Matrix(matrix) if matrix.shape().cells() == 1 => error.help("`as.scalar` takes the number out of it"),
+            Self::Frame(_) if expected.contains("matrix") => {
+                error.help("`as.matrix` converts a frame of numbers, and `transformencode` one with text")
+            }
             Self::List(list) if list.items.len() == 1 => {
                 error.help("`as.scalar`, `as.matrix`, `as.frame` or `as.list` takes the value out of it")
             }
@@ -170,6 +177,7 @@ impl Value {
     pub(super) fn matrices(&self, found: &mut Vec<Matrix>) {
         match self {
             Self::Matrix(matrix) | Self::Pending(Pending { cell: matrix, .. }) => found.push(matrix.clone()),
+            Self::Frame(frame) => found.push(frame.cells().clone()),
             Self::List(list) => list.values().for_each(|value| value.matrices(found)),
             Self::OneOf(candidates) => candidates.values.iter().for_each(|value| value.matrices(found)),
             _ => {}
@@ -285,5 +293,6 @@ value_from! {
     &str => Str,
     String => Str,
     Matrix => Matrix,
+    Frame => Frame,
     List => List,
 }

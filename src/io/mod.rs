@@ -86,6 +86,10 @@ impl Opened<'_> {
 
         let mut table = match format {
             Format::Csv => csv::read(&source, &request, None),
+            // A spreadsheet that saves such a file again may use its own separator and leave the name alone.
+            Format::Tsv if request.options.format.is_none() && !head.contains(&b'\t') => {
+                csv::read(&source, &request, None)
+            }
             Format::Tsv => csv::read(&source, &request, Some('\t')),
             Format::Npy => npy::read(&source, pool),
             Format::Parquet => parquet::read(&source, &request),

@@ -13,7 +13,7 @@ use std::sync::Arc;
 pub use self::spec::TransformSpec;
 use super::{Error, Matrix, Result, Session};
 use crate::io::{Schema, Table};
-use crate::matrix::{Axis, ColumnKind, Rect, Shape};
+use crate::matrix::{Axis, ColumnKind, Columns, Rect, Shape};
 use crate::ops::{Code, Coding, ComputeError, FrameOp, Op, Over, ShapeError, Unary};
 
 /// A table with named columns of numbers or text. Like a [`Matrix`] it is lazy, and its records stay at their sites.
@@ -92,6 +92,11 @@ impl Frame {
         &self.names
     }
 
+    /// Whether any column has a name other than the one that its position gives it.
+    pub(crate) fn is_named(&self) -> bool {
+        self.names.iter().enumerate().any(|(col, name)| *name != Schema::default_name(col))
+    }
+
     /// What each column holds.
     pub fn kinds(&self) -> &[ColumnKind] {
         &self.kinds
@@ -135,9 +140,10 @@ impl Frame {
         Self { cells, names, kinds: cols.map(|col| self.kinds[col]).collect() }
     }
 
-    /// The cells in `rect`.
+    /// The cells in `rect`. If no column has a name of its own, they are numbered afresh.
     pub fn slice(&self, rect: Rect) -> Result<Self> {
-        Ok(self.with_columns(self.cells.slice(rect)?, rect.cols.range()))
+        let slice = self.with_columns(self.cells.slice(rect)?, rect.cols.range());
+        if self.is_named() { Ok(slice) } else { Self::new(slice.cells, None, Some(slice.kinds.to_vec())) }
     }
 
     /// This frame with `patch` in the cells `rect`. Beside text, numbers become text.
@@ -157,12 +163,9 @@ impl Frame {
         let cells =
             |frames: &[Self]| Matrix::bind(axis, &frames.iter().map(|frame| frame.cells.clone()).collect::<Vec<_>>());
         if axis == Axis::Cols {
-            let names = frames.iter().flat_map(Self::names).cloned().collect();
-            return Self::new(
-                cells(frames)?,
-                Some(names),
-                Some(frames.iter().flat_map(Self::kinds).copied().collect()),
-            );
+            let names =
+                frames.iter().any(Self::is_named).then(|| frames.iter().flat_map(Self::names).cloned().collect());
+            return Self::new(cells(frames)?, names, Some(frames.iter().flat_map(Self::kinds).copied().collect()));
         }
         let names = &frames[0].names;
         let frames = frames.iter().map(|frame| frame.in_order_of(names)).collect::<Result<Vec<_>>>()?;
@@ -227,9 +230,25 @@ impl Frame {
 
     /// Computes it and brings it to the coordinator, where the sites allow that.
     pub fn collect(&self) -> Result<Table> {
-        let columns =
-            self.cells.collect()?.to_columns(self.cells.session.engine().pool()).map_err(ComputeError::from)?;
-        Ok(Table { block: columns.into(), names: Some(self.names.to_vec()) })
+        Ok(Table { block: self.columns_here()?.into(), names: Some(self.names.to_vec()) })
+    }
+
+    /// The cells that [`Self::collect`] gives.
+    pub(crate) fn columns_here(&self) -> Result<Columns> {
+        Ok(self.cells.collect()?.to_columns(self.cells.session.engine().pool()).map_err(ComputeError::from)?)
+    }
+
+    /// For a plan: [`Matrix::absorb`], for frames with the same columns.
+    pub(crate) fn absorb(&mut self, other: &Self) -> Option<bool> {
+        (self.names == other.names && self.kinds == other.kinds).then(|| self.cells.absorb(&other.cells))?
+    }
+
+    /// For a plan: a local frame like this one, as reading it from a file would give.
+    pub(crate) fn as_read_back(&self) -> Result<Self> {
+        if !self.cells.is_federated() {
+            return Ok(self.clone());
+        }
+        Ok(Self { cells: self.cells.session.fill(self.shape(), 1.0)?.forgotten(), ..self.clone() })
     }
 }
 
@@ -237,13 +256,8 @@ impl Frame {
 fn mixed(a: ColumnKind, b: ColumnKind) -> ColumnKind {
     match (a, b) {
         (ColumnKind::Empty, kind) | (kind, ColumnKind::Empty) => kind,
-        _ => {
-            if a == b {
-                a
-            } else {
-                ColumnKind::Text
-            }
-        }
+        _ if a == b => a,
+        _ => ColumnKind::Text,
     }
 }
 

@@ -3,7 +3,7 @@
 use super::Frame;
 use crate::coordinator::node::Node;
 use crate::coordinator::{Error, Matrix, Result};
-use crate::matrix::{Axis, ColumnKind, Text};
+use crate::matrix::{Axis, Column, ColumnKind, Text};
 use crate::ops::{Code, Coding, FrameOp, Number, Op, Over, Reduction, Unary};
 
 /// The levels that a plan assumes where a run would ask the sites.
@@ -55,11 +55,9 @@ impl Frame {
 
     /// The values of each column as text, without those that are missing.
     pub(super) fn labels(&self) -> Result<Vec<Vec<String>>> {
-        let crate::matrix::Block::Frame(frame) = self.collect()?.block else { return Ok(Vec::new()) };
-        let labels = |column: &crate::matrix::Column| {
-            (0..column.rows()).filter_map(|row| column.label(row)).map(String::from).collect()
-        };
-        Ok(frame.columns().iter().map(labels).collect())
+        let labels =
+            |column: &Column| (0..column.rows()).filter_map(|row| column.label(row)).map(String::from).collect();
+        Ok(self.columns_here()?.columns().iter().map(labels).collect())
     }
 
     /// A column of numbers, and a column with 1 where it has a value.

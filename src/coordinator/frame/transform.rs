@@ -4,7 +4,6 @@ use super::spec::{Binning, Fill, Method, Treatment};
 use super::statistics::{even_edges, peek_all};
 use super::{Frame, TransformSpec, align};
 use crate::coordinator::{Error, Matrix, Result};
-use crate::io::Schema;
 use crate::matrix::{ColumnKind, Text};
 use crate::ops::{Code, Coding, FrameOp, Number, ShapeError};
 
@@ -31,19 +30,17 @@ impl Frame {
 
     /// Encodes it as the frame that `meta` was learnt from. A level that was not seen then is NaN, or no dummy column.
     pub fn transform_apply(&self, spec: &TransformSpec, meta: &Self) -> Result<Matrix> {
-        let is_named =
-            |frame: &Self| frame.names.iter().enumerate().any(|(col, name)| *name != Schema::default_name(col));
         if self.shape().cols != meta.shape().cols {
             let needs = "a frame with as many columns as its metadata";
             return Err(ShapeError::new("transformapply", needs, &[self.shape(), meta.shape()]).into());
         }
-        if let (true, Err(mismatch)) = (is_named(self) && is_named(meta), align::order(&self.names, &meta.names)) {
+        if let (true, Err(mismatch)) = (self.is_named() && meta.is_named(), align::order(&self.names, &meta.names)) {
             let (align::Mismatch::Lacks(name) | align::Mismatch::Adds(name) | align::Mismatch::Repeats(name)) =
                 mismatch;
             return Err(Error::value(format!("the frame and its metadata do not both have one column {name:?}")));
         }
         let frame = self.in_order_of(&meta.names)?;
-        let treatments = spec.treatments(if is_named(&frame) { &frame.names } else { &meta.names })?;
+        let treatments = spec.treatments(if frame.is_named() { &frame.names } else { &meta.names })?;
         frame.without_omitted(&treatments)?.encode(&meta.codings(&treatments)?)
     }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Native;
-use crate::coordinator::{self, Matrix, Session};
+use crate::coordinator::{self, Frame, Matrix, Session};
 use crate::dml::error::{Error, ErrorKind, Result};
 use crate::dml::interpreter::{Interpreter, operators};
 use crate::dml::program::ModuleId;
@@ -148,6 +148,7 @@ from_value! { value:
         text.parse().map_err(|_| ErrorKind::Type { expected: "one character", found: format!("{text:?}") }.into())
     },
     Matrix => if let Value::Matrix(matrix) = value { Ok(matrix) } else { Err(value.mismatch("a matrix")) },
+    Frame => if let Value::Frame(frame) = value { Ok(frame) } else { Err(value.mismatch("a frame")) },
     Arc<List> => if let Value::List(list) = value { Ok(list) } else { Err(value.mismatch("a list")) },
 }
 

@@ -1,6 +1,6 @@
 //! Conversions between types.
 
-use super::{Args, Builtin, row};
+use super::{Args, Builtin, frames, row};
 use crate::coordinator::Matrix;
 use crate::dml::error::Result;
 use crate::dml::interpreter::operators::operand;
@@ -34,6 +34,7 @@ pub fn unwrapped(value: Value) -> Value {
 fn scalar(args: &mut Args) -> Result<Value> {
     match unwrapped(args.get("x")?) {
         Value::Matrix(cell) if cell.shape() == Shape::SCALAR => args.scalar(cell),
+        Value::Frame(cell) if cell.shape() == Shape::SCALAR => frames::only_cell(args, &cell),
         value if value.is_scalar() => Ok(value),
         value => Err(value.mismatch("a single value")),
     }
@@ -47,6 +48,7 @@ fn matrix(args: &mut Args) -> Result<Value> {
             let cells = list.values().map(|value| operand(session, value)).collect::<Result<Vec<_>>>()?;
             Matrix::bind(Axis::Rows, &cells)?
         }
+        Value::Frame(frame) => frame.to_matrix()?,
         value @ Value::Str(_) => operand(session, &value.cast(Type::Double)?)?,
         value => operand(session, &value)?,
     }

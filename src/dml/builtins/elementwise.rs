@@ -14,7 +14,10 @@ pub const TABLE: &[Builtin] = &[
         map(args, Unary::named(args.name()).expect("each of these names a member"))
     }),
     row("ceiling(x)", |args| map(args, Unary::Ceil)),
-    row("is.na|is.nan|isNA|isNaN(x)", |args| map(args, Unary::IsNan)),
+    row("is.na|is.nan|isNA|isNaN(x)", |args| match args.get("x")? {
+        Value::Frame(frame) => Ok(frame.missing()?.into()),
+        x => args.interpreter.unary(Unary::IsNan, &x),
+    }),
     row("is.infinite|isInf(x)", |args| map(args, Unary::IsInfinite)),
     row("log(x, base?)", log),
     row("xor(x, y)", |args| pair(args, Binary::Xor)),

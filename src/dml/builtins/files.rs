@@ -1,19 +1,18 @@
 //! Opening the sites' datasets, and reading and writing the analyst's own files.
 
-use std::fs::File;
-use std::io::{self, BufReader};
 use std::sync::Arc;
 
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::args::if_known;
 use super::{Args, Builtin, NOTHING, row};
 use crate::coordinator::{self, Matrix};
-use crate::dml::error::{Error, ErrorKind, Result};
+use crate::dml::error::{Error, Result};
 use crate::dml::explain;
+use crate::dml::program::read_text;
 use crate::dml::syntax::ast::Type;
 use crate::dml::value::Value;
-use crate::io::{self as formats, Format, METADATA_SUFFIX, ReadOptions, Table, WriteOptions};
+use crate::io::{self as formats, Format, METADATA_SUFFIX, ReadOptions, WriteOptions};
 use crate::matrix::Rect;
 use crate::ops::Number;
 
@@ -31,29 +30,17 @@ pub const TABLE: &[Builtin] = &[
     row("[] = write(x, path, format?, header?, sep?, sparse?, description?)", write),
 ];
 
-const FEDERATED: &str = "federated";
 const KINDS: &[(&str, Type)] = &[("matrix", Type::Matrix), ("frame", Type::Frame), ("scalar", Type::Any)];
 const SCALARS: &[(&str, Type)] =
     &[("double", Type::Double), ("int", Type::Int), ("boolean", Type::Bool), ("string", Type::Str)];
 
-/// What a `.mtd` file says of the contents that are the language's own: scalars and federated matrices.
+/// What a `.mtd` file says of a scalar, which only the language reads and writes.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 struct Description {
     data_type: String,
     value_type: String,
     format: String,
-}
-
-/// One entry of a file in `federated` format, as SystemDS lays it out.
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct SavedPart {
-    data_type: String,
-    address: String,
-    filepath: String,
-    begin: [usize; 2],
-    end: [usize; 2],
 }
 
 fn data_error(cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Error {
@@ -103,23 +90,11 @@ fn federated(args: &mut Args) -> Result<Value> {
         return Ok(local.distribute(&sites, &ranges)?.into());
     }
     let (kind, format) = (args.choice("type", &KINDS[..2])?, args.optional::<Arc<str>>("format")?);
-    let options = read_options(args, format.as_deref())?;
-    open(args, kind, &addresses, ranges.as_deref(), &options)
-}
-
-fn open(
-    args: &Args,
-    _kind: Type,
-    addresses: &[String],
-    ranges: Option<&[Rect]>,
-    options: &ReadOptions,
-) -> Result<Value> {
-    Ok(args.session().federated_with(addresses, ranges, options)?.into())
-}
-
-fn read_json<T: DeserializeOwned>(path: &str) -> Result<T> {
-    let parsed = File::open(path).and_then(|file| Ok(serde_json::from_reader(BufReader::new(file))?));
-    parsed.map_err(|cause| ErrorKind::Read { path: path.into(), cause }.into())
+    let (options, session) = (read_options(args, format.as_deref())?, args.session());
+    Ok(match kind {
+        Type::Frame => session.federated_frame_with(&addresses, ranges.as_deref(), &options)?.into(),
+        _ => session.federated_with(&addresses, ranges.as_deref(), &options)?.into(),
+    })
 }
 
 fn read(args: &mut Args) -> Result<Value> {
@@ -128,105 +103,68 @@ fn read(args: &mut Args) -> Result<Value> {
         return Ok(written.clone());
     }
     // A description that is missing is not needed, and the reader of tables reports one that is damaged.
-    let described: Description = read_json(&(path.clone() + METADATA_SUFFIX)).unwrap_or_default();
-    let kind = args.choice_or("data_type", KINDS, &described.data_type)?;
-    let format: Option<String> = args.optional("format")?;
-    if kind == Type::Any {
-        let text = Value::from(crate::dml::program::read_text(path.as_ref())?.trim_end_matches(['\r', '\n']));
-        return text.cast(args.choice_or("value_type", SCALARS, &described.value_type)?);
+    let description = read_text((path.clone() + METADATA_SUFFIX).as_ref()).unwrap_or_default();
+    let described: Description = formats::from_lax_json(&description).unwrap_or_default();
+    let usual = if formats::describes_frame(&path) { "frame" } else { &described.data_type };
+    let (kind, format) = (args.choice_or("data_type", KINDS, usual)?, args.optional::<String>("format")?);
+    let (options, session) = (read_options(args, format.as_deref())?, args.session());
+    match kind {
+        Type::Matrix => Ok(session.read(&path, &options)?.into()),
+        Type::Frame => Ok(session.read_frame(&path, &options)?.into()),
+        _ => {
+            let text = read_text(path.as_ref())?;
+            let text = Value::from(text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']));
+            text.cast(args.choice_or("value_type", SCALARS, &described.value_type)?)
+        }
     }
-    if format.as_ref().unwrap_or(&described.format) == FEDERATED {
-        let parts: Vec<SavedPart> = read_json(&path)?;
-        let addresses: Vec<String> = parts.iter().map(|part| format!("{}/{}", part.address, part.filepath)).collect();
-        let ranges = rectangles(parts.iter().flat_map(|part| [part.begin.to_vec(), part.end.to_vec()]).collect())?;
-        let is_frame = parts.iter().any(|part| part.data_type.eq_ignore_ascii_case("frame"));
-        return open(
-            args,
-            if is_frame { Type::Frame } else { kind },
-            &addresses,
-            Some(&ranges),
-            &ReadOptions::default(),
-        );
-    }
-    let options = ReadOptions { frame: kind == Type::Frame, ..read_options(args, format.as_deref())? };
-    let table = formats::read(&path, &options, args.session().engine().pool());
-    // The analyst's own file may be quoted to the analyst.
-    let table = table.map_err(|error| data_error(error.with_content().to_string()))?;
-    Ok(args.session().block(table.block).into())
 }
 
 fn write(args: &mut Args) -> Result<Value> {
     let (value, path): (Value, String) = (args.get("x")?, args.get("path")?);
-    let format: Option<String> = args.optional("format")?;
-    let read_back = match value {
-        Value::Matrix(matrix) if format.as_deref() == Some(FEDERATED) => {
-            write_description(args, &matrix, &path)?;
-            matrix.into()
-        }
+    let format = format_named(args.optional::<String>("format")?.as_deref())?;
+    let stays = format == Some(Format::Federated);
+    let options = WriteOptions { format, header: args.optional("header")?, separator: args.optional("sep")? };
+    match &value {
         Value::Matrix(matrix) => {
             let binary = Format::of_path(&path).filter(|format| matches!(format, Format::Npy | Format::Parquet));
-            let format = format_named(format.as_deref())?.or(binary).or(Some(Format::Text));
-            let options = WriteOptions { format, header: args.optional("header")?, separator: args.optional("sep")? };
-            let collected = super::args::if_known(matrix.collect())?;
-            if let Some(block) = collected.filter(|_| !args.is_planned()) {
-                formats::write(&path, &Table::from(block), &options, args.session().engine().pool())
-                    .map_err(data_error)?;
-            }
-            if args.is_planned() { args.session().fill(matrix.shape(), 1.0)? } else { matrix }.into()
+            if_known(
+                matrix.write(&path, &WriteOptions { format: format.or(binary).or(Some(Format::Text)), ..options }),
+            )?
         }
-        scalar => {
-            let scalar = scalar.settled()?;
-            let value_type = match scalar {
-                Value::Bool(_) => "boolean",
-                Value::Int(_) => "int",
-                Value::Double(_) => "double",
-                _ => "string",
-            };
-            write_text(args, &path, &scalar.text()?, ["scalar", value_type, "text"])?;
-            explain::unforeseen(scalar)
+        Value::Frame(frame) => {
+            // SystemDS writes no header unless asked, but names that somebody chose must not be lost.
+            let header = options.header.or(Some(frame.is_named()));
+            if_known(frame.write(&path, &WriteOptions { header, ..options }))?
         }
+        scalar => Some(write_scalar(args, &path, scalar.clone().settled()?)?),
     };
-    if let Some(planner) = &mut args.interpreter.planner {
-        planner.written.insert(path, explain::forgotten(read_back));
+    if args.is_planned() {
+        let read_back = match value {
+            Value::Matrix(matrix) if !stays => args.session().fill(matrix.shape(), 1.0)?.forgotten().into(),
+            Value::Frame(frame) if !stays => frame.as_read_back()?.into(),
+            scalar if scalar.is_scalar() => explain::unforeseen(scalar),
+            federated => federated,
+        };
+        args.interpreter.planner().written.insert(path, read_back);
     }
     Ok(NOTHING)
 }
 
-/// Saves each part at its site, under the last component of `path`, and writes to `path` where they are.
-fn write_description(args: &Args, matrix: &Matrix, path: &str) -> Result<()> {
-    let name = std::path::Path::new(path).file_name().and_then(|name| name.to_str()).unwrap_or(path);
-    let part = |(address, rect): (String, Rect)| {
-        let (site, filepath) = address.split_once('/').unwrap_or((&address, name));
-        let (begin, end) = ([rect.rows.start, rect.cols.start], [rect.rows.end, rect.cols.end]);
-        SavedPart {
-            data_type: "MATRIX".to_owned(),
-            address: site.to_owned(),
-            filepath: filepath.to_owned(),
-            begin,
-            end,
-        }
+/// Writes the scalar to `path`, and its type to a `.mtd` file.
+fn write_scalar(args: &Args, path: &str, scalar: Value) -> Result<()> {
+    let value_type = match scalar {
+        Value::Bool(_) => "boolean",
+        Value::Int(_) => "int",
+        Value::Double(_) => "double",
+        _ => "string",
     };
-    let parts: Vec<SavedPart> = matrix.save_at_sites(name, None)?.into_iter().map(part).collect();
-    write_text(
-        args,
-        path,
-        &serde_json::to_string_pretty(&parts).map_err(io::Error::from)?,
-        ["matrix", "double", FEDERATED],
-    )
-}
-
-/// Writes `text` to `path`, and the data type, value type and format to its `.mtd` file.
-fn write_text(args: &Args, path: &str, text: &str, described: [&str; 3]) -> Result<()> {
+    let text = scalar.text()?;
     if args.is_planned() {
         return Ok(());
     }
-    let [data_type, value_type, format] = described.map(str::to_owned);
-    let description =
-        serde_json::to_string_pretty(&Description { data_type, value_type, format }).map_err(io::Error::from)?;
-    [(path.to_owned(), text), (path.to_owned() + METADATA_SUFFIX, &description)].into_iter().try_for_each(
-        |(path, text)| {
-            let written = formats::write_atomically(&path, |out| writeln!(out, "{text}"));
-            written.map_err(|cause| data_error(format!("cannot write {path}: {cause}")))
-        },
-    )
+    let [data_type, value_type, format] = ["scalar", value_type, "text"].map(str::to_owned);
+    let described = Description { data_type, value_type, format };
+    formats::write_atomically(path, |out| writeln!(out, "{text}"))
+        .and_then(|()| formats::write_json((path.to_owned() + METADATA_SUFFIX).as_ref(), &described))
+        .map_err(|cause| data_error(format!("cannot write {path}: {cause}")))
 }

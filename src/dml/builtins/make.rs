@@ -41,9 +41,10 @@ fn seq(args: &mut Args) -> Result<Value> {
     Ok(args.session().seq(from, to, if step == 1.0 && from > to { -1.0 } else { step })?.into())
 }
 
-/// A seed of -1 is none.
-fn seed_of(seed: Option<Value>) -> Result<Option<u64>> {
-    Ok(seed.map(|seed| seed.int()).transpose()?.filter(|&seed| seed != -1).map(i64::cast_unsigned))
+/// A seed of -1 is none. A plan always has one, so that it reads the same each time.
+fn seed_of(args: &Args, seed: Option<Value>) -> Result<Option<u64>> {
+    let seed = seed.map(|seed| seed.int()).transpose()?.filter(|&seed| seed != -1).map(i64::cast_unsigned);
+    Ok(seed.or(args.is_planned().then_some(args.span.start.into())))
 }
 
 /// A plan must not follow the numbers that one draw happens to give.
@@ -59,7 +60,8 @@ fn random(args: &mut Args) -> Result<Value> {
         ("poisson", Distribution::Poisson(Number(args.or("lambda", 1.0)?))),
     ];
     let (distribution, density) = (args.choice("pdf", &distributions)?, args.or("sparsity", 1.0)?);
-    let numbers = args.session().random(shape, distribution, density, seed_of(args.optional("seed")?)?)?;
+    let seed = args.optional("seed")?;
+    let numbers = args.session().random(shape, distribution, density, seed_of(args, seed)?)?;
     drawn(args, numbers)
 }
 
@@ -68,6 +70,6 @@ fn sample(args: &mut Args) -> Result<Value> {
         (Some(seed @ (Value::Int(_) | Value::Double(_))), None) => (false, Some(seed)),
         (replace, seed) => (replace.map_or(Ok(false), |replace| replace.flag())?, seed),
     };
-    let numbers = args.session().sample(args.get("range")?, args.get("size")?, replace, seed_of(seed)?)?;
+    let numbers = args.session().sample(args.get("range")?, args.get("size")?, replace, seed_of(args, seed)?)?;
     drawn(args, numbers)
 }

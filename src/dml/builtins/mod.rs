@@ -6,6 +6,7 @@ mod casts;
 mod distributions;
 mod elementwise;
 mod files;
+pub mod frames;
 mod lists;
 mod make;
 mod reduce;
@@ -24,19 +25,31 @@ use super::library;
 use super::signature::Signature;
 use super::value::Value;
 
-const TABLES: &[&[Builtin]] = &[
-    algebra::TABLE,
-    casts::TABLE,
-    distributions::TABLE,
-    elementwise::TABLE,
-    files::TABLE,
-    lists::TABLE,
-    make::TABLE,
-    reduce::TABLE,
-    reshape::TABLE,
-    statistics::TABLE,
-    text::TABLE,
+const TABLES: &[(&[Builtin], Nature)] = &[
+    (algebra::TABLE, Nature::Dear),
+    (casts::TABLE, Nature::Cheap),
+    (distributions::TABLE, Nature::Cheap),
+    (elementwise::TABLE, Nature::Cheap),
+    (files::TABLE, Nature::Opaque),
+    (frames::TABLE, Nature::Opaque),
+    (lists::TABLE, Nature::Opaque),
+    (make::TABLE, Nature::Opaque),
+    (reduce::TABLE, Nature::Dear),
+    (reshape::TABLE, Nature::Cheap),
+    (statistics::TABLE, Nature::Dear),
+    (text::TABLE, Nature::Opaque),
 ];
+
+/// Whether two equal calls are worth making one.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Nature {
+    /// It may have effects, or give another result each time.
+    Opaque,
+    /// Its result follows from its arguments, and costs less to compute again than to keep.
+    Cheap,
+    /// Its result follows from its arguments, and is worth keeping.
+    Dear,
+}
 
 /// What a function with no result returns.
 pub const NOTHING: Value = Value::Bool(false);
@@ -65,11 +78,12 @@ pub fn several<T: Into<Value>>(results: impl IntoIterator<Item = T>) -> Result<V
 pub struct Native {
     pub signature: Arc<Signature>,
     pub run: Run,
+    pub nature: Nature,
     pub in_library: bool,
 }
 
 impl Builtin {
-    fn natives(&self, in_library: bool) -> impl Iterator<Item = (&'static str, Native)> {
+    fn natives(&self, nature: Nature, in_library: bool) -> impl Iterator<Item = (&'static str, Native)> {
         let words = |list: &'static str| list.split([',', ' ', '[', ']', ')']).filter(|word| !word.is_empty());
         let (results, call) = self.declaration.split_once(" = ").unwrap_or(("result", self.declaration));
         let (names, parameters) = call.split_once('(').expect("a declaration has parentheses");
@@ -81,14 +95,15 @@ impl Builtin {
                 variadic: parameters == "...)",
                 results: words(results).map(str::to_owned).collect(),
             };
-            (name, Native { signature: Arc::new(signature), run: self.run, in_library })
+            (name, Native { signature: Arc::new(signature), run: self.run, nature, in_library })
         })
     }
 }
 
 static BY_NAME: LazyLock<FxHashMap<&'static str, Native>> = LazyLock::new(|| {
-    let language = TABLES.iter().copied().flatten().flat_map(|builtin| builtin.natives(false));
-    language.chain(library::NATIVES.iter().flat_map(|builtin| builtin.natives(true))).collect()
+    let language =
+        TABLES.iter().flat_map(|&(table, nature)| table.iter().flat_map(move |row| row.natives(nature, false)));
+    language.chain(library::NATIVES.iter().flat_map(|builtin| builtin.natives(Nature::Opaque, true))).collect()
 });
 
 pub fn named(name: &str) -> Option<&'static Native> {

@@ -1,7 +1,8 @@
 //! Sizes, and functions that rearrange or select cells.
 
-use super::{Args, Builtin, row};
-use crate::coordinator::{Matrix, Triangle};
+use super::args::FromValue;
+use super::{Args, Builtin, frames, row};
+use crate::coordinator::{Frame, Matrix, Triangle};
 use crate::dml::error::{Error, Result};
 use crate::dml::value::{List, Value};
 use crate::matrix::{Axis, Shape};
@@ -27,6 +28,7 @@ pub const TABLE: &[Builtin] = &[
 fn size(args: &mut Args, measure: fn(Shape) -> usize) -> Result<Value> {
     let shape = match args.get("x")? {
         Value::Matrix(matrix) => matrix.shape(),
+        Value::Frame(frame) => frame.shape(),
         Value::List(list) => Shape::new(list.items().len(), 1),
         other => return Err(other.mismatch("a matrix, a frame or a list")),
     };
@@ -44,7 +46,7 @@ fn triangle(args: &mut Args, side: Triangle) -> Result<Value> {
     Ok(cells.triangle(side, args.or("diag", false)?)?.into())
 }
 
-/// Binds matrices, or the items of one list. Several lists make one list.
+/// Binds matrices or frames, or the items of one list. Several lists make one list.
 pub fn bind(axis: Axis, first: Value, rest: Vec<Value>) -> Result<Value> {
     let parts: Vec<Value> = match &first {
         Value::List(list) if rest.is_empty() => list.values().cloned().collect(),
@@ -55,9 +57,14 @@ pub fn bind(axis: Axis, first: Value, rest: Vec<Value>) -> Result<Value> {
         }
         _ => std::iter::once(first).chain(rest).collect(),
     };
-    let matrix =
-        |part: Value| if let Value::Matrix(matrix) = part { Ok(matrix) } else { Err(part.mismatch("a matrix")) };
-    Ok(Matrix::bind(axis, &parts.into_iter().map(matrix).collect::<Result<Vec<_>>>()?)?.into())
+    if parts.iter().any(|part| matches!(part, Value::Frame(_))) {
+        let frame = |part: Value| match part {
+            Value::Matrix(matrix) => Ok(matrix.to_frame()?),
+            _ => Frame::from_value(part),
+        };
+        return Ok(Frame::bind(axis, &parts.into_iter().map(frame).collect::<Result<Vec<_>>>()?)?.into());
+    }
+    Ok(Matrix::bind(axis, &parts.into_iter().map(Matrix::from_value).collect::<Result<Vec<_>>>()?)?.into())
 }
 
 fn order(args: &mut Args) -> Result<Value> {
@@ -82,7 +89,10 @@ fn order(args: &mut Args) -> Result<Value> {
 
 fn remove_empty(args: &mut Args) -> Result<Value> {
     let axis = args.choice("margin", &[("rows", Axis::Rows), ("cols", Axis::Cols)])?;
-    let kept = args.matrix("target")?.remove_empty(axis, args.optional("select")?.as_ref())?;
+    let kept = match args.get("target")? {
+        Value::Frame(frame) => return frames::remove_empty(args, &frame, axis),
+        target => Matrix::from_value(target)?.remove_empty(axis, args.optional("select")?.as_ref())?,
+    };
     if kept.shape().len(axis) == 0 && args.or("empty.return", true)? {
         return Ok(args.session().fill(kept.shape().with_len(axis, 1), 0.0)?.into());
     }

@@ -1,15 +1,15 @@
 //! Printing, stopping and the clock.
 
+use super::args::if_known;
 use super::{Args, Builtin, NOTHING, row};
 use crate::dml::error::{ErrorKind, Result};
 use crate::dml::explain;
 use crate::dml::format::{self, Layout, MAX_WIDTH};
 use crate::dml::value::Value;
-use crate::matrix::Shape;
 
 pub const TABLE: &[Builtin] = &[
     row("[] = print(...)", print),
-    row("toString(x, rows?, cols?, decimal?, sep?, linesep?, sparse?)", to_string),
+    row("toString(target, rows?, cols?, decimal?, sep?, linesep?, sparse?)", to_string),
     row("[] = stop(message)", |args| Err(ErrorKind::Stopped(args.get::<Value>("message")?.text()?.to_string()).into())),
     row("[] = assert(condition)", |args| match args.get("condition")? {
         true => Ok(NOTHING),
@@ -44,7 +44,7 @@ fn to_string(args: &mut Args) -> Result<Value> {
     if layout.decimals > Some(MAX_WIDTH) {
         return Err(ErrorKind::Limit { what: "decimal places", most: MAX_WIDTH }.into());
     }
-    let value = args.get("x")?;
+    let value = args.get("target")?;
     let text = show(args, &value, &layout)?.into();
     Ok(if args.is_planned() && !value.is_scalar() { explain::unforeseen(text) } else { text })
 }
@@ -52,9 +52,13 @@ fn to_string(args: &mut Args) -> Result<Value> {
 fn show(args: &Args, value: &Value, layout: &Layout) -> Result<String> {
     match value {
         Value::Matrix(matrix) => {
-            let Shape { rows, cols } = matrix.shape();
-            let corner = matrix.slice(Shape::new(rows.min(layout.rows), cols.min(layout.cols)).rect())?;
-            Ok(args.collect(&corner)?.map(|cells| layout.matrix(&cells)).unwrap_or_default())
+            let cells = args.collect(&matrix.slice(layout.corner(matrix.shape()))?)?;
+            Ok(cells.map(|cells| layout.matrix(&cells)).unwrap_or_default())
+        }
+        Value::Frame(frame) => {
+            let corner = frame.slice(layout.corner(frame.shape()))?;
+            let cells = if_known(corner.columns_here())?;
+            Ok(cells.map(|cells| layout.frame(frame.shape(), corner.names(), &cells)).unwrap_or_default())
         }
         Value::List(list) => {
             let item = |item: &Value| {

@@ -73,6 +73,7 @@ pub(super) fn join(known: &mut Value, other: Value) -> bool {
 fn absorb(known: &mut Value, other: &Value) -> Option<bool> {
     match (&mut *known, other) {
         (Value::Matrix(known), Value::Matrix(other)) => known.absorb(other),
+        (Value::Frame(known), Value::Frame(other)) => known.absorb(other),
         (Value::List(list), Value::List(others)) if list.items().len() == others.items().len() => {
             let mut items = list.items().to_vec();
             let mut changed = false;
@@ -90,6 +91,7 @@ fn absorb(known: &mut Value, other: &Value) -> Option<bool> {
 fn alike(a: &Value, b: &Value) -> bool {
     match (a, b) {
         (Value::Matrix(a), Value::Matrix(b)) => a.is_placed_like(b),
+        (Value::Frame(a), Value::Frame(b)) => a.cells().is_placed_like(b.cells()),
         _ => std::mem::discriminant(a) == std::mem::discriminant(b),
     }
 }
@@ -116,7 +118,7 @@ pub fn foresee(pending: Pending) -> Result<Value> {
     }
 }
 
-/// `value` without the cells of its matrices.
+/// `value` without the cells of its matrices. A frame keeps its own, since the shape of an encoding follows from them.
 pub fn forgotten(value: Value) -> Value {
     match &value {
         Value::Matrix(matrix) => matrix.forgotten().into(),

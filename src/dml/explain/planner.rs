@@ -196,7 +196,7 @@ fn covers_every_case(operands: &[Value], results: &Candidates, tries: usize) -> 
 }
 
 impl Interpreter<'_> {
-    pub(super) fn planner(&mut self) -> &mut Planner {
+    pub fn planner(&mut self) -> &mut Planner {
         self.planner.as_mut().expect("only a plan gets here")
     }
 

@@ -6,10 +6,13 @@ mod printf;
 pub use number::double;
 pub use printf::printf;
 
-use crate::matrix::Dense;
+use crate::matrix::{Column, Columns, Dense, Rect, Shape};
 
 /// The most characters that a field's width or precision may ask for.
 pub const MAX_WIDTH: usize = 1000;
+
+/// How a missing value in a column of text is shown.
+pub const MISSING_TEXT: &str = "null";
 
 /// The settings of `toString`.
 pub struct Layout {
@@ -39,6 +42,25 @@ impl Layout {
 
     pub fn line(&self, fields: impl IntoIterator<Item = String>) -> String {
         fields.into_iter().collect::<Vec<_>>().join(&self.separator) + &self.line_end
+    }
+
+    /// The cells of a matrix or frame that are shown.
+    pub fn corner(&self, whole: Shape) -> Rect {
+        Shape::new(whole.rows.min(self.rows), whole.cols.min(self.cols)).rect()
+    }
+
+    /// The `corner` of a frame whose size is `whole`.
+    pub fn frame(&self, whole: Shape, names: &[String], corner: &Columns) -> String {
+        let heading = |words: Vec<String>| self.line(std::iter::once("#".to_owned()).chain(words));
+        let kind = |column: &Column| if matches!(column, Column::Text(_)) { "STRING" } else { "FP64" }.to_owned();
+        let cell = |column: &Column, row| match column {
+            Column::Numbers(numbers) => self.cell(numbers.view().at(row, 0)),
+            Column::Text(text) => text.get(row).unwrap_or(MISSING_TEXT).to_owned(),
+        };
+        let mut text = format!("# FRAME: nrow = {}, ncol = {}{}", whole.rows, whole.cols, self.line_end);
+        text.extend([names.to_vec(), corner.columns().iter().map(kind).collect()].map(heading));
+        text.extend((0..corner.shape().rows).map(|row| self.line(corner.columns().iter().map(|col| cell(col, row)))));
+        text
     }
 
     pub fn matrix(&self, cells: &Dense) -> String {

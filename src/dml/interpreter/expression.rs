@@ -37,6 +37,11 @@ impl Interpreter<'_> {
                 self.operate(span, operands, &|_, all| index::select(&all[0], all[1..].split_at(index.row_bounds)))
             }
             ExprKind::Call(call) => Ok(self.call(frame, call)?.swap_remove(0)),
+            ExprKind::Keep(kept) => {
+                let value = self.evaluate(frame, &kept.1)?;
+                self.store(frame, &kept.0, value.clone())?;
+                Ok(value)
+            }
         }
     }
 

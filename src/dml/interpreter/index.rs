@@ -4,7 +4,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::operators::operand;
-use crate::coordinator::Session;
+use crate::coordinator::{Frame, Session};
+use crate::dml::builtins::frames::to_frame;
 use crate::dml::error::{Error, Result};
 use crate::dml::value::{List, Value};
 use crate::matrix::{Rect, Shape};
@@ -16,6 +17,15 @@ type Bounds<'a> = (&'a [Value], &'a [Value]);
 pub fn select(indexed: &Value, bounds: Bounds) -> Result<Value> {
     match indexed {
         Value::Matrix(matrix) => Ok(matrix.slice(rect(matrix.shape(), bounds, indexed)?)?.into()),
+        Value::Frame(frame) => Ok(match bounds {
+            (rows, [Value::List(cols)]) => {
+                let col = |col: &Value| Ok(frame_rect(frame, (&[], std::slice::from_ref(col)))?.cols.start);
+                let picked = frame.select(&cols.values().map(col).collect::<Result<Vec<_>>>()?)?;
+                picked.slice(frame_rect(&picked, (rows, &[]))?)?
+            }
+            _ => frame.slice(frame_rect(frame, bounds)?)?,
+        }
+        .into()),
         Value::List(list) => Ok(List::new(list.items()[list_range(list, bounds)?].iter().cloned())?.into()),
         _ => Err(indexed.mismatch("a matrix, a frame or a list")),
     }
@@ -38,6 +48,7 @@ pub fn assign(session: &Session, old: Value, bounds: Bounds, new: Value) -> Resu
             let Value::Matrix(matrix) = old else { unreachable!("it matched above") };
             Ok(matrix.assign(rect, &cells)?.into())
         }
+        Value::Frame(frame) => Ok(frame.assign(frame_rect(&frame, bounds)?, &to_frame(session, new)?)?.into()),
         Value::List(mut list) => {
             let range = list_range(&list, bounds)?;
             let values = match &new {
@@ -48,7 +59,7 @@ pub fn assign(session: &Session, old: Value, bounds: Bounds, new: Value) -> Resu
             range.zip(values).try_for_each(|(at, value)| Arc::make_mut(&mut list).set(at, value))?;
             Ok(Value::List(list))
         }
-        _ => Err(old.mismatch("a matrix or a list")),
+        _ => Err(old.mismatch("a matrix, a frame or a list")),
     }
 }
 
@@ -65,6 +76,15 @@ fn rect(shape: Shape, (rows, cols): Bounds, of: &Value) -> Result<Rect> {
         range(rows, shape.rows, "row", || of.describe())?,
         range(cols, shape.cols, "column", || of.describe())?,
     ))
+}
+
+/// A frame's columns go by name too.
+fn frame_rect(frame: &Frame, (rows, cols): Bounds) -> Result<Rect> {
+    let number = |bound: &Value| match bound {
+        Value::Str(name) => Ok(Value::Int(frame.position(name)? as i64 + 1)),
+        _ => Ok(bound.clone()),
+    };
+    rect(frame.shape(), (rows, &cols.iter().map(number).collect::<Result<Vec<_>>>()?), &frame.clone().into())
 }
 
 pub fn list_range(list: &List, bounds: Bounds) -> Result<Range<usize>> {

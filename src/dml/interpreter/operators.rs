@@ -96,6 +96,12 @@ impl Interpreter<'_> {
             (_, Value::Int(_), Value::Int(_)) => {
                 Err(Error::invalid("the result does not fit in a 64-bit integer").help("`as.double` widens the range"))
             }
+            (_, Value::Frame(frame), label) | (_, label, Value::Frame(frame))
+                if label.is_scalar() && matches!(operator, Binary::Eq | Binary::Ne) =>
+            {
+                let equal = frame.equals(&label.text()?)?;
+                Ok(if operator == Binary::Eq { equal } else { equal.unary(Unary::Not)? }.into())
+            }
             (_, Value::Str(_), _) | (_, _, Value::Str(_)) => match operator {
                 Binary::Add => left.joined("", right),
                 _ if is_comparison(operator) => Ok(compare(operator, left.text()?.cmp(&right.text()?))),

@@ -171,4 +171,6 @@ pub enum ExprKind {
     Product(Vec<Expr>),
     Index(Box<Expr>, Index),
     Call(Call),
+    /// An expression whose value also goes to a hidden variable, which stands in for its repetitions.
+    Keep(Box<(Target, Expr)>),
 }

@@ -149,6 +149,10 @@ impl Live {
                 self.expr(indexed);
             }
             ExprKind::Call(call) => self.all(call.arguments.iter_mut()),
+            ExprKind::Keep(kept) => {
+                self.target(&mut kept.0);
+                self.expr(&mut kept.1);
+            }
         }
     }
 }

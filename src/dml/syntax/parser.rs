@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::ast::{File, Function, Import, Parameter, Slot, Type};
 use super::lexer::{Kind, Token, tokenize, unquote};
-use super::liveness;
+use super::{liveness, sharing};
 use crate::dml::error::{Error, ErrorKind, Result};
 use crate::dml::source::{Source, Span};
 
@@ -149,7 +149,7 @@ impl<'a> Parser<'a> {
     }
 
     fn file(mut self) -> Result<File> {
-        let (mut imports, mut functions) = (Vec::new(), Vec::new());
+        let (mut imports, mut functions) = (Vec::new(), Vec::<Function>::new());
         let mut folder = PathBuf::new();
         while self.peek().kind != Kind::End {
             let start = self.peek().span;
@@ -169,7 +169,14 @@ impl<'a> Parser<'a> {
                 }
             }
         }
-        Ok(File { imports, functions, main: self.scope.function })
+        let (mut main, defined) = (self.scope.function, functions.iter().map(|own| own.name.clone()).collect());
+        sharing::share(&mut main, &defined);
+        for function in &mut functions {
+            sharing::share(function, &defined);
+            let kept: Vec<Slot> = function.results.iter().map(|result| result.slot).collect();
+            liveness::mark(function, &kept);
+        }
+        Ok(File { imports, functions, main })
     }
 
     /// The string in `source("...")` or `setwd("...")`.
@@ -197,11 +204,7 @@ impl<'a> Parser<'a> {
         }
         let body = self.block()?;
         let parsed = mem::replace(&mut self.scope, outer).function;
-        let kept: Vec<Slot> = results.iter().map(|result| result.slot).collect();
-        let mut function =
-            Function { name: name.text.to_owned(), span: name.span, parameters, results, body, ..parsed };
-        liveness::mark(&mut function, &kept);
-        Ok(function)
+        Ok(Function { name: name.text.to_owned(), span: name.span, parameters, results, body, ..parsed })
     }
 
     fn parameter(&mut self, is_input: bool) -> Result<Parameter> {

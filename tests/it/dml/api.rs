@@ -140,3 +140,20 @@ fn what_is_written_reads_back() {
     printed(&session, &format!("write(matrix('0 5', 1, 2), {:?})", at("default"))).unwrap();
     assert_eq!(fs::read_to_string(at("default")).unwrap().split_whitespace().take(2).collect::<Vec<_>>(), ["1", "2"]);
 }
+
+#[test]
+fn a_repeated_expression_is_computed_once_unless_its_operands_change() {
+    let session = two_sites();
+    let trips = |text: &str| {
+        let before = session.stats().round_trips;
+        (printed(&session, &format!("{OPEN} {text}")).unwrap(), session.stats().round_trips - before - 1)
+    };
+    assert_eq!(trips("print(sum(t(X) %*% X)); print(trace(t(X) %*% X))"), ("202.0\n104.0\n".to_owned(), 1));
+    assert_eq!(trips("print(max(X + 1)); print(max(X + 1) / 2)"), ("8.0\n4.0\n".to_owned(), 1));
+    assert_eq!(trips("print(sum(X)); X[1, 1] = 2; print(sum(X))"), ("22.0\n23.0\n".to_owned(), 2));
+    assert_eq!(trips("print(sum(X)); if (TRUE) X = -X; print(sum(X))"), ("22.0\n-22.0\n".to_owned(), 2));
+    assert_eq!(trips("print(sum(X)); while (FALSE) {} print(sum(X))").1, 2);
+    assert_eq!(trips("print(sum(rand(rows=9)) == sum(rand(rows=9)))").0, "FALSE\n");
+    let own = "sd = function(Matrix[Double] M) return (Int n) { print('ran'); n = 1 }; print(sd(X) + sd(X))";
+    assert_eq!(trips(own).0, "ran\nran\n2\n");
+}

@@ -8,6 +8,7 @@ use std::path::PathBuf;
 
 use fedmat::coordinator::SessionBuilder;
 use fedmat::dml::{Loader, Script, Value};
+use fedmat::net::LinkStats;
 use fedmat::policy::Level;
 use ndarray::{Array2, s};
 use rand::rngs::StdRng;
@@ -31,7 +32,7 @@ fn cases() -> impl Iterator<Item = Case> {
 }
 
 /// Runs every case, and reports the first wrong line of each.
-fn check(settings: SessionBuilder, cases: Vec<Case>) {
+fn check(settings: SessionBuilder, cases: Vec<Case>) -> LinkStats {
     let session = settings.release(Level::Rows).build().unwrap();
     let mut failures = Vec::new();
     for Case { path, text } in cases {
@@ -51,6 +52,7 @@ fn check(settings: SessionBuilder, cases: Vec<Case>) {
         failures.push(format!("{}: {failure}\n{}", path.display(), inputs.join("\n")));
     }
     assert!(failures.is_empty(), "{}", failures.join("\n\n"));
+    session.stats()
 }
 
 /// Cuts matrices into uneven and sometimes empty parts, and serves each from a site.
@@ -81,7 +83,7 @@ impl Splitter {
     }
 }
 
-fn check_split(settings: SessionBuilder, seed: u64, rounds: usize) {
+fn check_split(settings: SessionBuilder, seed: u64, rounds: usize) -> LinkStats {
     let session = local();
     let mut splitter = Splitter { random: StdRng::seed_from_u64(seed), datasets: Vec::new() };
     let mut federate = |line: &str| {
@@ -100,7 +102,7 @@ fn check_split(settings: SessionBuilder, seed: u64, rounds: usize) {
     check(
         datasets.fold(settings, |settings, (name, (site, part))| settings.dataset(site, name.to_string(), part)),
         split,
-    );
+    )
 }
 
 #[test]
@@ -111,4 +113,15 @@ fn local_matrices_print_what_is_expected() {
 #[test]
 fn random_splits_print_the_same() {
     check_split(builder(), 1, 6);
+}
+
+#[cfg(feature = "gpu")]
+#[test]
+fn the_gpu_prints_the_same() {
+    use fedmat::engine::{DeviceChoice, DeviceOptions};
+
+    if std::env::var_os("FEDMAT_SKIP_GPU_TESTS").is_none() {
+        let on_gpu = builder().device(DeviceOptions { choice: DeviceChoice::Gpu, ..DeviceOptions::default() });
+        assert!(check_split(on_gpu, 2, 1).sites.iter().all(|site| site.gpu_kernels > 0));
+    }
 }

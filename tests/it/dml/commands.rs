@@ -53,7 +53,7 @@ fn a_federated_matrix_is_saved_at_its_sites_and_read_again() {
     let run = [&["run", "script.dml", "--release", "rows"], &SITES[..]].concat();
     assert_mentions(desk.run(&run).failure(), &["site `", "output"]);
     assert_eq!(desk.run(&[&run[..], &["--site-output", "saved"]].concat()).success(), "78.000 91.000\n\n");
-    assert!(desk.path("saved/north/Y").exists() && desk.path("saved/south/Y").exists());
+    assert!(["saved/north", "saved/south"].iter().all(|site| fs::read_dir(desk.path(site)).unwrap().count() > 0));
 }
 
 #[test]

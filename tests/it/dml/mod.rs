@@ -4,6 +4,7 @@ mod api;
 mod cases;
 mod commands;
 mod errors;
+mod files;
 mod fuzz;
 mod plans;
 

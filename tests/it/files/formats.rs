@@ -129,3 +129,11 @@ fn parquet_types_become_what_a_csv_file_would_give() {
                     _ _ _ _ _ _ _; 2 4 1 0.05 FALSE Oslo 1969-12-31";
     assert_eq!(shown(&table), expected);
 }
+
+#[test]
+fn a_tsv_file_that_was_saved_again_with_another_separator_is_still_read() {
+    let named = ReadOptions::default();
+    assert_eq!(shown(&read("x.tsv", "a;b\n1,5;2\n", &named).unwrap()), "a b | 1.5 2");
+    let stated = ReadOptions { format: Some(io::Format::Tsv), header: Some(true), ..ReadOptions::frame() };
+    assert_eq!(shown(&read("x.tsv", "a;b\nc;d\n", &stated).unwrap()), "a;b | c;d");
+}
