@@ -89,7 +89,8 @@ def run(command: list[str], dml: str, env: dict[str, str] | None = None) -> Timi
 
     if not printed("answer"):
         sys.exit(f"{command[0]} failed:\n{output[-2000:]}")
-    return Timing(statistics.median(printed("nanos")[-LAPS:]) / 1e9, printed("answer")[-1], int(printed("peak")[0]) * 1024)
+    seconds = statistics.median(printed("nanos")[-LAPS:]) / 1e9
+    return Timing(seconds, printed("answer")[-1], int(printed("peak")[0]) * 1024)
 
 
 def load(fedmat: str, path: Path) -> Timing:
@@ -106,7 +107,7 @@ def csv(args: argparse.Namespace, rows: int) -> dict[str, Timing]:
     path = made(DATA / f"{rows}.csv", lambda to: pl.DataFrame(numbers(rows)).write_csv(to, float_precision=5))
     return {
         "fedmat": load(args.fedmat, path),
-        "pyarrow": timed(lambda: pyarrow.csv.read_csv(path), lambda table: sum(np.sum(col.to_numpy()) for col in table)),
+        "pyarrow": timed(lambda: pyarrow.csv.read_csv(path), lambda table: sum(col.to_numpy().sum() for col in table)),
         "polars": timed(lambda: pl.read_csv(path), lambda frame: frame.to_numpy().sum()),
     }
 
@@ -123,8 +124,12 @@ def npy(args: argparse.Namespace, rows: int) -> dict[str, Timing]:
 def write_mixed(path: Path, rows: int, seed: int) -> None:
     """Eight columns of labels and twelve of numbers."""
     rng = np.random.default_rng(seed)
-    labels = [np.char.add("level", rng.integers(count, size=rows).astype(str)) for count in (2, 20, 200, 2000, 2, 3, 5, 10)]
-    pl.DataFrame([*labels, *rng.normal(50, 10, size=(12, rows))]).write_csv(path, include_header=False, float_precision=3)
+    labels = [
+        np.char.add("level", rng.integers(count, size=rows).astype(str)) for count in (2, 20, 200, 2000, 2, 3, 5, 10)
+    ]
+    pl.DataFrame([*labels, *rng.normal(50, 10, size=(12, rows))]).write_csv(
+        path, include_header=False, float_precision=3
+    )
 
 
 def encode(args: argparse.Namespace, rows: int) -> dict[str, Timing]:
@@ -178,7 +183,8 @@ def main() -> None:
         rivals = workload(args, rows)
         ours = rivals.pop("fedmat")
         memory = f", peak memory {ours.peak_bytes / (rows * 100 * 8):.2f}x the matrix" if name in ("csv", "npy") else ""
-        print(f"{name}, {rows:,} rows: {ours.seconds:.4f} s, {ours.seconds / tenth.seconds:.1f}x a tenth of the rows{memory}")
+        growth = ours.seconds / tenth.seconds
+        print(f"{name}, {rows:,} rows: {ours.seconds:.4f} s, {growth:.1f}x a tenth of the rows{memory}")
         for rival, theirs in rivals.items():
             right = math.isclose(ours.answer, theirs.answer, rel_tol=1e-9)
             all_right &= right
