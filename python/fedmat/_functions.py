@@ -58,6 +58,8 @@ def isclose(a: Matrix, b: Operand, rtol: float = 1e-5, atol: float = 1e-8, equal
 
 
 def nan_to_num(x: Matrix, *, nan: float = 0.0, posinf: float = LARGEST, neginf: float = -LARGEST) -> Matrix:
+    if x.dtype is not FLOAT:
+        return x.copy()
     return isnan(x)._where(nan, (x == math.inf)._where(posinf, (x == -math.inf)._where(neginf, x)))
 
 

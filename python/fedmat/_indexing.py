@@ -145,28 +145,39 @@ def assigned(x: Matrix, key: Key, value: Matrix) -> "Handle":
 
 
 def _scattered(x: Matrix, indexes: list[Any], value: Matrix) -> "Handle":
-    """`assigned`, for masks, lists and steps. The value must not vary along such an axis."""
-    if (
-        any(index is None for index in indexes)
-        or sum(not isinstance(at, slice) and not _is_number(at) for at in indexes) > 1
-    ):
-        raise IndexError("only one axis at a time can be set by a list or a mask")
+    """`assigned`, for masks, lists and steps."""
+    if sum(not (isinstance(index, slice) or _is_number(index)) for index in indexes) > 1 or len(indexes) > x.ndim:
+        raise IndexError("only one axis at a time can be set by a list or a mask, and none can be added")
     kept = [axis for axis, index in enumerate(indexes) if not _is_number(index)]
-    chosen, shape = x.session._operand(True), [1] * x.ndim
+    shape = [1] * x.ndim
     for axis, length in zip(reversed(kept), reversed(value.shape), strict=False):
         shape[axis] = length
-    for axis, index in enumerate(indexes):
-        is_whole = isinstance(index, slice) and range(x.shape[axis])[index] == range(x.shape[axis])
-        if shape[axis] != 1 and not (is_whole and shape[axis] == x.shape[axis]):
-            raise IndexError("where a mask, a list or a step picks cells, the value may vary only along a whole axis")
-        if isinstance(index, Matrix) and index.dtype == BOOL:
-            mask = index
-        else:
-            flags = np.zeros(x.shape[axis], bool)
-            flags[np.asarray(index) if isinstance(index, Matrix) else index] = True
-            mask = x.session._operand(flags)
-        if mask.shape != (x.shape[axis],):
-            raise IndexError(f"a mask of shape {mask.shape} does not fit an axis of length {x.shape[axis]}")
-        if not is_whole:
-            chosen = chosen & (mask[:, None] if axis < x.ndim - 1 else mask)
-    return chosen._where(value.reshape(shape), x)._handle
+    value, chosen = value.reshape(shape), x.session._operand(True)
+    for axis, (index, length) in enumerate(zip(indexes, x.shape, strict=True)):
+        if isinstance(index, slice) and range(length)[index] == range(length) and shape[axis] in (1, length):
+            continue
+        if shape[axis] != 1:
+            return _one_by_one(x, indexes, axis, value)
+        if not (isinstance(index, Matrix) and index.dtype == BOOL):
+            index = np.isin(np.arange(length), np.arange(length)[index])
+        if index.shape != (length,):
+            raise IndexError(f"a mask of shape {index.shape} does not fit an axis of length {length}")
+        chosen = chosen & (index[:, None] if axis < x.ndim - 1 else index)
+    return chosen._where(value, x)._handle
+
+
+def _one_by_one(x: Matrix, indexes: list[Any], axis: int, value: Matrix) -> "Handle":
+    """`assigned`, for a value with as many dimensions as `x` that differs between the positions picked along `axis`."""
+    index = indexes[axis]
+    is_at_sites = isinstance(index, Matrix) and index.is_federated
+    if is_at_sites or len(positions := np.arange(x.shape[axis])[index]) > MOST_RUNS:
+        raise IndexError(
+            f"a value that varies can be set under a list, a step or a local mask of up to {MOST_RUNS} positions: "
+            "use np.where(mask, new, x)"
+        )
+    if len(positions) != value.shape[axis]:
+        raise ShapeError(f"a value with {value.shape[axis]} entries does not fit {len(positions)} positions")
+    x = x.copy()
+    for at, position in enumerate(positions):
+        x[(*indexes[:axis], position, *indexes[axis + 1 :])] = value[(*[ALL] * axis, at)]
+    return x._handle

@@ -34,9 +34,11 @@ def _logical(combine: Function) -> Function:
 
 # Each is given matrices.
 UFUNCS: dict[np.ufunc, Function] = {
-    **{getattr(np, name): _unary(name) for name in ["sqrt", "exp", "log", "floor", "ceil"]},
+    **{getattr(np, name): _unary(name) for name in ["sqrt", "exp", "log"]},
     **{getattr(np, name): _unary(name) for name in ["sin", "cos", "tan", "sinh", "cosh", "tanh"]},
     **{getattr(np, f"arc{name}"): _unary(f"a{name}") for name in ["sin", "cos", "tan"]},
+    np.floor: lambda x: x._unary("floor", x.dtype),
+    np.ceil: lambda x: x._unary("ceil", x.dtype),
     np.sign: lambda x: x._unary("sign", x.dtype),
     np.square: lambda x: x._unary("square", x.dtype),
     np.exp2: lambda x: 2**x,

@@ -5,6 +5,7 @@ import json
 import secrets
 import selectors
 import socket
+import textwrap
 import time
 import uuid
 from collections import Counter
@@ -133,6 +134,11 @@ class Federation:
         except Exception as failure:
             self._failure = failure
 
+    def _spark_error(self, what: str) -> SiteError:
+        """With the start of Spark's own message. The rest of that is stack traces."""
+        cause = getattr(self._failure, "java_exception", self._failure)
+        return SiteError(f"{what}: {textwrap.shorten(str(cause), 600)}")
+
     def _gather(self, door: socket.socket, job: Job, partitions: int, deadline: float) -> dict[str, Site]:
         """Waits for each task's greeting. Whatever else connects is ignored."""
         sites: dict[int, Site] = {}
@@ -140,7 +146,7 @@ class Federation:
             waiting.register(door, selectors.EVENT_READ)
             while len(sites) < partitions:
                 if not self._thread.is_alive():
-                    raise SiteError("Spark could not start the workers") from self._failure
+                    raise self._spark_error("Spark could not start the workers") from self._failure
                 if time.monotonic() > deadline:
                     raise SiteError(
                         f"only {len(sites)} of {partitions} workers started in time: "
@@ -179,7 +185,7 @@ class Federation:
             line.sendall(json.dumps(names).encode())
         self.close()
         if self._parcels is None:
-            raise SiteError("Spark lost the workers' result") from self._failure
+            raise self._spark_error("Spark lost the workers' result") from self._failure
         return self._parcels.mapInArrow(unpack, schema)
 
     def _check_layout(self, result: Matrix, width: int) -> None:

@@ -72,6 +72,7 @@ x[0] = 1; x[:, 1] = w; x[40:50, 1:3] = v[:2]; x[44:46] = x[:2]; x[50, 2] = 7; x[
 x[3] = v; x[:, :2] = w[:, None]; x[...] = v; x[5:5] = 1; x[2] = v[None]; x[:4, 0] = v; x[:4] = v; x *= 2; x -= v
 x[::2] = 0; x[x[:, 0] > 0] = v; x[x[:, 0] > 0, 1] = 5; x[:, [0, 2]] = w[:, None]; x[[3, -1], 1:3] = 7; x[w > 0] = 1
 x[:, v > 0] = np.nan; x[-1, ::-2] = 0; x[np.isnan(np.log(x))] = 0; np.multiply(x, 2, out=x)
+x[::2] = x[1::2]; x[::-1] = w[:, None]; x[:, [3, 0]] -= x[:, [3, 0]].mean(0); x[:, v > 0] *= 2; x[::30, ::-1] = v
 """
 
 
@@ -131,8 +132,8 @@ def test_ufunc(ufunc: np.ufunc, session: fedmat.Session) -> None:
         ("x[x[:, 0]]", IndexError),
         ("x[v > 0]", IndexError),
         ("x[[0, 1], [0, 1]]", IndexError),
-        ("x[::2] = x[1::2]", IndexError),
-        ("x[::-1] = w[:, None]", IndexError),
+        ("x[x[:, 0] > 0] *= 2", IndexError),
+        ("x[:, [0, 1]] = v", fedmat.ShapeError),
         ("x[x[0] > 0] = 1", IndexError),
         ("x[0][1] = 5", fedmat.ArgumentError),
         ("x.T[0] = 5", fedmat.ArgumentError),
@@ -180,7 +181,7 @@ def test_summaries_serve_wherever_arrays_and_numbers_do(code: str, guarded: fedm
 @pytest.mark.parametrize(
     "code",
     _listed("""
-    x.std(0); x[:, [3, 0]].mean(0); x[:, ::-1].sum(0); x[:, ::2].sum(0); x[x[:, 0] > 0].mean(0)
+    x.std(0); x[:, [3, 0]].mean(0); x[:, ::-1].sum(0); x[:, ::2].sum(0); x[x[:, 0] > -0.5].mean(0)
     x[:, 1].var(); x.max(1).sum()
     (x.argmax(1) == 0).mean(); np.nanmean(np.log(x), 0); np.nanstd(np.log(x), 0); np.corrcoef(x.T); x.round(1).sum(0)
     np.average(x, 0, abs(x[:, 0])); np.column_stack([np.ones(70), x]).T @ x[:, 0]; (x % 1).sum()
