@@ -100,16 +100,12 @@ fn scan_chunk(chunk: u32, col: u32, start: real) -> real {
 
 #if APPLY
 fn take(chunk: u32, col: u32) {
-#if CARRIED
-    var start = carry(0u, col);
-#else
     var start = identity(HOW);
-#end
-#if PREDICTED
     if chunk > 0u {
         start = ends(chunk - 1u, col);
+    } else if p.carried == 1u {
+        start = carry(0u, col);
     }
-#end
     let end = scan_chunk(chunk, col, start);
 #if CHECKED
     if chunk + 1u < p.chunks && !accepts(chunk, col, end) {

@@ -56,12 +56,9 @@ impl Gpu {
         }
         let result = self.tile(Shape::new(source.shape.rows, cols))?;
         level.run("APPLY", chunks, |kernel| {
-            for (switch, name, tile) in [("CARRIED", "carry", carry), ("PREDICTED", "ends", ends.as_ref())] {
-                if let Some(tile) = tile {
-                    kernel.constant(switch, true).read(name, tile);
-                }
-            }
-            kernel.write("result", &result)
+            // The source stands in for what is not read, so that every level runs the same shader.
+            kernel.read("carry", carry.unwrap_or(source)).parameter("carried", carry.is_some().into());
+            kernel.read("ends", ends.as_ref().unwrap_or(source)).write("result", &result)
         })?;
         if let Some(ends) = ends.filter(|_| checked) {
             for span in stretches(chunks, self.limits.loop_steps, []) {
