@@ -1,6 +1,8 @@
 //! Integration tests, in one binary so that they link once.
 
 mod api;
+#[cfg(feature = "gpu")]
+mod devices;
 mod dml;
 mod files;
 mod layering;
