@@ -1,5 +1,6 @@
 //! File formats. What a file's own contents settle needs no setting, and what they leave open is an error.
 
+mod codes;
 mod csv;
 mod error;
 mod federated;
@@ -100,6 +101,10 @@ impl Opened<'_> {
                 Err(Problem::Unsupported("a list of parts at sites, which only a session opens").into())
             }
         }?;
+        if let Some(missing) = request.options.missing.as_ref().filter(|_| !matches!(format, Format::Csv | Format::Tsv))
+        {
+            table.block = codes::blank(table.block, missing, pool)?;
+        }
         let found = table.block.shape();
         for (what, stated, found) in
             [("rows", request.options.rows, found.rows), ("cols", request.options.cols, found.cols)]

@@ -98,7 +98,6 @@ impl Leaf<'_> {
             let sign = if digits.first().is_some_and(|&first| first >= 0x80) { -1 } else { 0 };
             digits.iter().fold(sign, |whole: i128, &digit| (whole << 8) | i128::from(digit)) as f64 / scale
         };
-        let moment = |micros: i64| Ok(Field::TimestampMicros(micros).to_string());
         let utf8 = |bytes: &[u8]| str::from_utf8(bytes).map(normalize).map_err(|_| Problem::NotUtf8);
         match (leaf.physical_type(), leaf.converted_type(), leaf.logical_type_ref()) {
             (Physical::DOUBLE, ..) => self.numbers::<DoubleType>(|&value| value),
@@ -108,16 +107,14 @@ impl Leaf<'_> {
             (Physical::INT32, UINT_32, _) => self.numbers::<Int32Type>(|&value| value.cast_unsigned().into()),
             (Physical::INT32, ..) => self.numbers::<Int32Type>(|&value| f64::from(value) / scale),
             (Physical::INT64, _, Some(LogicalType::Timestamp(time))) if time.unit == TimeUnit::NANOS => {
-                self.text::<Int64Type>(|nanos| moment(nanos.div_euclid(1000)))
+                self.times::<Int64Type>(|nanos| nanos.div_euclid(1000))
             }
-            (Physical::INT64, TIMESTAMP_MICROS, _) => self.text::<Int64Type>(|&micros| moment(micros)),
-            (Physical::INT64, TIMESTAMP_MILLIS, _) => {
-                self.text::<Int64Type>(|millis| moment(millis.saturating_mul(1000)))
-            }
+            (Physical::INT64, TIMESTAMP_MICROS, _) => self.times::<Int64Type>(|&micros| micros),
+            (Physical::INT64, TIMESTAMP_MILLIS, _) => self.times::<Int64Type>(|millis| millis.saturating_mul(1000)),
             (Physical::INT64, DECIMAL, _) => self.numbers::<Int64Type>(|&value| value as f64 / scale),
             (Physical::INT64, UINT_64, _) => self.integers(|value| value.cast_unsigned().into()),
             (Physical::INT64, ..) => self.integers(i128::from),
-            (Physical::INT96, ..) => self.text::<Int96Type>(|time| moment(time.to_micros())),
+            (Physical::INT96, ..) => self.times::<Int96Type>(|time| time.to_micros()),
             (Physical::BYTE_ARRAY, DECIMAL, _) => self.numbers::<ByteArrayType>(|value| decimal(value.data())),
             (Physical::BYTE_ARRAY, ..) => self.text::<ByteArrayType>(|value| utf8(value.data())),
             (_, DECIMAL, _) => self.numbers::<FixedLenByteArrayType>(|value| decimal(value.data())),
@@ -126,6 +123,20 @@ impl Leaf<'_> {
             }),
             _ => self.text::<FixedLenByteArrayType>(|value| Ok(data_encoding::HEXLOWER.encode(value.data()))),
         }
+    }
+
+    /// Spelt as pandas and R write them to CSV, so that the labels agree with those of a site that has such a file.
+    fn times<T: DataType>(&self, micros: fn(&T::T) -> i64) -> Result<Column, ReadError> {
+        const DAY: i64 = 86_400_000_000;
+        let Column::Numbers(clock) = self.numbers::<T>(|time| (micros(time) % DAY) as f64)? else {
+            return Err(DAMAGED.into());
+        };
+        let are_dates = !clock.view().cells().any(|time| time.abs() > 0.0);
+        self.text::<T>(|time| {
+            let full = Field::TimestampMicros(micros(time)).to_string();
+            let short = full.trim_end_matches(" +00:00").trim_end_matches(".000000");
+            Ok(if are_dates { short.trim_end_matches(" 00:00:00") } else { short }.to_owned())
+        })
     }
 
     /// Whole numbers that float64 cannot keep apart are identifiers, and so text.

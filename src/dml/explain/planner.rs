@@ -246,7 +246,10 @@ impl Interpreter<'_> {
             if matches!(error.kind(), ErrorKind::Stopped(_)) {
                 return Err(error);
             }
-            self.planner().may_fail(&error.at(origin.span), origin.outermost_call);
+            // Sizes that are only examples need not fit each other, though the real ones will.
+            if varying(&operands).all(|these| these.is_complete) || matches!(error.kind(), ErrorKind::Type { .. }) {
+                self.planner().may_fail(&error.at(origin.span), origin.outermost_call);
+            }
         }
         if results.values.is_empty() && ways.is_empty() && !given.is_empty() {
             ways.push(Way::default());

@@ -120,7 +120,7 @@ fn random_splits_print_the_same() {
 fn the_gpu_prints_the_same() {
     use fedmat::engine::{DeviceChoice, DeviceOptions};
 
-    if std::env::var_os("FEDMAT_SKIP_GPU_TESTS").is_none() {
+    if crate::support::has_adapter() {
         let on_gpu = builder().device(DeviceOptions { choice: DeviceChoice::Gpu, ..DeviceOptions::default() });
         assert!(check_split(on_gpu, 2, 1).sites.iter().all(|site| site.gpu_kernels > 0));
     }

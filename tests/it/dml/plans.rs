@@ -99,3 +99,12 @@ fn every_case_can_be_planned() {
         assert!(plan.steps.iter().all(|step| step.may_fail.is_none()), "{plan}");
     }
 }
+
+#[test]
+fn a_size_that_only_the_run_knows_raises_no_false_alarm() {
+    let session = two_sites(Level::Rows);
+    let text = format!("{OPEN} T = table(1 + 4 * (X[, 1] > 0), 1); print(sum(T[5, ])); if (sum(T) > 0) Y = X %*% X");
+    let plan = plan(&session, &text);
+    let failing = plan.steps.iter().filter(|step| step.may_fail.is_some());
+    assert_eq!(failing.map(|step| step.code.as_str()).collect::<Vec<_>>(), ["X %*% X"], "{plan}");
+}

@@ -1,6 +1,6 @@
 """Writes column_types.parquet: one column of each common type, in two row groups, with pandas's row names."""
 
-from datetime import date
+from datetime import date, datetime
 from decimal import Decimal
 from pathlib import Path
 
@@ -16,6 +16,8 @@ table = pa.table(
         "ill": [True, None, False],
         " city ": pa.array(["Zu\u0308rich ", None, "Oslo"]).dictionary_encode(),
         "day": [date(2024, 2, 29), None, date(1969, 12, 31)],
+        "born": pa.array([datetime(2024, 2, 29), None, datetime(1969, 12, 31)], pa.timestamp("ns")),
+        "seen": pa.array([datetime(2024, 2, 29), None, datetime(1999, 1, 2, 3, 4, 5)], pa.timestamp("ms")),
         "__index_level_0__": [7, 8, 9],
     }
 )

@@ -125,8 +125,9 @@ fn a_failed_write_leaves_the_earlier_file_alone() {
 #[test]
 fn parquet_types_become_what_a_csv_file_would_give() {
     let table = read("x", include_bytes!("column_types.parquet"), &ReadOptions::frame()).unwrap();
-    let expected = "f32 i8 u64 price ill city day | 0.5 -3 9223372036854775808 -12.34 TRUE Zürich 2024-02-29; \
-                    _ _ _ _ _ _ _; 2 4 1 0.05 FALSE Oslo 1969-12-31";
+    let expected = "f32 i8 u64 price ill city day born seen | \
+                    0.5 -3 9223372036854775808 -12.34 TRUE Zürich 2024-02-29 2024-02-29 2024-02-29 00:00:00; \
+                    _ _ _ _ _ _ _ _ _; 2 4 1 0.05 FALSE Oslo 1969-12-31 1969-12-31 1999-01-02 03:04:05";
     assert_eq!(shown(&table), expected);
 }
 
@@ -136,4 +137,14 @@ fn a_tsv_file_that_was_saved_again_with_another_separator_is_still_read() {
     assert_eq!(shown(&read("x.tsv", "a;b\n1,5;2\n", &named).unwrap()), "a b | 1.5 2");
     let stated = ReadOptions { format: Some(io::Format::Tsv), header: Some(true), ..ReadOptions::frame() };
     assert_eq!(shown(&read("x.tsv", "a;b\nc;d\n", &stated).unwrap()), "a;b | c;d");
+}
+
+#[test]
+fn a_code_for_missing_applies_in_every_format() {
+    let options = ReadOptions { missing: Some(vec!["-3".to_owned(), "Oslo".to_owned()]), ..ReadOptions::default() };
+    let blanked = |bytes: &[u8]| cells(&read("x", bytes, &options).unwrap().block);
+    assert_eq!(blanked(&npy("'|i1'", false, "(1, 2)", &[253, 3])), "_ 3");
+    assert_eq!(blanked(b"1 1 -3\n1 2 3\n1 40 0\n"), format!("_ 3{}", " 0".repeat(38)));
+    let table = read("x", include_bytes!("column_types.parquet"), &ReadOptions { frame: true, ..options }).unwrap();
+    assert_eq!(cells(&table.block.to_columns(&Pool::default()).unwrap().select([1, 5]).into()), "_ Zürich; _ _; 4 _");
 }
