@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -30,6 +31,7 @@ pub struct Conditions {
 pub struct Relay {
     address: SocketAddr,
     conditions: Arc<Mutex<Conditions>>,
+    offered: Arc<AtomicUsize>,
     _runtime: tokio::runtime::Runtime,
 }
 
@@ -39,12 +41,19 @@ impl Relay {
         let socket = runtime.block_on(UdpSocket::bind("127.0.0.1:0")).unwrap();
         socket2::SockRef::from(&socket).set_recv_buffer_size(8 << 20).ok();
         let (address, conditions) = (socket.local_addr().unwrap(), Arc::new(Mutex::new(conditions)));
-        runtime.spawn(forward(socket, worker, conditions.clone()));
-        Self { address, conditions, _runtime: runtime }
+        let offered = Arc::<AtomicUsize>::default();
+        runtime.spawn(forward(socket, worker, conditions.clone(), offered.clone()));
+        Self { address, conditions, offered, _runtime: runtime }
     }
 
     pub fn address(&self) -> SocketAddr {
         self.address
+    }
+
+    /// The bytes that both ends have sent, whether or not they arrived.
+    #[allow(dead_code, reason = "the network benchmark uses it")]
+    pub fn offered(&self) -> usize {
+        self.offered.load(Ordering::Relaxed)
     }
 
     pub fn set(&self, conditions: Conditions) {
@@ -52,7 +61,7 @@ impl Relay {
     }
 }
 
-async fn forward(socket: UdpSocket, worker: SocketAddr, conditions: Arc<Mutex<Conditions>>) {
+async fn forward(socket: UdpSocket, worker: SocketAddr, conditions: Arc<Mutex<Conditions>>, offered: Arc<AtomicUsize>) {
     let (mut random, mut buffer, mut analyst) = (StdRng::seed_from_u64(1), vec![0; 1 << 16], worker);
     let mut on_the_way: BTreeMap<(Instant, u64), (Vec<u8>, SocketAddr)> = BTreeMap::new();
     let mut free_at = [Instant::now(); 2];
@@ -67,6 +76,7 @@ async fn forward(socket: UdpSocket, worker: SocketAddr, conditions: Arc<Mutex<Co
             () = async { sleep_until(next.unwrap()).await }, if next.is_some() => continue,
             else => continue,
         };
+        offered.fetch_add(len, Ordering::Relaxed);
         let (Conditions { delay, jitter, loss, mtu, rate }, now) = (*conditions.lock(), Instant::now());
         let (to, free_at) = if from == worker { (analyst, &mut free_at[0]) } else { (worker, &mut free_at[1]) };
         if from != worker {

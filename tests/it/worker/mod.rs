@@ -4,6 +4,7 @@ mod audit;
 mod client;
 mod commands;
 mod faults;
+mod formats;
 mod grants;
 mod hosts;
 mod limits;

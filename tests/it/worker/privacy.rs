@@ -1,6 +1,5 @@
 //! What an analyst can learn at `summaries`, over random programs sent to real workers.
 
-use fedmat::engine::{DeviceChoice, DeviceOptions};
 use fedmat::matrix::{Axis, Dense, Rect, Shape};
 use fedmat::net::{Fragment, Identity, Input, LinkError};
 use fedmat::ops::{Binary, Distribution, Exit, Number, Op, Over, Program, Reduction, Scan, Unary};
@@ -139,14 +138,16 @@ fn the_same_programs_do_tell_a_shuffle_apart_at_rows() {
 }
 
 #[test]
+#[cfg(feature = "gpu")]
 fn the_checks_on_the_data_hold_where_the_gpu_runs_them() {
+    use fedmat::engine::{DeviceChoice, DeviceOptions};
+    if !crate::support::has_adapter() {
+        return;
+    }
     let (analyst, mut data) = (Identity::generate(), data(&mut StdRng::seed_from_u64(7)));
     data.column_mut(1).indexed_iter_mut().for_each(|(row, cell)| *cell = f64::from(row < 2));
     let device = DeviceOptions { choice: DeviceChoice::Gpu, ..DeviceOptions::default() };
-    let worker = match host().device(device).dataset("x", data.clone()).allow(analyst.id()).start() {
-        Err(cause) if std::env::var_os("CI").is_none() => return eprintln!("SKIPPED, for want of a GPU: {cause}"),
-        started => started.unwrap(),
-    };
+    let worker = host().device(device).dataset("x", data.clone()).allow(analyst.id()).start().unwrap();
     let client = Client::of(&analyst, &worker);
     let x = client.open("x").unwrap();
     let of_column = |col: usize, exit| {
