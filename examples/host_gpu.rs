@@ -22,7 +22,9 @@ fn fahrenheit() -> CustomOp {
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let adapter = pollster::block_on(wgpu::Instance::default().request_adapter(&Default::default()))?;
     let required_features = wgpu::Features::SHADER_F64 | wgpu::Features::SHADER_INT64;
-    let (device, queue) = pollster::block_on(adapter.request_device(&wgpu::DeviceDescriptor { required_features, ..Default::default() }))?;
+    let (device, queue) = pollster::block_on(
+        adapter.request_device(&wgpu::DeviceDescriptor { required_features, ..Default::default() }),
+    )?;
     let buffer = device.create_buffer_init(&wgpu::util::BufferInitDescriptor {
         label: Some("temperatures"),
         contents: bytemuck::cast_slice(&[20.0_f64; 2000]),
