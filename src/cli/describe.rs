@@ -5,8 +5,8 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
-use super::Outcome;
 use super::session::SessionArgs;
+use super::{Outcome, versioned_json};
 use crate::coordinator::{Frame, Session};
 use crate::dml::models::Description;
 use crate::io::ReadOptions;
@@ -41,13 +41,6 @@ pub(super) struct TableArgs {
     session: SessionArgs,
 }
 
-#[derive(Serialize)]
-struct Versioned<'a, T> {
-    version: u32,
-    #[serde(flatten)]
-    result: &'a T,
-}
-
 impl DescribeArgs {
     pub fn run(self) -> Outcome {
         let chosen =
@@ -64,7 +57,7 @@ impl TableArgs {
         let reported = self.session.report(&session);
         let result = result?;
         let text = match self.json {
-            true => serde_json::to_string_pretty(&Versioned { version: VERSION, result: &result })?,
+            true => versioned_json(VERSION, &result)?,
             false => result.to_string(),
         };
         writeln!(io::stdout(), "{}", text.trim_end())?;

@@ -40,9 +40,10 @@ pub enum Exit {
         /// The fewest values in a column that is not withheld.
         least: usize,
     },
-    /// For each record, its place between 0 and 1 in a shuffle that the seed and the site's secret key fix.
+    /// For each record, its place between 0 and 1 in a shuffle.
     Folds {
-        /// The seed.
+        /// A worker replaces it with one derived from its private key, so the analyst can repeat a shuffle but not
+        /// predict it.
         seed: u64,
     },
     /// For each column, the nearest one with no negative entry in which none has more than a fifth of the total. So it

@@ -1,5 +1,6 @@
 //! The named exits, from the analyst's side: what each site computes, and how the parts merge.
 
+mod curve;
 mod quantiles;
 mod summary;
 
@@ -98,7 +99,7 @@ impl Matrix {
     }
 
     /// A column that spreads each site's records evenly between 0 and 1, in an order that only the site knows. Unlike
-    /// random numbers from the analyst, it may select records at `summaries`. A seed repeats it until the site restarts.
+    /// random numbers from the analyst, it may select records at `summaries`. A seed repeats it.
     pub fn site_folds(&self, seed: Option<u64>) -> Result<Self> {
         let exit = Exit::Folds { seed: seed.unwrap_or_else(rand::random) };
         Self::map_records(&Op::Exit(exit), &[&self.slice_axis(Axis::Cols, 0..self.shape().cols.min(1))?])

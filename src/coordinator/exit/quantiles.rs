@@ -1,6 +1,7 @@
 //! Quantiles of every column at once, from counts in bins that close in on each.
 
 use super::NO_GROUPING;
+use super::curve::Curve;
 use super::summary::Moments;
 use crate::coordinator::{Error, Matrix, Result};
 use crate::matrix::{Axis, Dense, Shape};
@@ -13,28 +14,10 @@ const MOST_ROUNDS: usize = 12;
 const SHARED_VALUE: [f64; 2] = [1e-6, 1e-18];
 const MOST_PROBABILITIES: usize = 1000;
 
-/// Points of one site's distribution function, in ascending order: an edge, and the values at or below it.
-struct Curve(Vec<(f64, f64)>);
-
-impl Curve {
-    /// The least and the most values that can be at or below `x`, and between them the count on a straight line.
-    fn at(&self, x: f64) -> [f64; 3] {
-        let next = self.0.partition_point(|&(edge, _)| edge < x).clamp(1, self.0.len() - 1);
-        let ((left, least), (right, most)) = (self.0[next - 1], self.0[next]);
-        match x {
-            _ if x == right => [most; 3],
-            _ if left.is_infinite() => [least, least, most],
-            _ => [least, least + (most - least) * (x - left) / (right - left), most],
-        }
-    }
-}
-
 /// What is known of one column.
 struct Search {
     curves: Vec<Curve>,
     targets: Vec<Target>,
-    /// The ends of the straight lines that stand in for the tails.
-    extent: [f64; 2],
 }
 
 /// The value at `rank` lies above `low`, and at or below `high`.
@@ -72,12 +55,8 @@ impl Search {
             let (low, high) = if is_known && (high - low).is_finite() { (low, high) } else { (f64::NAN, f64::NAN) };
             Target { rank, low, high, first_width: high - low, is_narrowing: low < high }
         };
-        let curve = |&count| Curve(vec![(f64::NEG_INFINITY, 0.0), (f64::INFINITY, count)]);
-        Self {
-            curves: moments.counts.iter().map(curve).collect(),
-            targets: probabilities.iter().map(target).collect(),
-            extent: [mean - 2.0 * spread, mean + 2.0 * spread],
-        }
+        let curves = moments.sites.iter().map(|&[count, mean, squares]| Curve::new(count, mean, squares)).collect();
+        Self { curves, targets: probabilities.iter().map(target).collect() }
     }
 
     fn is_narrowing(&self) -> bool {
@@ -90,12 +69,6 @@ impl Search {
         let mut edges: Vec<f64> = self.targets.iter().flat_map(cut).map(|x| if x.is_nan() { 0.0 } else { x }).collect();
         edges.sort_unstable_by(f64::total_cmp);
         edges
-    }
-
-    fn learn(&mut self, site: usize, edges: &[f64], counts: &[f64]) {
-        let points = &mut self.curves[site].0;
-        points.extend(edges.iter().copied().zip(counts.iter().copied()).filter(|(_, count)| !count.is_nan()));
-        points.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
     }
 
     fn narrow(&mut self, edges: &[f64]) {
@@ -111,14 +84,7 @@ impl Search {
     }
 
     fn estimates(mut self) -> Vec<f64> {
-        for Curve(points) in &mut self.curves {
-            // A tail is taken to be as wide as the step beside it, or else to end two deviations from the mean.
-            let last = points.len() - 1;
-            let (first_edge, last_edge) = (points[1].0, points[last - 1].0);
-            let step = ((last_edge - first_edge) / last as f64).max(0.0);
-            points[0].0 = self.extent[0].min(first_edge - step);
-            points[last].0 = self.extent[1].max(last_edge + step);
-        }
+        self.curves.iter_mut().for_each(Curve::close_tails);
         let estimate = |target: &Target| {
             let (mut low, mut high) = (target.low, target.high);
             for _ in 0..60 {
@@ -163,7 +129,7 @@ impl Matrix {
                 let counts = counts.to_dense()?;
                 let columns = searches.iter_mut().zip(edges.chunks(each)).zip(counts.view().rows());
                 for ((search, edges), counts) in columns.filter(|((search, _), _)| search.is_narrowing()) {
-                    search.learn(site, edges, counts);
+                    search.curves[site].learn(edges, counts);
                 }
             }
             searches.iter_mut().zip(edges.chunks(each)).for_each(|(search, edges)| search.narrow(edges));

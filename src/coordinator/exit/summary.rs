@@ -41,8 +41,8 @@ pub struct Withholding {
 /// A column's values at one or more sites.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Moments {
-    /// The number of values at each site.
-    pub counts: Vec<f64>,
+    /// The count, the mean and the squared deviations at each site.
+    pub sites: Vec<[f64; 3]>,
     pub count: f64,
     pub mean: f64,
     squares: f64,
@@ -51,7 +51,7 @@ pub(super) struct Moments {
 
 impl Moments {
     fn add_site(&mut self, count: f64, mean: f64, squares: f64) {
-        self.counts.push(count);
+        self.sites.push([count, mean, squares]);
         if count > 0.0 {
             let (gap, share) = (mean - self.mean, count / (self.count + count));
             self.squares += squares + gap * gap * self.count * share;

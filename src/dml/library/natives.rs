@@ -82,7 +82,10 @@ fn approximate_quantiles(args: &mut Args) -> Result<Value> {
 
 /// A row for each column: count, missing, mean, standard deviation and quartiles.
 fn column_summary(args: &mut Args) -> Result<Value> {
-    let mut frame = args.matrix("X")?.to_frame()?;
+    let mut frame = match args.peek("X") {
+        Some(Value::Frame(_)) => args.get("X")?,
+        _ => args.matrix("X")?.to_frame()?,
+    };
     if let Some(names) = args.optional("names")? {
         frame = frame.with_names(names)?;
     }

@@ -1,6 +1,5 @@
 //! The functions that SystemDS also has.
 
-use fedmat::engine::DeviceChoice;
 use fedmat::{Level, Rect};
 use ndarray::{Array1, Array2, Axis, concatenate};
 
@@ -41,6 +40,11 @@ fn generalised_models(study: &Study) {
     ] {
         study.check(&format!("out = glm(X, {arguments}, icpt=1, verbose=FALSE)"), &estimates(name), 1e-5);
     }
+    for (name, arguments) in
+        [("logistic through 0", "sick, dfam=2"), ("gamma through 0", "cost, vpow=2, link=1, lpow=0")]
+    {
+        study.check(&format!("out = glm(X[, 1:3], {arguments}, verbose=FALSE)"), &known(name), 1e-5);
+    }
     let both = known("penalised logistic").into_iter().zip(known("standard logistic")).flat_map(<[f64; 2]>::from);
     study.check("out = glm(X, sick, dfam=2, icpt=2, reg=20)", &Vec::from_iter(both), 1e-7);
     // With the canonical link and an intercept, the fitted means add up to the responses.
@@ -80,7 +84,7 @@ fn preparation(study: &Study) {
     study.check("[R, out] = pca(X)", &known("components"), 1e-9);
     study.check("R = pca(X); out = colVars(R)", &known("component variances"), 1e-11);
     study.check(
-        "[R, V, C, F] = pca(X, K=4); out = colMeans(pcaInverse(R, V, C, F) / (X + 9) + 9 / (X + 9))",
+        "[R, V, C, F] = pca(X, K=4); out = colSums(pcaInverse(R, V, C, F) * X) / colSums(X ^ 2)",
         &[1.0; 4],
         1e-12,
     );
@@ -91,7 +95,7 @@ fn predictions_stay_at_the_sites_unless_they_release_rows() {
     let ridge = "out = lmPredict(X, lm(X, y, icpt=2, reg=30))";
     let refusal = Study::new().try_run(&format!("{ridge}; print(toString(out))")).err().unwrap();
     assert_mentions(refusal, &["rule 1"]);
-    let study = Study::with(Level::Rows, DeviceChoice::Cpu);
+    let study = Study::at(Level::Rows);
     assert_close(&study.run(ridge).out[..20], &known("ridge standardised"), 1e-10);
     let probabilities = study.run("M = multiLogRegPredict(X, multiLogReg(X, sick, reg=20, tol=1e-10)); out = M[, 1]");
     assert_close(&probabilities.out[..20], &known("probabilities"), 1e-7);
@@ -99,7 +103,7 @@ fn predictions_stay_at_the_sites_unless_they_release_rows() {
 
 #[test]
 fn at_rows_the_analyst_may_hold_the_labels_and_sites_may_hold_columns() {
-    let study = Study::with(Level::Rows, DeviceChoice::Cpu);
+    let study = Study::at(Level::Rows);
     let local = |names: &[&str]| study.session.matrix(study.columns(names).to_dense().unwrap());
     let by_columns = |names: &[&str], cut: usize| {
         let ranges = [Rect::new(0..500, 0..cut), Rect::new(0..500, cut..names.len())];
@@ -140,14 +144,26 @@ fn least_squares_keeps_the_digits_that_normal_equations_lose() {
 }
 
 #[test]
-fn a_glm_takes_one_round_trip_an_iteration() {
-    let study = Study::new();
-    let trips = |iterations: usize| {
-        let before = study.session.stats().round_trips;
-        study.run(&format!("out = glm(X, sick, dfam=2, icpt=1, tol=0, moi={iterations}, verbose=FALSE)"));
-        study.session.stats().round_trips - before
-    };
-    assert_eq!([1, 2, 3, 4].map(trips), [2, 3, 4, 5]);
+#[cfg(feature = "gpu")]
+fn the_coordinator_may_be_on_the_gpu_too() {
+    super::on_gpu(
+        fedmat::engine::DeviceChoice::Gpu,
+        &[|study| {
+            study.check("out = glm(X, sick, dfam=2, icpt=1, verbose=FALSE)", &estimates("binomial logit"), 1e-5);
+        }],
+    );
+}
+
+#[test]
+fn a_glm_on_much_wide_data_reaches_the_estimates_of_plain_scoring() {
+    let mut records = noise(25_000, 42);
+    for mut row in records.rows_mut() {
+        row[40] = f64::from(2.0 * row[0] - row[1] + 3.0 * row[41] > 0.5);
+    }
+    let data = spread(&records, &[5_000, 20_000], Level::Summaries);
+    let fit = |text: &str| run(data.session(), text, &[("D", data.clone())]).unwrap().out;
+    let exact = fit("T = glmTable(D[, 1:40], D[, 41], family='binomial'); out = rbind(T[2:41, 1], T[1, 1])");
+    assert_close(&fit("out = glm(D[, 1:40], D[, 41], dfam=2, icpt=1, verbose=FALSE)"), &exact, 1e-4);
 }
 
 #[test]

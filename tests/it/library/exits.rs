@@ -87,6 +87,13 @@ fn quantiles_at_summaries_do_not_pinpoint_a_record() {
 }
 
 #[test]
+fn quartiles_of_a_few_skewed_values_lie_near_the_true_ones() {
+    let squares = Array2::from_shape_fn((12, 1), |(row, _)| (row as f64 + 1.0).powi(2));
+    let found = cells(&spread(&squares, &[12], Level::Summaries).approximate_quantiles(&[0.25, 0.5, 0.75]).unwrap());
+    assert!(found.iter().zip([4.0..25.0, 25.0..64.0, 64.0..121.0]).all(|(x, near)| near.contains(x)), "{found:?}");
+}
+
+#[test]
 fn a_column_that_fails_a_check_is_withheld_and_the_others_are_given() {
     let mut records = noise(60, 4);
     records.column_mut(1).iter_mut().enumerate().for_each(|(row, cell)| *cell = f64::from(row >= 28));

@@ -4,16 +4,18 @@ mod algorithms;
 mod commands;
 mod exits;
 mod problems;
+mod round_trips;
 mod tables;
 
 use std::fs;
 use std::path::Path;
 use std::sync::LazyLock;
 
+use fedmat::coordinator::SessionBuilder;
 use fedmat::dml::{self, Script, Value};
 use fedmat::engine::{DeviceChoice, DeviceOptions};
 use fedmat::net::Identity;
-use fedmat::{Frame, Level, Matrix, Session};
+use fedmat::{Frame, Level, Matrix, Session, Worker};
 use ndarray::{Array2, s};
 use tempfile::TempDir;
 
@@ -55,6 +57,7 @@ fn write_study(root: &Path) {
 struct Study {
     session: Session,
     data: Frame,
+    _workers: Vec<Worker>,
     _folder: TempDir,
 }
 
@@ -66,19 +69,28 @@ struct Answer {
 
 impl Study {
     fn new() -> Self {
-        Self::with(Level::Summaries, DeviceChoice::Cpu)
+        Self::at(Level::Summaries)
     }
 
-    fn with(level: Level, choice: DeviceChoice) -> Self {
-        let folder = tempfile::tempdir().unwrap();
+    fn at(level: Level) -> Self {
+        Self::with(level, DeviceChoice::Cpu, DeviceChoice::Cpu)
+    }
+
+    fn with(level: Level, sites: DeviceChoice, coordinator: DeviceChoice) -> Self {
+        let (folder, analyst) = (tempfile::tempdir().unwrap(), Identity::generate());
         write_study(folder.path());
-        let mut device = DeviceOptions::default();
-        device.choice = choice;
-        let builder = Session::builder().identity(Identity::generate()).release(level).device(device);
-        let builder = SITES.iter().fold(builder, |builder, &(site, _)| builder.folder(site, folder.path().join(site)));
-        let session = builder.build().unwrap();
+        let device = |choice| {
+            let mut device = DeviceOptions::default();
+            device.choice = choice;
+            device
+        };
+        let worker = |site| Worker::builder().data(folder.path().join(site)).allow(analyst.id()).release(level);
+        let workers = Vec::from(SITES.map(|(site, _)| worker(site).device(device(sites)).start().unwrap()));
+        let builder = Session::builder().identity(analyst).device(device(coordinator));
+        let known = workers.iter().zip(SITES).map(|(worker, (site, _))| worker.site(site).unwrap());
+        let session = known.fold(builder, SessionBuilder::site).build().unwrap();
         let data = session.federated_frame(&SITES.map(|(site, _)| format!("{site}/study.csv"))).unwrap();
-        Self { session, data, _folder: folder }
+        Self { session, data, _workers: workers, _folder: folder }
     }
 
     fn columns(&self, names: &[&str]) -> Matrix {
@@ -135,7 +147,8 @@ fn noise(rows: usize, cols: usize) -> Array2<f64> {
     Array2::from_shape_fn((rows, cols), |(row, col)| (((row * cols + col + 1) as f64).sin() * 43758.5453).fract())
 }
 
-/// Makes a test on the CPU and one on the GPU from each function of a [`Study`].
+/// Makes a test on the CPU from each function of a [`Study`], and one that runs them all with the sites on the GPU.
+/// They share that one because compiling shaders takes most of their time.
 macro_rules! on_each_device {
     ($($test:ident),* $(,)?) => {
         mod cpu {
@@ -145,23 +158,20 @@ macro_rules! on_each_device {
             })*
         }
 
+        #[test]
         #[cfg(feature = "gpu")]
-        mod gpu {
-            $(#[test]
-            fn $test() {
-                $crate::library::on_gpu(super::$test);
-            })*
+        fn on_the_gpu() {
+            $crate::library::on_gpu(fedmat::engine::DeviceChoice::Cpu, &[$($test),*]);
         }
     };
 }
 use on_each_device;
 
-/// Without an adapter this fails, unless `FEDMAT_SKIP_GPU_TESTS` is set.
 #[cfg(feature = "gpu")]
-fn on_gpu(test: fn(&Study)) {
-    if std::env::var_os("FEDMAT_SKIP_GPU_TESTS").is_none() {
-        let study = Study::with(Level::Summaries, DeviceChoice::Gpu);
-        test(&study);
+fn on_gpu(coordinator: DeviceChoice, tests: &[fn(&Study)]) {
+    if crate::support::has_adapter() {
+        let study = Study::with(Level::Summaries, DeviceChoice::Gpu, coordinator);
+        tests.iter().for_each(|test| test(&study));
         assert!(study.session.stats().sites.iter().all(|site| site.gpu_kernels > 0));
     }
 }

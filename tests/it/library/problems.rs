@@ -70,7 +70,8 @@ fn separation_is_named() {
     for call in
         ["glm(Z, sick * flag, dfam=2, icpt=1)", "multiLogReg(Z, sick * flag, reg=0)", "multiLogReg(Z, a > 0, reg=0)"]
     {
-        assert_mentions(study.run(&format!("Z = cbind(a, flag); out = {call}")).warnings, &["separation by column"]);
+        let warnings = study.run(&format!("Z = cbind(a, flag); out = {call}")).warnings;
+        assert_mentions(format!("{call}: {warnings}"), &["separation by column"]);
     }
 }
 

@@ -113,12 +113,15 @@ def models(data: pd.DataFrame) -> dict[str, Any]:
     standard = logistic(C=0.05, solver="newton-cholesky", tol=1e-13).fit(z, data.sick)
     slopes = standard.coef_[0] / x.std(axis=0, ddof=1)
     machine = svm.LinearSVC(C=0.25, dual=False, tol=1e-14, max_iter=100_000)
+    gamma = sm.GLM(data.cost, x[:, :3], family=sm.families.Gamma(sm.families.links.Log()))
     pca = decomposition.PCA(2).fit(z)
     means = cluster.KMeans(5, n_init=20, tol=0, random_state=0).fit(data[["east", "north"]])
     return {
         "ridge": weights(linear_model.Ridge(30, fit_intercept=False).fit(x, data.y)),
         "ridge with intercept": weights(linear_model.Ridge(30).fit(x, data.y)),
         "ridge standardised": list(linear_model.Ridge(30).fit(z, data.y).predict(z)[:20]),
+        "logistic through 0": list(sm.Logit(data.sick, x[:, :3]).fit(tol=1e-13, disp=False).params),
+        "gamma through 0": list(gamma.fit(method="newton", tol=1e-13).params),
         "penalised logistic": [*slopes, standard.intercept_[0] - slopes @ x.mean(axis=0)],
         "standard logistic": weights(standard),
         "probabilities": list(standard.predict_proba(z)[:20, 1]),

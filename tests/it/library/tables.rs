@@ -3,7 +3,6 @@
 use fedmat::Level;
 use fedmat::coordinator::Ties;
 use fedmat::dml::models::{Description, Family, Model, ModelTable};
-use fedmat::engine::DeviceChoice;
 
 use super::{REFERENCE, Study, assert_close, figures, on_each_device};
 use crate::support::assert_mentions;
@@ -85,6 +84,8 @@ fn terms_expand_and_are_named_as_in_r() {
         ("arm * factor(flag)", "(Intercept) armhigh armlow factor(flag)1 armhigh:factor(flag)1 armlow:factor(flag)1"),
         ("I(age >= 6e1) + (arm == 'low')", "(Intercept) I(age >= 60)TRUE arm == \"low\"TRUE"),
         ("relevel(arm, ref = 'low')", "(Intercept) relevel(arm, \"low\")control relevel(arm, \"low\")high"),
+        ("0 + I(age >= 60)", "I(age >= 60)FALSE I(age >= 60)TRUE"),
+        ("a:(flag == 1)", "(Intercept) a:flag == 1FALSE a:flag == 1TRUE"),
         ("1", "(Intercept)"),
     ] {
         assert_eq!(terms(&fit(&study, &format!("y ~ {right_side}"), Family::Gaussian)), expected);
@@ -131,7 +132,7 @@ fn a_bad_formula_is_explained() {
 fn columns_are_described_exactly_at_rows_and_nearly_at_summaries() {
     let expected = figures(&REFERENCE["described"]);
     for level in [Level::Rows, Level::Summaries] {
-        let study = Study::with(level, DeviceChoice::Cpu);
+        let study = Study::at(level);
         let description = Description::of(&study.data.columns(&["a", "flag", "age", "bmi", "arm"]).unwrap()).unwrap();
         assert_eq!(description.to_string().contains("approximate"), level == Level::Summaries);
         for (column, expected) in description.columns.iter().zip(expected.chunks(6)) {

@@ -55,16 +55,16 @@ impl Design {
         let mut columns = match (&response, dummies.pop().flatten()) {
             (_, Some(levels)) => vec![("y", levels[0].1.unary(Unary::Not)?)],
             (Expr::Call(name, pair), _) if name == "Surv" && pair.len() == 2 => {
-                vec![("time", data.numbers(&pair[0])?), ("event", data.numbers(&pair[1])?)]
+                vec![("time", data.column(&pair[0])?), ("event", data.column(&pair[1])?)]
             }
             (Expr::Call(name, pair), _) if name == "cbind" && pair.len() == 2 && model.family == Family::Binomial => {
-                vec![("y", Matrix::bind(Axis::Cols, &[data.numbers(&pair[0])?, data.numbers(&pair[1])?])?)]
+                vec![("y", Matrix::bind(Axis::Cols, &[data.column(&pair[0])?, data.column(&pair[1])?])?)]
             }
-            _ => vec![("y", data.numbers(&response)?)],
+            _ => vec![("y", data.column(&response)?)],
         };
         let offset = terms.offsets.iter().cloned().reduce(|a, b| Expr::Binary("+", a.into(), b.into()));
         for (name, expr) in [("weights", weights), ("offset", offset)] {
-            columns.extend(expr.map(|expr| data.numbers(&expr)).transpose()?.map(|column| (name, column)));
+            columns.extend(expr.map(|expr| data.column(&expr)).transpose()?.map(|column| (name, column)));
         }
 
         // A baseline hazard does what an intercept would.
@@ -101,7 +101,8 @@ fn columns_of<'a>(data: &Frame, exprs: impl IntoIterator<Item = &'a mut Expr>) -
 fn is_logical(expr: &Expr) -> bool {
     match expr {
         Expr::Call(name, arguments) if name == "I" => is_logical(&arguments[0]),
-        Expr::Binary(operator, ..) => !"+-*/^".contains(operator),
+        Expr::Group(inner) => is_logical(inner),
+        Expr::Binary(operator, ..) => !"+-*/^:".contains(operator),
         _ => false,
     }
 }
@@ -178,15 +179,15 @@ impl Data {
             let mut product = Columns::new();
             for &place in term {
                 let variable = &terms.variables[place];
-                let own: Columns = match &dummies[place] {
+                let truths = is_logical(variable).then(|| self.truth_values(variable)).transpose()?;
+                let own: Columns = match dummies[place].as_ref().or(truths.as_ref()) {
                     Some(levels) => {
                         // Without an intercept, the first factor that could do with contrasts keeps all its levels.
                         let contrasts = terms.has_margin(index, place) && std::mem::replace(&mut has_constant, true);
                         let named = |(level, dummy): &(String, Matrix)| (format!("{variable}{level}"), dummy.clone());
                         levels.iter().skip(contrasts.into()).map(named).collect()
                     }
-                    None if is_logical(variable) => vec![(format!("{variable}TRUE"), self.numbers(variable)?)],
-                    None => vec![(variable.to_string(), self.numbers(variable)?)],
+                    None => vec![(variable.to_string(), self.column(variable)?)],
                 };
                 if predictors.len() + product.len().max(1) * own.len() > MOST_COLUMNS {
                     return Err(too_many());
@@ -200,7 +201,22 @@ impl Data {
         Ok(predictors)
     }
 
-    /// The value of `expr` for each record, which is missing if a value that it reads is.
+    /// As in R, a condition is a factor with two levels.
+    fn truth_values(&self, condition: &Expr) -> Result<Columns> {
+        let holds = self.column(condition)?;
+        Ok(vec![("FALSE".to_owned(), (holds.session().scalar(1.0) - &holds)?), ("TRUE".to_owned(), holds)])
+    }
+
+    /// The value of `expr` for each record.
+    fn column(&self, expr: &Expr) -> Result<Matrix> {
+        let column = self.numbers(expr)?;
+        if column.shape().rows != self.0.shape().rows {
+            return Err(Error::invalid(format!("`{expr}` reads no column")));
+        }
+        Ok(column)
+    }
+
+    /// A column, or one number. It is missing wherever a value that it reads is.
     fn numbers(&self, expr: &Expr) -> Result<Matrix> {
         let unknown = || Error::invalid(format!("`{expr}` has no meaning here")).help(FUNCTIONS);
         Ok(match expr {

@@ -27,7 +27,7 @@ pub(super) use text::significant;
 use self::design::Design;
 use self::formula::Formula;
 use crate::coordinator::{Frame, Ties};
-use crate::dml::error::{Error, Result};
+use crate::dml::error::{Error, ErrorKind, Result};
 use crate::dml::{List, Script, Value};
 
 /// How the response is distributed.
@@ -113,8 +113,13 @@ impl Model {
         let (function, arguments) = self.call(design)?;
         let (script, mut warnings) = (Script::parse("")?, Vec::new());
         let run = script.on(data.cells().session()).on_progress(progress);
-        let run = run.on_warning(|warning| warnings.push(warning.message().replace(&format!("{function}: "), "")));
-        let results = run.call(function, Vec::new(), arguments).map_err(Error::unplaced)?;
+        // The caller wrote no script, so the function's name and lines would mean nothing to them.
+        let plain = |message: &str| message.trim_start_matches(&format!("{function}: ")).to_owned();
+        let run = run.on_warning(|warning| warnings.push(plain(&warning.message())));
+        let results = run.call(function, Vec::new(), arguments).map_err(|error| match error.kind() {
+            ErrorKind::Stopped(message) => Error::invalid(plain(message)),
+            _ => error.unplaced(),
+        })?;
         let [(_, Value::Matrix(table)), (_, Value::List(fit))] = &results[..] else {
             unreachable!("`{function}` gives a table and a list")
         };
