@@ -25,6 +25,12 @@ fn is_inverse(args: &Args) -> bool {
     args.name().starts_with(['q', 'i'])
 }
 
+/// Degrees of freedom, within the range in which the library's series neither overflow nor run on.
+fn freedom(args: &mut Args, parameter: &str) -> Result<f64> {
+    let outside = || Error::invalid(format!("`{parameter}` must be from 1e-12 to 1e12"));
+    Some(args.get(parameter)?).filter(|df| (1e-12..=1e12).contains(df)).ok_or_else(outside)
+}
+
 fn normal(args: &mut Args) -> Result<Value> {
     let (mean, sd) = (args.or("mean", 0.0)?, args.or("sd", 1.0)?);
     if sd <= 0.0 || is_inverse(args) || !matches!(args.peek("target"), Some(Value::Matrix(_))) {
@@ -38,17 +44,17 @@ fn normal(args: &mut Args) -> Result<Value> {
 }
 
 fn chi_squared(args: &mut Args) -> Result<Value> {
-    let distribution = ChiSquared::new(args.get("df")?);
+    let distribution = ChiSquared::new(freedom(args, "df")?);
     apply(args, distribution)
 }
 
 fn fisher(args: &mut Args) -> Result<Value> {
-    let distribution = FisherSnedecor::new(args.get("df1")?, args.get("df2")?);
+    let distribution = FisherSnedecor::new(freedom(args, "df1")?, freedom(args, "df2")?);
     apply(args, distribution)
 }
 
 fn student(args: &mut Args) -> Result<Value> {
-    let distribution = StudentsT::new(0.0, 1.0, args.get("df")?);
+    let distribution = StudentsT::new(0.0, 1.0, freedom(args, "df")?);
     apply(args, distribution)
 }
 
@@ -62,9 +68,12 @@ fn apply(args: &mut Args, distribution: Result<impl ContinuousCDF<f64, f64>, imp
     let (is_inverse, is_lower) = (is_inverse(args), args.or("lower.tail", true)?);
     let tail = |x: f64| match x {
         _ if x.is_nan() => x,
-        _ if x.is_infinite() => f64::from((x > 0.0) == is_lower),
-        _ if is_lower => distribution.cdf(x),
-        _ => distribution.sf(x),
+        // The library panics where scaling `x` overflows or underflows.
+        _ if x.abs() > 1e290 => f64::from((x > 0.0) == is_lower),
+        _ => {
+            let x = if x.is_subnormal() { 0.0 } else { x };
+            if is_lower { distribution.cdf(x) } else { distribution.sf(x) }
+        }
     };
     let function = |x: f64| match x {
         _ if !is_inverse => tail(x),

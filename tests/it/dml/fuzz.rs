@@ -1,6 +1,8 @@
 //! Seeded mutations of the cases: whatever the text, the answer is a result or an error that can be shown.
 
+use std::collections::BTreeSet;
 use std::fs;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use fedmat::dml::Script;
 use rand::rngs::StdRng;
@@ -13,6 +15,13 @@ use super::{local, printed_by, scripts};
 const SPLINTERS: &[&str] = &[
     "(", ")", "[", "]", "{", "}", ",", ":", "=", "\"", "'", "\\", "/*", "#", "$", "%", "::", "<-", "+=", "é", "\u{0}", "\n",
     "if", "else", "function", "return", "-", "!", "^", "0", "-1", "NaN", "Inf", "1e308", "9223372036854775807", "X", "TRUE",
+];
+
+#[rustfmt::skip]
+const ODD: &[&str] = &[
+    "0", "1", "2", "(-1)", "0.5", "NaN", "Inf", "1e18", "1e308", "5e-324", "9223372036854775807", "'a'", "'rows'", "TRUE",
+    "list()", "list(1, 'a')", "matrix(0, 0, 0)", "matrix(0, 0, 1)", "matrix(0, 2, 0)", "matrix(NaN, 7, 1)",
+    "matrix(Inf, 2, 2)", "matrix(1, 1, 1)", "seq(1, 7)", "frame('a', 2, 2)", "frame(list(), 0, 0)", "frame(list(), 1, 1)",
 ];
 
 /// `FEDMAT_FUZZ_ROUNDS` asks for a longer search than the usual.
@@ -52,21 +61,6 @@ fn damaged_text_never_panics_the_parser() {
 
 #[test]
 fn odd_values_never_panic_a_function() {
-    const ODD: &[&str] = &[
-        "0",
-        "(-1)",
-        "NaN",
-        "Inf",
-        "1e18",
-        "9223372036854775807",
-        "'a'",
-        "TRUE",
-        "list()",
-        "matrix(0, 0, 0)",
-        "matrix(0, 0, 1)",
-        "matrix(NaN, 7, 1)",
-        "matrix(1, 1, 1)",
-    ];
     let swap = |words: &mut Vec<String>, from: usize, random: &mut StdRng| {
         let is_value = |word: &&mut String| word.len() == 1 && word.starts_with(char::is_alphanumeric);
         if let Some(value) = words[from..].iter_mut().find(is_value) {
@@ -83,4 +77,21 @@ fn odd_values_never_panic_a_function() {
         planned.and(printed_by(script.on(&session))).map_err(|error| error.to_string())
     });
     assert!(outcomes.filter(Result::is_err).count() > 20);
+}
+
+#[test]
+fn odd_arguments_never_panic_a_function() {
+    let texts = scripts("cases").into_iter().map(|path| fs::read_to_string(path).unwrap()).collect::<String>();
+    let name = |before: &str| before.rsplit(|c: char| !c.is_alphanumeric() && c != '.').next().unwrap().to_owned();
+    let names = Vec::from_iter(texts.split('(').map(name).collect::<BTreeSet<_>>());
+    let (session, mut random) = (local(), StdRng::seed_from_u64(5));
+    let mut call = || {
+        let arguments: Vec<&str> = (0..random.random_range(1..5)).map(|_| *ODD.choose(&mut random).unwrap()).collect();
+        format!("print(toString({}({})))", names.choose(&mut random).unwrap(), arguments.join(", "))
+    };
+    let panics = |text: &String| {
+        let run = |script: Script| (script.on(&session).explain().is_ok(), printed_by(script.on(&session)).is_ok());
+        catch_unwind(AssertUnwindSafe(|| Script::parse(text).map(run))).is_err()
+    };
+    assert_eq!((0..20 * rounds()).map(|_| call()).filter(panics).collect::<Vec<_>>(), [""; 0]);
 }
