@@ -3,14 +3,19 @@
 use std::path::Path;
 
 use fedmat::engine::{DeviceChoice, GpuOptions, Value};
+use fedmat::matrix::{Dense, Rect, Shape};
 use fedmat::ops::{Op, Over, Program, Reduction, Unary};
 use serde_json::json;
 
 use crate::harness::{GPU, Rig, one_step, present, quarters, values};
 
-fn auto(cache: &Path) -> Rig {
+fn unstarted(cache: &Path) -> Rig {
     let options = GpuOptions { cache: Some(cache.into()), software_counts_as_hardware: true, ..GpuOptions::default() };
-    let rig = Rig::new(DeviceChoice::Auto, options).unwrap();
+    Rig::new(DeviceChoice::Auto, options).unwrap()
+}
+
+fn auto(cache: &Path) -> Rig {
+    let rig = unstarted(cache);
     let line = rig.engine.devices().start();
     assert!(line.starts_with("using the GPU"), "{line}");
     rig
@@ -46,6 +51,30 @@ fn auto_does_not_start_a_gpu_for_small_work_nor_take_a_software_one() {
             "{line}"
         );
     }
+}
+
+/// The test holds the cache as another process that tunes would, so the start could never end by itself.
+#[test]
+fn auto_starts_the_gpu_beside_large_work_and_does_not_wait_for_it() {
+    let Some(_) = present(&GPU) else { return };
+    let folder = tempfile::tempdir().unwrap();
+    let lock = folder.path().join("lock");
+    std::fs::write(&lock, "not yet opened").unwrap();
+    let held = std::fs::File::open(&lock).unwrap();
+    held.lock().unwrap();
+
+    let rig = unstarted(folder.path());
+    // Of all large work, a slice takes the least time.
+    let (program, outputs) = one_step(Op::Slice(Rect::new(1..4000, 0..1000)), 1);
+    let x = values(&[&Dense::new(Shape::new(4000, 1000), vec![0.0; 4_000_000])]);
+    let has_started = (0..60_000).any(|_| {
+        rig.start(&program, &x, &outputs);
+        std::thread::sleep(std::time::Duration::from_millis(1));
+        lock.metadata().unwrap().len() == 0
+    });
+    assert!(has_started && rig.engine.devices().kernel_counts().gpu == 0);
+    drop(rig);
+    assert_eq!(folder.path().read_dir().unwrap().count(), 1, "nothing was tuned");
 }
 
 #[test]

@@ -71,7 +71,11 @@ pub fn has_kernel(work: &Work, inputs: &[Value]) -> bool {
 
 impl Card {
     /// Opens, tests and tunes the adapter that `options` ask for, or says in one line why there is none.
-    pub fn open(DeviceOptions { choice, gpu: options }: &DeviceOptions, cpu: &Cpu) -> Result<Self, String> {
+    pub fn open(
+        DeviceOptions { choice, gpu: options }: &DeviceOptions,
+        cpu: &Cpu,
+        cancel: &Cancel,
+    ) -> Result<Self, String> {
         let allow_software = *choice == DeviceChoice::Gpu || options.software_counts_as_hardware;
         if options.variant.is_some_and(|variant| !variant.is_offered()) {
             return Err("the kernel variant is not one of those offered".to_owned());
@@ -91,8 +95,8 @@ impl Card {
         let mut gpu = gpu.map_err(|error| format!("{adapter} did not start: {error}"))?;
         let mut placement = None;
         if !adapter.software || options.software_counts_as_hardware {
-            let tuning = Tuning::load_or_measure(&gpu, &adapter, options.cache.as_deref(), cpu);
-            let tuning = tuning.map_err(|problem| format!("{adapter} failed its self-test: {problem}"))?;
+            let tuning = Tuning::load_or_measure(&gpu, &adapter, options.cache.as_deref(), cpu, cancel);
+            let tuning = tuning.map_err(|problem| format!("{adapter} {problem}"))?;
             (gpu.variant, placement) = (tuning.variant, Some(Placement::new(tuning.speeds)));
         }
         gpu.variant = options.variant.unwrap_or(gpu.variant);

@@ -54,13 +54,15 @@ pub struct GpuOptions {
 struct Start {
     options: DeviceOptions,
     cpu: Cpu,
+    /// Ends the tuning early.
+    cancel: Cancel,
     /// The card, or why there is none.
     outcome: OnceLock<Result<Card, String>>,
 }
 
 impl Start {
     fn now(&self) -> &Result<Card, String> {
-        self.outcome.get_or_init(|| Card::open(&self.options, &self.cpu))
+        self.outcome.get_or_init(|| Card::open(&self.options, &self.cpu, &self.cancel))
     }
 
     fn explain(&self) -> String {
@@ -82,7 +84,7 @@ pub struct Accelerator {
 impl Accelerator {
     pub fn new(options: DeviceOptions, cpu: &Cpu) -> Result<Self, DeviceError> {
         let choice = options.choice;
-        let start = Arc::new(Start { options, cpu: cpu.clone(), outcome: OnceLock::new() });
+        let start = Arc::new(Start { options, cpu: cpu.clone(), cancel: Cancel::default(), outcome: OnceLock::new() });
         if choice == DeviceChoice::Gpu {
             start.now().as_ref().map_err(|reason| DeviceError::NoAdapter(reason.clone()))?;
         } else if choice == DeviceChoice::Cpu {
@@ -152,7 +154,12 @@ impl Accelerator {
         if self.missed_work.fetch_add(cost, Ordering::Relaxed) + cost >= WORK_BEFORE_START {
             self.starter.get_or_init(|| {
                 let (start, log) = (self.start.clone(), tracing::dispatcher::get_default(Clone::clone));
-                let task = move || tracing::dispatcher::with_default(&log, || tracing::info!("{}", start.explain()));
+                let task = move || {
+                    let _log = tracing::dispatcher::set_default(&log);
+                    // Outside the macro, which evaluates nothing where no logger listens.
+                    let line = start.explain();
+                    tracing::info!("{line}");
+                };
                 std::thread::Builder::new().name("fedmat-gpu-start".to_owned()).spawn(task).ok()
             });
         }
@@ -162,6 +169,7 @@ impl Accelerator {
 /// A process that exits while another thread holds a device can crash inside the driver.
 impl Drop for Accelerator {
     fn drop(&mut self) {
+        self.start.cancel.cancel();
         if let Some(starter) = self.starter.take().flatten() {
             starter.join().ok();
         }
@@ -203,7 +211,7 @@ impl Devices {
 
     /// Runs one of each kernel, with NaN, infinities and subnormal numbers, and compares it with the CPU's.
     pub fn self_test(&self) -> Result<Vec<Check>, DeviceError> {
-        Ok(probe::self_test(&self.gpu.started_card()?.gpu, &self.cpu))
+        Ok(probe::self_test(&self.gpu.started_card()?.gpu, &self.cpu).collect())
     }
 }
 

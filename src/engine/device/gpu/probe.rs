@@ -132,13 +132,14 @@ fn probes(precision: Precision) -> Vec<Probe> {
     ]
 }
 
-pub fn self_test(gpu: &Gpu, cpu: &Cpu) -> Vec<Check> {
-    let check = |probe: &Probe| {
+/// Each check runs as it is drawn.
+pub fn self_test(gpu: &Gpu, cpu: &Cpu) -> impl Iterator<Item = Check> {
+    let check = move |probe: &Probe| {
         let prepared = probe.upload(gpu).and_then(|inputs| Ok((inputs, probe.on_cpu(cpu)?)));
         let (inputs, expected) = prepared.map_err(|error| error.to_string())?;
         probe.check(gpu, &inputs, &expected)
     };
-    probes(gpu.precision()).iter().map(|probe| Check { name: probe.name, problem: check(probe).err() }).collect()
+    probes(gpu.precision()).into_iter().map(move |probe| Check { name: probe.name, problem: check(&probe).err() })
 }
 
 /// The WGSL that `variant` generates for one use of each kernel. No GPU is needed.

@@ -3,7 +3,7 @@
 use std::hash::BuildHasher;
 use std::io::Write;
 use std::path::Path;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 use std::{fs, io};
 
 use rayon::current_num_threads;
@@ -15,7 +15,7 @@ use crate::engine::Value;
 use crate::engine::device::work::Cpu;
 use crate::gpu::{AdapterReport, Data, Gpu, GpuError, Variant};
 use crate::matrix::{Pool, Shape};
-use crate::ops::{Op, Scan, Unary};
+use crate::ops::{Cancel, Op, Scan, Unary};
 
 const FORMAT_VERSION: u32 = 1;
 /// Well past a card's cache, and quick on a weak card. A software adapter gets a token amount.
@@ -24,6 +24,17 @@ const SOFTWARE_PROBE_CELLS: usize = 1 << 14;
 const PROBE_COLUMNS: usize = 64;
 /// A variant must be this much quicker to displace the one before, so that noise does not choose.
 const CLEAR_WIN: f64 = 0.97;
+
+/// Why an adapter is not used, as the end of a sentence about it.
+#[derive(Debug, thiserror::Error)]
+pub enum Untuned {
+    #[error("failed its self-test: {}", .0.join("; "))]
+    Wrong(Vec<String>),
+    #[error("could not be tuned: {0}")]
+    Failed(#[from] GpuError),
+    #[error("was still being tuned when the work ended; `fedmat devices` tunes it ahead of time")]
+    Cancelled,
+}
 
 /// What was found for one adapter, which has passed its self-test with this variant.
 #[derive(Debug, Serialize, Deserialize)]
@@ -37,20 +48,21 @@ pub struct Tuning {
 }
 
 impl Tuning {
-    /// The results in `cache`, or new ones if those are missing, damaged or stale. The error is what the GPU got wrong.
+    /// The results in `cache`, or new ones if those are missing, damaged or stale.
     pub fn load_or_measure(
         gpu: &Gpu,
         adapter: &AdapterReport,
         cache: Option<&Path>,
         cpu: &Cpu,
-    ) -> Result<Self, String> {
+        cancel: &Cancel,
+    ) -> Result<Self, Untuned> {
         let cells = if adapter.software { SOFTWARE_PROBE_CELLS } else { PROBE_CELLS };
         let cells = cells.min(gpu.capacity() / Shape::new(1, 4).bytes()).max(PROBE_COLUMNS);
         let (driver, precision, threads) = (&adapter.driver, gpu.precision(), cpu.threads.install(current_num_threads));
         let version = env!("CARGO_PKG_VERSION");
         let measured_on = format!("{adapter}, {driver}, {precision:?}, {cells} cells, {threads} threads, {version}");
         // Workers that start together would time each other, so one tunes and the others read its results.
-        let _turn = cache.map(wait_for_turn);
+        let _turn = cache.map(|folder| wait_for_turn(folder, cancel));
         let name = format!("tuning-{:016x}.json", rustc_hash::FxBuildHasher.hash_one(&measured_on));
         let stored = cache.and_then(|folder| serde_json::from_slice(&fs::read(folder.join(&name)).ok()?).ok());
         let holds = |tuning: &Self| {
@@ -61,10 +73,11 @@ impl Tuning {
             return Ok(tuning);
         }
 
+        proceed(cancel)?;
         tracing::info!("testing and tuning the kernels on {adapter}");
         // The probes are not the analysts' memory, so they do not count against the limit.
         let cpu = &Cpu { pool: Pool::default(), ..cpu.clone() };
-        let measured = measure(gpu, cpu, cells);
+        let measured = measure(gpu, cpu, cells, cancel);
         gpu.trim();
         let (variant, speeds) = measured?;
         let tuning = Self { version: FORMAT_VERSION, measured_on, variant, speeds };
@@ -82,13 +95,20 @@ impl Tuning {
 }
 
 /// Holds the cache for as long as the file is open.
-fn wait_for_turn(folder: &Path) -> io::Result<fs::File> {
+fn wait_for_turn(folder: &Path, cancel: &Cancel) -> io::Result<fs::File> {
     fs::create_dir_all(folder)?;
     let file = fs::File::create(folder.join("lock"))?;
-    file.lock().map(|()| file)
+    while matches!(file.try_lock(), Err(fs::TryLockError::WouldBlock)) && !cancel.is_cancelled() {
+        std::thread::sleep(Duration::from_millis(20));
+    }
+    Ok(file)
 }
 
-fn measure(gpu: &Gpu, cpu: &Cpu, cells: usize) -> Result<(Variant, Speeds), String> {
+fn proceed(cancel: &Cancel) -> Result<(), Untuned> {
+    cancel.check().map_err(|_| Untuned::Cancelled)
+}
+
+fn measure(gpu: &Gpu, cpu: &Cpu, cells: usize, cancel: &Cancel) -> Result<(Variant, Speeds), Untuned> {
     let rows = cells / PROBE_COLUMNS;
     let (chain, gemm) = (Probe::chain(rows, PROBE_COLUMNS), Probe::gemm(cells.isqrt() / 2));
     let (tsmm, scan) =
@@ -96,16 +116,20 @@ fn measure(gpu: &Gpu, cpu: &Cpu, cells: usize) -> Result<(Variant, Speeds), Stri
     let probe_for: [&Probe; Variant::PARAMETERS] = [&chain, &gemm, &chain, &chain, &gemm, &tsmm, &tsmm, &scan];
     let mut tuned = gpu.variant;
     for (parameter, probe) in probe_for.into_iter().enumerate() {
-        tuned = quickest(&gpu.with_variant(tuned), parameter, probe, cpu).map_err(|error| error.to_string())?;
+        proceed(cancel)?;
+        tuned = quickest(&gpu.with_variant(tuned), parameter, probe, cpu)?;
     }
 
-    let problem = |variant| {
-        let checks = self_test(&gpu.with_variant(variant), cpu);
-        checks.into_iter().find_map(|check| Some(format!("{}: {}", check.name, check.problem?)))
+    let tested = |variant| {
+        let gpu = gpu.with_variant(variant);
+        let checks = self_test(&gpu, cpu).take_while(|_| !cancel.is_cancelled());
+        let problems: Vec<_> = checks.filter_map(|check| Some(format!("{}: {}", check.name, check.problem?))).collect();
+        proceed(cancel)?;
+        if problems.is_empty() { Ok(variant) } else { Err(Untuned::Wrong(problems)) }
     };
     let cautious = Variant { subgroups: false, trusted: false, ..Variant::default() };
-    let variant = if problem(tuned).is_none() { tuned } else { problem(cautious).map_or(Ok(cautious), Err)? };
-    Ok((variant, speeds(&gpu.with_variant(variant), cpu, &chain, &gemm).map_err(|error| error.to_string())?))
+    let variant = tested(tuned).or_else(|_| proceed(cancel).and_then(|()| tested(cautious)))?;
+    Ok((variant, speeds(&gpu.with_variant(variant), cpu, &chain, &gemm)?))
 }
 
 /// The variant of `gpu` with the quickest choice for one parameter, among those that give the right result.
