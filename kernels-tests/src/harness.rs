@@ -111,7 +111,7 @@ impl Rig {
         let mut program = Program::new(inputs.len());
         let (outputs, expected) = (build(&mut program), reference::run(&program, inputs));
         for (&slot, result) in outputs.iter().zip(self.run(&program, inputs, &outputs)) {
-            let what = format!("{:?} in slot {slot}, from {inputs:?}", program.step(slot).map(|step| &step.op));
+            let what = format!("slot {slot} of {program:?}, from {inputs:?}");
             assert_close(&result, &expected[slot], tolerance, &what);
         }
     }

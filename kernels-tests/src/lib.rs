@@ -10,6 +10,7 @@ mod elementwise;
 mod faults;
 mod passes;
 mod products;
+mod random;
 mod reductions;
 mod reference;
 mod scans;

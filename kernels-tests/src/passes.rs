@@ -1,11 +1,11 @@
-//! Steps that fuse: whole algorithms' passes, and random programs.
+//! Steps that fuse: whole algorithms' passes.
 
-use fedmat::matrix::{Axis, Dense, Rect};
+use fedmat::matrix::Dense;
 use fedmat::ops::{Binary, Op, Over, Program, Reduction, Slot, Unary};
 
 use crate::harness::{Rig, matrix, noise};
 
-on_each_device!(newton_step, k_means_step, more_inputs_than_bindings, random_programs);
+on_each_device!(newton_step, k_means_step, more_inputs_than_bindings);
 
 /// From X, y and b: a logistic model's gradient, Hessian and loss, and the release checks on what enters them.
 pub fn newton(program: &mut Program) -> Vec<Slot> {
@@ -53,45 +53,4 @@ fn more_inputs_than_bindings(rig: &Rig) {
     rig.check_program(&inputs.iter().collect::<Vec<_>>(), 0.0, |program| {
         vec![(1..60).fold(0, |total, input| program.push(Op::Binary(Binary::Add), [total, input]))]
     });
-}
-
-/// Steps of every kind that a pass can hold, on values of several widths, in orders that nobody planned for.
-fn random_programs(rig: &Rig) {
-    const ROWS: usize = 907;
-    let whole = |rows, cols| matrix(rows, cols, |row, col| (noise(row, col + cols) * 5.0).floor() - 1.0);
-    let inputs = [whole(ROWS, 6), whole(ROWS, 3), whole(ROWS, 1), whole(1, 6), whole(6, 1), whole(6, 3), whole(1, 1)];
-    let ops = [
-        (Op::Binary(Binary::Sub), 2),
-        (Op::Binary(Binary::Max), 2),
-        (Op::Unary(Unary::Sign), 1),
-        (Op::IfElse, 3),
-        (Op::MATMUL, 2),
-        (Op::CROSSPROD, 2),
-        (Op::Gram(Axis::Rows), 1),
-        (Op::Reduce(Reduction::Sum, Over::Cols), 1),
-        (Op::Reduce(Reduction::Min, Over::Rows), 1),
-        (Op::Reduce(Reduction::Max, Over::All), 1),
-        (Op::Dissent { enough: 5 }, 1),
-        (Op::Bind(Axis::Cols), 2),
-        (Op::Slice(Rect::new(0..ROWS, 1..4)), 1),
-    ];
-    let seeds = std::env::var("FEDMAT_TEST_PROGRAMS").map_or(6, |count| count.parse().unwrap());
-    for seed in 0..seeds {
-        rig.check_program(&inputs.each_ref(), 0.0, |program| {
-            let mut draws = (0..).map(|index| noise(index, seed));
-            let mut draw = |count: usize| (draws.next().unwrap() * count as f64) as usize;
-            while program.steps.len() < 12 {
-                let ((op, arity), slots) = (ops[draw(ops.len())].clone(), program.slots());
-                // The later of two draws, so that chains grow long.
-                program.push(op, Vec::from_iter((0..arity).map(|_| draw(slots).max(draw(slots)))));
-                let shapes = program.shapes(inputs.iter().map(Dense::shape)).unwrap_or_default();
-                if !program.steps.last().unwrap().inputs.iter().any(|&x| shapes.get(x).is_some_and(|x| x.rows == ROWS))
-                {
-                    program.steps.pop();
-                }
-            }
-            let is_read = |slot: &Slot| program.steps.iter().any(|step| step.inputs.contains(slot));
-            (program.inputs..program.slots()).filter(|slot| !is_read(slot)).collect()
-        });
-    }
 }

@@ -29,7 +29,8 @@ fn fold(reduction: Reduction, cells: impl Iterator<Item = f64>) -> f64 {
     cells.fold(reduction.identity(), |total, cell| reduction.merge().apply((total, cell)))
 }
 
-fn apply(op: &Op, inputs: &[View], Shape { rows, cols }: Shape) -> Dense {
+/// One operation, whose result has this shape.
+pub fn apply(op: &Op, inputs: &[View], Shape { rows, cols }: Shape) -> Dense {
     let x = inputs[0];
     let repeated = |input: usize, row: usize, col: usize| {
         inputs[input].at(row % inputs[input].shape().rows, col % inputs[input].shape().cols)
