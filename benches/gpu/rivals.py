@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 # As in fedmat, a lap ends with the device idle, and with a result up to this size on the host.
 READ_BACK_BYTES = 1 << 20
 FEWEST_LAPS, SHORTEST_TIMING, LONGEST_TIMING = 3, 0.03, 0.5
+WARM_UP_ROWS = 1000
 
 
 def open_libraries(adapter: str | None, index: int | None) -> list["Arrays"]:
@@ -47,22 +48,23 @@ def time_rival(arrays: "Arrays", measurement: Measurement) -> tuple[float, float
     specified = enumerate(measurement.inputs)
     inputs = [arrays.upload(generate(stream, *spec)) for stream, spec in specified]
 
-    def lap() -> tuple["Array", float]:
+    def lap(operands: list["Array"]) -> tuple["Array", float]:
         arrays.wait()
         started = time.perf_counter()
-        result = WORKLOADS[measurement.case](arrays, *inputs)
+        result = WORKLOADS[measurement.case](arrays, *operands)
         if 8 * math.prod(result.shape) <= READ_BACK_BYTES:
             arrays.download(result)
         arrays.wait()
         return result, time.perf_counter() - started
 
-    result, _ = lap()
-    checksum = float((result * result).sum())
-    del result
+    # A rival's scan of a narrow matrix can take many seconds, so a few rows warm it up.
+    lap([x[:WARM_UP_ROWS] for x in inputs] if measurement.family == "scans" else inputs)
     laps: list[float] = []
     while sum(laps) < (LONGEST_TIMING if len(laps) < FEWEST_LAPS else SHORTEST_TIMING):
-        laps.append(lap()[1])
-    return statistics.median(laps), checksum
+        result: Array = None  # Its memory is then free for the next lap.
+        result, seconds = lap(inputs)
+        laps.append(seconds)
+    return statistics.median(laps), float((result * result).sum())
 
 
 def main() -> None:
@@ -83,8 +85,7 @@ def main() -> None:
     adapter = None if args.on_cpu else measurements[0].adapter["name"]
     libraries = open_libraries(adapter, args.cuda_device)
     rivals: dict[str, Any] = {
-        arrays.name: {"version": arrays.xp.__version__, "device": arrays.device, "seconds": {}}
-        for arrays in libraries
+        arrays.name: {"version": arrays.xp.__version__, "device": arrays.device, "seconds": {}} for arrays in libraries
     }
 
     def save() -> None:
@@ -99,7 +100,9 @@ def main() -> None:
             continue
         try:
             seconds, checksum = time_rival(arrays, measurement)
-        except (NotImplementedError, MemoryError, RuntimeError) as why:
+        except Exception as why:  # CuPy's compiler errors have no narrower base.
+            if args.on_cpu:
+                raise
             print(f"{label} not timed: {type(why).__name__}: {why}")
             continue
         finally:

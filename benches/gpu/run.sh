@@ -39,12 +39,12 @@ command -v "$fedmat" >/dev/null || fail "there is no binary at $fedmat; name one
 # Odd sizes leave ragged tiles. On hardware, `tall` is past 2 GiB and so past one binding.
 if $rehearse; then
     tall=2003x101 narrow=10007x16,5003x64 square=131x131 table=1009x23
-    columns=20011x1,10007x2,2003x10,211x100,23x1000
+    columns=20011x1,10007x2,2003x10,211x100,23x1000 pairs=10007x2
     sweep_seconds=5
     rival_options+=(--on-cpu)
 else
     tall=2700001x101 narrow=8000009x16,2000003x64 square=4096x4096 table=1000003x100
-    columns=48000013x1,24000001x2,4800007x10,480013x100,48017x1000
+    columns=48000013x1,24000001x2,4800007x10,480013x100,48017x1000 pairs=24000001x2
     sweep_seconds=45
 fi
 
@@ -81,7 +81,8 @@ targeted() {
     if [[ -s $out/$1.json ]]; then measured+=("$out/$1.json"); fi
 }
 
-bench adapter 60 --only sum --shape 1000x10
+# On a card that fedmat has not met, this includes the tuning.
+bench adapter 180 --only sum --shape 1000x10
 ((${#failed[@]} == 0)) || fail "no adapter could run a kernel; \`fedmat devices\` says what was found"
 if ! $rehearse && ! grep -q '"kind": "gpu"' "$out/adapter.json"; then
     fail "the adapter is a software one, and its speed is not GPU speed; --rehearse tries the steps on it"
@@ -89,7 +90,8 @@ fi
 
 step self-test 90 "$fedmat" devices "${device[@]}"
 targeted tall 150 --only slices,maps,reductions,matvec,vecmat,matmul,crossprod,chains --shape $tall
-targeted scans 90 --only scans --shape $columns
+targeted scans 90 --only cumsum,cumprod,cummin,cummax --shape $columns
+targeted pairs 20 --only cumsumprod --shape $pairs
 targeted tsmm 60 --only grams --shape $narrow
 targeted gemm 45 --only gemm --shape $square
 targeted algorithms 90 --only algorithms --shape $table

@@ -73,11 +73,13 @@ def main() -> None:
     print(f"fedmat on {adapter['name']!r} ({adapter['kind']})")
     for name, rival in timed.items():
         print(f"{name} {rival['version']} on {rival['device']!r}")
-    print(f"\n{'work':32}{'fedmat ms':>11}" + "".join(f"{'times ' + name:>16}" for name in rivals))
+    headings = ["fedmat ms", "on the card", *(f"times {name}" for name in rivals)]
+    print(f"\n{'work':32}" + "".join(f"{heading:>15}" for heading in headings))
     for m in measurements:
         lead = leads(m, rivals)
-        cells = (f"{lead[name]:.2f}" if name in lead else "-" for name in rivals)
-        print(f"{m.key:32}{m.timing['seconds'] * 1e3:11.3f}" + "".join(f"{c:>16}" for c in cells))
+        cells = [f"{m.timing[part] * 1e3:.3f}" for part in ("seconds", "adapter_seconds")]
+        cells += [f"{lead[name]:.2f}" if name in lead else "-" for name in rivals]
+        print(f"{m.key:32}" + "".join(f"{cell:>15}" for cell in cells))
 
     print(f"\n{'work':32}{'measure':31}{'target':>7}{'figure':>8}{'ratio':>7}")
     rows = [standing for m in measurements for standing in standings(m, rivals)]

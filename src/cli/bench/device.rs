@@ -122,28 +122,29 @@ impl Device {
         // This lap compiles shaders, tunes them and fills the buffer pools.
         let mut result = self.lap(trial.case, &inputs)?;
 
-        let (started, before, waited) = (Instant::now(), self.devices().kernel_counts(), self.waited());
+        let (started, before) = (Instant::now(), self.devices().kernel_counts());
         let mut laps = Vec::new();
         let time_for = |laps: usize| if laps < FEWEST_LAPS { LONGEST_TIMING } else { SHORTEST_TIMING };
         while laps.is_empty() || started.elapsed() < time_for(laps.len()) {
             // Its buffer is then free for the next lap, as in any loop.
             drop(result);
+            let waited = self.waited();
             let seconds;
             (result, seconds) = timed(|| self.lap(trial.case, &inputs))?;
-            laps.push(seconds);
+            laps.push((seconds, self.waited() - waited));
         }
-        let (after, waited) = (self.devices().kernel_counts(), self.waited() - waited);
+        let after = self.devices().kernel_counts();
         let (cells, download) = timed(|| result.to_dense())?;
 
-        laps.sort_by(f64::total_cmp);
-        let (seconds, work) = (laps[laps.len() / 2], trial.case.work(trial.shape));
+        laps.sort_by(|a, b| a.0.total_cmp(&b.0));
+        let ((seconds, waited), work) = (laps[laps.len() / 2], trial.case.work(trial.shape));
         let cell_bytes = if self.is_single_precision { size_of::<f32>() } else { size_of::<f64>() };
         let gbs = (work.read + work.written) * cell_bytes as f64 / seconds / 1e9;
         let gflops = work.flops / seconds / 1e9;
         Ok(Timing {
             device: self.kind,
             seconds,
-            adapter_seconds: upload.map(|_| waited.as_secs_f64() / laps.len() as f64),
+            adapter_seconds: upload.map(|_| waited.as_secs_f64()),
             laps: laps.len(),
             gbs,
             gflops,

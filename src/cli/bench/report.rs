@@ -96,7 +96,7 @@ pub(super) struct Timing {
     pub device: Kind,
     /// The median lap.
     pub seconds: f64,
-    /// The mean time of a lap from its submits to their ends. The rest is the host's.
+    /// The part of that lap from its submits to their ends. The rest is the host's.
     pub adapter_seconds: Option<f64>,
     pub laps: usize,
     pub gbs: f64,
