@@ -18,6 +18,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 from typing import TypeVar
 
@@ -33,6 +34,13 @@ import race
 DATA = Path(tempfile.gettempdir(), "fedmat-files-bench")
 T = TypeVar("T")
 LAPS, WARM_UP_LAPS = 5, 2
+# Runs a command and prints its peak memory. A child of this large process would inherit its peak.
+WATCHER = [
+    sys.executable,
+    "-c",
+    "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); "
+    "print('peak', resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)",
+]
 ENCODING = (
     "{ids: true, recode: [1, 2, 3, 4], dummycode: [5, 6, 7, 8], bin: ["
     + ", ".join(f"{{id: {col}, method: equi-width, numbins: 10}}" for col in range(9, 13))
@@ -73,16 +81,14 @@ def script(before: str, body: str, answer: str, laps: int) -> str:
 
 
 def run(command: list[str], dml: str, env: dict[str, str] | None = None) -> Timing:
-    """The median of the last laps, with the process's peak memory."""
+    """The median of the last laps."""
     with tempfile.NamedTemporaryFile("w", suffix=".dml") as file:
         file.write(dml)
         file.flush()
-        # A child of this process would inherit its peak, so a small process in between reads it.
-        watcher = (
-            "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); "
-            "print('peak', resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-        )
-        output = subprocess.check_output([sys.executable, "-c", watcher, *command, file.name], env=env, text=True)
+        with subprocess.Popen([*command, file.name], env=env, stdout=subprocess.PIPE, text=True) as process:
+            # After `transformencode`, idle threads keep SystemDS alive past its last line.
+            output = "".join(takewhile(lambda line: "Total execution time" not in line, process.stdout or []))
+            process.kill()
 
     def printed(word: str) -> list[float]:
         return [float(number) for number in re.findall(rf"^{word} (\S+)", output, re.MULTILINE)]
@@ -90,12 +96,12 @@ def run(command: list[str], dml: str, env: dict[str, str] | None = None) -> Timi
     if not printed("answer"):
         sys.exit(f"{command[0]} failed:\n{output[-2000:]}")
     seconds = statistics.median(printed("nanos")[-LAPS:]) / 1e9
-    return Timing(seconds, printed("answer")[-1], int(printed("peak")[0]) * 1024)
+    return Timing(seconds, printed("answer")[-1], int(sum(printed("peak"))) * 1024)
 
 
 def load(fedmat: str, path: Path) -> Timing:
     """Each lap is a new process, so it pays for fresh memory as a worker's first read does."""
-    laps = [run([fedmat, "run"], script("", f'X = read("{path}")', "sum(X)", 1)) for _ in range(LAPS)]
+    laps = [run([*WATCHER, fedmat, "run"], script("", f'X = read("{path}")', "sum(X)", 1)) for _ in range(LAPS)]
     return sorted(laps, key=lambda lap: lap.seconds)[LAPS // 2]
 
 

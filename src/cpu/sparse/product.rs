@@ -6,6 +6,7 @@ use super::{arrange, fold_rows, settle};
 use crate::cpu::Context;
 use crate::cpu::arrange::{reshape, transpose};
 use crate::cpu::simd::vectorized;
+use crate::cpu::threads::TASK_CELLS;
 use crate::matrix::{Block, Dense, Shape, Sparse, SparseRow, View};
 use crate::ops::ComputeError;
 
@@ -34,7 +35,7 @@ fn by_dense(a: Side<Sparse>, (b, transposed): Side<Dense>, context: Context) -> 
     let b = reshape(&b, b.shape(), context)?;
     let (cells, width) = (b.view().with_gaps(), b.shape().cols);
     let mut product = stored_by_dense(a, cells, width, context)?;
-    if !all_finite(cells) {
+    if context.map(cells.chunks(TASK_CELLS).collect(), all_finite)?.contains(&false) {
         // An unstored 0 times such a cell is NaN. Count those cells, and those of them that met a stored one.
         let flags: Vec<f64> = cells.iter().map(|cell| f64::from(!cell.is_finite())).collect();
         let mut totals = vec![0.0; width];
