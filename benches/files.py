@@ -128,13 +128,13 @@ def npy(args: argparse.Namespace, rows: int) -> dict[str, Timing]:
 
 
 def write_mixed(path: Path, rows: int, seed: int) -> None:
-    """Eight columns of labels and twelve of numbers."""
+    """Eight columns of labels and twelve of numbers, too fine to lie on a bin's edge, where rounding decides."""
     rng = np.random.default_rng(seed)
     labels = [
         np.char.add("level", rng.integers(count, size=rows).astype(str)) for count in (2, 20, 200, 2000, 2, 3, 5, 10)
     ]
     pl.DataFrame([*labels, *rng.normal(50, 10, size=(12, rows))]).write_csv(
-        path, include_header=False, float_precision=3
+        path, include_header=False, float_precision=8
     )
 
 
