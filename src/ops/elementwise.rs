@@ -20,9 +20,20 @@ pub trait BinaryKernel {
     fn run(self, f: impl Fn((f64, f64)) -> f64 + Copy) -> Self::Output;
 }
 
+macro_rules! last {
+    ($_first:expr; $last:expr) => {
+        $last
+    };
+    ($only:expr) => {
+        $only
+    };
+}
+
+/// A row gives the member, its name, its cost and its function. The system's own function rounds best, so where that
+/// would stop a loop from vectorising, the row gives loops another after a semicolon.
 macro_rules! family {
     ($(#[$doc:meta])* $family:ident, $kernel:ident, $args:tt: $cells:ty {
-        $($member:ident $name:literal $cost:literal => $body:expr,)*
+        $($member:ident $name:literal $cost:literal => $body:expr $(; $in_loops:expr)?,)*
     }) => {
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -58,7 +69,7 @@ macro_rules! family {
             /// Runs `kernel` with this member's function inlined into it.
             #[inline(always)]
             pub fn specialize<K: $kernel>(self, kernel: K) -> K::Output {
-                match self { $(Self::$member => kernel.run(#[inline(always)] |$args| $body),)* }
+                match self { $(Self::$member => kernel.run(#[inline(always)] |$args| last!($body $(; $in_loops)?)),)* }
             }
         }
     };
@@ -73,8 +84,8 @@ family! {
         Sign "sign" 1 => math::sign(x),
         Square "square" 1 => x * x,
         Sqrt "sqrt" 3 => x.sqrt(),
-        Exp "exp" 10 => math::exp(x),
-        Log "log" 10 => math::log(x),
+        Exp "exp" 10 => x.exp(); math::exp(x),
+        Log "log" 10 => x.ln(); math::log(x),
         Round "round" 1 => math::round(x),
         Floor "floor" 1 => x.floor(),
         Ceil "ceil" 1 => x.ceil(),
@@ -86,7 +97,7 @@ family! {
         Atan "atan" 50 => x.atan(),
         Sinh "sinh" 50 => x.sinh(),
         Cosh "cosh" 50 => x.cosh(),
-        Tanh "tanh" 50 => x.tanh(),
+        Tanh "tanh" 12 => x.tanh(); math::tanh(x),
         NormalCdf "pnorm" 50 => math::normal_cdf(x),
         IsNan "is.nan" 1 => flag(x.is_nan()),
         IsInfinite "is.infinite" 1 => flag(x.is_infinite()),
@@ -100,7 +111,7 @@ family! {
         Sub "-" 1 => a - b,
         Mul "*" 1 => a * b,
         Div "/" 2 => a / b,
-        Pow "^" 50 => if b.is_nan() { b } else { a.powf(b) },
+        Pow "^" 25 => if b.is_nan() { b } else { a.powf(b) }; math::pow(a, b),
         Mod "%%" 50 => a % b,
         IntDiv "%/%" 3 => (a / b).trunc(),
         Min "min" 1 => math::min(a, b),

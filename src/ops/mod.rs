@@ -6,6 +6,7 @@ mod custom;
 mod elementwise;
 mod error;
 pub mod exit;
+mod exponential;
 mod fate;
 pub mod frame;
 pub(crate) mod math;
