@@ -29,11 +29,13 @@ pub fn repeat(x: View, shape: Shape, out: &mut [f64]) {
 fn repeat_column(x: View, cols: usize, out: &mut [f64]) {
     const VECTOR: usize = 8;
     for row in 0..x.shape().rows {
-        let rest = &mut out[row * cols..];
-        // One whole vector is quicker than a short loop. The next row overwrites the excess.
-        match rest.first_chunk_mut::<VECTOR>() {
-            Some(vector) if cols <= VECTOR => *vector = [x.at(row, 0); VECTOR],
-            _ => rest[..cols].fill(x.at(row, 0)),
+        let (rest, vector) = (&mut out[row * cols..], [x.at(row, 0); VECTOR]);
+        // Whole vectors are quicker than a short loop. The next row overwrites the excess.
+        match rest.as_chunks_mut::<VECTOR>().0 {
+            [first, ..] if cols <= VECTOR => *first = vector,
+            [a, b, ..] if cols <= 2 * VECTOR => (*a, *b) = (vector, vector),
+            [a, b, c, d, ..] if cols <= 4 * VECTOR => (*a, *b, *c, *d) = (vector, vector, vector, vector),
+            _ => rest[..cols].fill(vector[0]),
         }
     }
 }
@@ -116,8 +118,18 @@ impl BinaryKernel for Loop<'_, 2> {
             let (left, right) = (&a.values[index * a.stride..], &b.values[index * b.stride..]);
             let (first_left, first_right) = (left[0], right[0]);
             match (a.is_number, b.is_number) {
-                (_, true) => map_one(left, out, move |x| f((x, first_right))),
-                (true, false) => map_one(right, out, move |x| f((first_left, x))),
+                (_, true) => map_one(
+                    left,
+                    out,
+                    #[inline(always)]
+                    move |x| f((x, first_right)),
+                ),
+                (true, false) => map_one(
+                    right,
+                    out,
+                    #[inline(always)]
+                    move |x| f((first_left, x)),
+                ),
                 (false, false) => map_two(left, right, out, f),
             }
         });

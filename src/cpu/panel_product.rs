@@ -1,13 +1,20 @@
-//! Products on one panel. Operands are read where they lie, since a panel is in cache and packing it would cost
-//! as much as a skinny product does.
+//! Products on one panel. It is in cache and packing it would cost as much as a skinny product does, so operands are
+//! read where they lie, but for a strip of the right one that many tiles read.
+
+use std::cell::Cell;
 
 use pulp::{Simd, WithSimd};
 
-use super::simd::Upcoming;
+use super::simd::{LINE, Scratch, Upcoming};
 use crate::matrix::{Shape, View};
 
 /// Inner steps between stores of a tile, few enough that a strip of the right operand stays in the first cache.
 const INNER_BLOCK: usize = 160;
+const LEAST_TILES_TO_PACK: usize = 6;
+
+thread_local! {
+    static PACKED: Cell<Scratch> = Cell::default();
+}
 
 /// Which cells of a product are wanted.
 #[derive(Clone, Copy, PartialEq)]
@@ -37,14 +44,24 @@ pub fn add_crossprod<'a>(a: View<'a>, b: View<'a>, cells: Cells, out: &mut [f64]
     pulp::Arch::new().dispatch(Tiles { left, b, out, add: true, cells, upcoming });
 }
 
-struct RowDots<'a, 'u> {
+/// The first vector of `values`, with zeros past their end. Masked loads are slow before AVX-512, so kernels read on into
+/// the next row wherever there is one, and ignore those lanes.
+#[inline(always)]
+fn load<S: Simd>(simd: S, values: &[f64]) -> S::f64s {
+    match S::as_simd_f64s(values) {
+        ([first, ..], _) => *first,
+        _ => simd.partial_load_f64s(values),
+    }
+}
+
+struct RowDots<'a> {
     a: View<'a>,
     vector: &'a [f64],
     out: &'a mut [f64],
-    upcoming: &'a mut Upcoming<'u>,
+    upcoming: &'a mut Upcoming,
 }
 
-impl WithSimd for RowDots<'_, '_> {
+impl WithSimd for RowDots<'_> {
     type Output = ();
 
     #[inline(always)]
@@ -61,14 +78,16 @@ impl WithSimd for RowDots<'_, '_> {
         }
         let (factors, last_factors) = S::as_simd_f64s(vector);
         let (factor_pairs, odd_factor) = factors.as_chunks::<2>();
-        let last_factors = simd.partial_load_f64s(last_factors);
+        let in_row = load(simd, &[f64::from_bits(u64::MAX); LINE][..last_factors.len()]);
+        let (last_column, last_factors) = (vector.len() - last_factors.len(), load(simd, last_factors));
         let mut ahead = *upcoming;
         for (row, out) in out.iter_mut().enumerate() {
-            let (cells, last_cells) = S::as_simd_f64s(&a.row(row)[..vector.len()]);
-            let (cell_pairs, odd_cell) = cells.as_chunks::<2>();
-            let mut sums = [simd.mul_f64s(simd.partial_load_f64s(last_cells), last_factors), simd.splat_f64s(0.0)];
+            let (cells, beyond) = a.with_gaps()[row * a.stride()..].split_at(last_column);
+            let (cell_pairs, odd_cell) = S::as_simd_f64s(cells).0.as_chunks::<2>();
+            let last_cells = simd.and_f64s(load(simd, beyond), in_row);
+            let mut sums = [simd.mul_f64s(last_cells, last_factors), simd.splat_f64s(0.0)];
             for (cells, factors) in cell_pairs.iter().zip(factor_pairs) {
-                ahead.fetch_line();
+                ahead.tick();
                 sums[0] = simd.mul_add_e_f64s(cells[0], factors[0], sums[0]);
                 sums[1] = simd.mul_add_e_f64s(cells[1], factors[1], sums[1]);
             }
@@ -90,111 +109,161 @@ struct Left<'a> {
     inner_step: usize,
 }
 
-struct Tiles<'a, 'u> {
+struct Tiles<'a> {
     left: Left<'a>,
     b: View<'a>,
     out: &'a mut [f64],
     add: bool,
     cells: Cells,
-    upcoming: &'a mut Upcoming<'u>,
+    upcoming: &'a mut Upcoming,
 }
 
-/// The corner of a tile, and the stretch of the inner dimension that it covers.
+/// The corner of a tile, and where in the inner dimension it starts.
 #[derive(Clone, Copy)]
 struct Corner {
     row: usize,
     col: usize,
     inner: usize,
-    steps: usize,
 }
 
-impl WithSimd for Tiles<'_, '_> {
+impl WithSimd for Tiles<'_> {
     type Output = ();
 
     #[inline(always)]
     fn with_simd<S: Simd>(mut self, simd: S) {
+        let packed = &mut PACKED.take();
         if self.left.rows <= 2 {
-            self.cover::<S, 1>(simd);
+            self.cover::<S, 1>(simd, packed);
         } else if const { S::REGISTER_COUNT >= 32 } {
-            self.cover::<S, 8>(simd);
+            self.cover::<S, 8>(simd, packed);
         } else {
-            self.cover::<S, 4>(simd);
+            self.cover::<S, 4>(simd, packed);
         }
+        PACKED.set(std::mem::take(packed));
     }
 }
 
-impl Tiles<'_, '_> {
+/// Some columns of the right operand, from their first cell on.
+#[derive(Clone, Copy)]
+struct Strip<'a> {
+    values: &'a [f64],
+    steps: usize,
+    stride: usize,
+}
+
+impl Strip<'_> {
+    /// A copy with its rows aligned and side by side. Rows that lie a power of two apart would evict each other.
+    #[inline(always)]
+    fn pack<S: Simd>(self, simd: S, packed: &mut Scratch) -> Strip<'_> {
+        let stride = 3 * S::F64_LANES;
+        let values = packed.get_mut(self.steps * stride);
+        for (step, out) in S::as_mut_simd_f64s(values).0.as_chunks_mut::<3>().0.iter_mut().enumerate() {
+            let row = &self.values[step * self.stride..];
+            match S::as_simd_f64s(row).0.first_chunk() {
+                Some(vectors) => *out = *vectors,
+                None => out.iter_mut().zip(row.chunks(S::F64_LANES)).for_each(
+                    #[inline(always)]
+                    |(out, cells)| *out = load(simd, cells),
+                ),
+            }
+        }
+        Strip { values, steps: self.steps, stride }
+    }
+}
+
+impl Tiles<'_> {
     /// Covers the result with tiles of `ROWS` rows by up to three vectors, which fill the registers.
     #[inline(always)]
-    fn cover<S: Simd, const ROWS: usize>(&mut self, simd: S) {
+    fn cover<S: Simd, const ROWS: usize>(&mut self, simd: S, packed: &mut Scratch) {
         let Shape { rows: depth, cols } = self.b.shape();
         let block = depth.div_ceil(depth.div_ceil(INNER_BLOCK));
-        let vectors = cols.div_ceil(S::F64_LANES);
+        let (lanes, vectors) = (S::F64_LANES, cols.div_ceil(S::F64_LANES));
+        let strips = vectors.div_ceil(3);
         for inner in (0..depth).step_by(block) {
-            let steps = block.min(depth - inner);
-            // The narrow strip comes first, where a triangle has the fewest rows.
-            let (mut strip_start, mut strip_end) = (0, (vectors - 1) % 3 + 1);
-            while strip_start < vectors {
-                for row in (0..self.left.rows).step_by(ROWS) {
-                    let first =
-                        if self.cells == Cells::Upper { strip_start.max(row / S::F64_LANES) } else { strip_start };
-                    let corner = Corner { row, col: first * S::F64_LANES, inner, steps };
-                    match strip_end.saturating_sub(first) {
-                        0 => break,
-                        1 => self.tile::<S, ROWS, 1>(simd, corner),
-                        2 => self.tile::<S, ROWS, 2>(simd, corner),
-                        _ => self.tile::<S, ROWS, 3>(simd, corner),
+            let (steps, stride, mut strip_end) = (block.min(depth - inner), self.b.stride(), 0);
+            for strips_left in (1..=strips).rev() {
+                // The narrow strips come first, where a triangle has the fewest rows.
+                let strip_start = strip_end;
+                strip_end += (vectors - strip_start) / strips_left;
+                let strip =
+                    Strip { values: &self.b.with_gaps()[inner * stride + strip_start * lanes..], steps, stride };
+                let rows =
+                    if self.cells == Cells::Upper { self.left.rows.min(strip_end * lanes) } else { self.left.rows };
+                let strip = if rows > LEAST_TILES_TO_PACK * ROWS { strip.pack(simd, packed) } else { strip };
+                for row in (0..rows).step_by(ROWS) {
+                    let first = if self.cells == Cells::Upper { strip_start.max(row / lanes) } else { strip_start };
+                    let b = Strip { values: &strip.values[(first - strip_start) * lanes..], ..strip };
+                    let corner = Corner { row, col: first * lanes, inner };
+                    match strip_end - first {
+                        1 => self.tile::<S, ROWS, 1>(simd, corner, b),
+                        2 => self.tile::<S, ROWS, 2>(simd, corner, b),
+                        _ => self.tile::<S, ROWS, 3>(simd, corner, b),
                     }
                 }
-                (strip_start, strip_end) = (strip_end, strip_end + 3);
             }
         }
     }
 
     #[inline(always)]
-    fn tile<S: Simd, const ROWS: usize, const VECTORS: usize>(&mut self, simd: S, corner: Corner) {
-        let Corner { row, col, inner, steps } = corner;
+    fn tile<S: Simd, const ROWS: usize, const VECTORS: usize>(&mut self, simd: S, corner: Corner, b: Strip) {
+        let (Corner { row, col, inner }, Strip { values: b, steps, stride }) = (corner, b);
         let (left, lanes, cols) = (self.left, S::F64_LANES, self.b.shape().cols);
-        let (rows, width) = (ROWS.min(left.rows - row), (VECTORS * lanes).min(cols - col));
+        let rows = ROWS.min(left.rows - row);
         let a = &left.values[row * left.row_step + inner * left.inner_step..];
-        let b = &self.b.with_gaps()[inner * self.b.stride() + col..];
         assert!((rows - 1) * left.row_step + (steps - 1) * left.inner_step < a.len());
-        assert!((steps - 1) * self.b.stride() + width <= b.len() && width > (VECTORS - 1) * lanes);
         // Rows past the edge repeat the last one, and are not stored.
         let offsets: [usize; ROWS] = std::array::from_fn(|r| r.min(rows - 1) * left.row_step);
-        let last = simd.mask_between_m64s(0, (width - (VECTORS - 1) * lanes) as u64);
+        let mut whole_steps = steps;
+        while whole_steps > 0 && (whole_steps - 1) * stride + VECTORS * lanes > b.len() {
+            whole_steps -= 1;
+        }
 
         let mut sums = [[simd.splat_f64s(0.0); VECTORS]; ROWS];
-        let (mut a, mut b, mut ahead) = (a.as_ptr(), b.as_ptr(), *self.upcoming);
-        for _ in 0..steps {
-            ahead.fetch_line();
-            // SAFETY: the assertions above cover the last cell that is read through either pointer, and the mask
-            // ends the last vector at `width`. Checking each index here would halve the speed.
-            unsafe {
-                let mut right = [simd.mask_load_ptr_f64s(last, b.add((VECTORS - 1) * lanes)); VECTORS];
-                for (v, vector) in right[..VECTORS - 1].iter_mut().enumerate() {
-                    *vector = b.add(v * lanes).cast::<S::f64s>().read_unaligned();
-                }
+        let (mut next_a, mut next_b, mut ahead) = (a.as_ptr(), b.as_ptr(), *self.upcoming);
+        let mut add_step = std::convert::identity(
+            #[inline(always)]
+            |right: [S::f64s; VECTORS]| {
                 for r in 0..ROWS {
-                    let factor = simd.splat_f64s(*a.add(offsets[r]));
+                    // SAFETY: the assertion above covers the last of `steps` calls. Checking each index would halve the speed.
+                    let factor = simd.splat_f64s(unsafe { *next_a.add(offsets[r]) });
                     for v in 0..VECTORS {
                         sums[r][v] = simd.mul_add_e_f64s(factor, right[v], sums[r][v]);
                     }
                 }
+                next_a = next_a.wrapping_add(left.inner_step);
+            },
+        );
+        for _ in 0..whole_steps {
+            ahead.tick();
+            // SAFETY: these are the steps whose vectors all lie inside `b`.
+            add_step(unsafe { next_b.cast::<[S::f64s; VECTORS]>().read_unaligned() });
+            next_b = next_b.wrapping_add(stride);
+        }
+        for step in whole_steps..steps {
+            let mut right = [simd.splat_f64s(0.0); VECTORS];
+            for (v, vector) in right.iter_mut().enumerate() {
+                *vector = load(simd, &b[step * stride + v * lanes..]);
             }
-            (a, b) = (a.wrapping_add(left.inner_step), b.wrapping_add(self.b.stride()));
+            add_step(right);
         }
         *self.upcoming = ahead;
 
         let add = self.add || inner > 0;
-        for (r, sums) in sums.into_iter().enumerate() {
-            if r < rows {
-                let (whole, rest) = self.out[(row + r) * cols + col..][..width].split_at_mut((VECTORS - 1) * lanes);
-                for (out, sum) in S::as_mut_simd_f64s(whole).0.iter_mut().zip(sums) {
-                    *out = if add { simd.add_f64s(*out, sum) } else { sum };
+        let (out, width) = (&mut self.out[row * cols + col..], cols - col);
+        if rows == ROWS && width >= VECTORS * lanes {
+            for r in 0..ROWS {
+                let out = S::as_mut_simd_f64s(&mut out[r * cols..][..VECTORS * lanes]).0;
+                for v in 0..VECTORS {
+                    out[v] = if add { simd.add_f64s(out[v], sums[r][v]) } else { sums[r][v] };
                 }
-                let sum = sums[VECTORS - 1];
-                simd.partial_store_f64s(rest, if add { simd.add_f64s(simd.partial_load_f64s(rest), sum) } else { sum });
+            }
+        } else {
+            // Indexing a copy leaves the sums themselves in registers.
+            let sums = { sums };
+            for r in 0..rows {
+                for (out, &sum) in out[r * cols..][..width].iter_mut().zip(bytemuck::cast_slice::<_, f64>(&sums[r])) {
+                    *out = if add { *out + sum } else { sum };
+                }
             }
         }
     }

@@ -1,19 +1,24 @@
 //! Runs a [`Pass`]: a cache-sized panel of rows goes through every step before the next is read.
 
+use std::mem::take;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::fold::Fold;
-use super::simd::{Scratch, Upcoming};
+use super::simd::{Scratch, Upcoming, Writer};
 use super::threads::TASK_CELLS;
 use super::{Context, arrange, map, panel_product, reduce};
 use crate::matrix::{Dense, Rect, Shape, View};
 use crate::ops::{ComputeError, Op, Over, Pass, Slot};
 
-/// The cells of the widest value in a panel, so that a step's operands fit in the first cache.
-const PANEL_CELLS: usize = 2048;
+/// The cells of the widest value that a panel computes, so that a step's operands fit in the first cache.
+const PANEL_CELLS: usize = 1536;
+/// The cells of the widest input in a panel, which stays in the second cache beside the panel that is being fetched.
+const INPUT_PANEL_CELLS: usize = 12_288;
 /// Products of two matrices need this many rows to pay for loading and storing their tiles.
 const PRODUCT_PANEL_ROWS: usize = 128;
+/// With this many tasks to share among threads, larger ones are better than more.
+const ENOUGH_TASKS: usize = 48;
 
 /// Where a step finds an operand, or leaves its result.
 #[derive(Clone, Copy)]
@@ -22,8 +27,6 @@ enum Place {
     Whole(usize),
     /// An input that is read a panel at a time.
     Streamed(usize),
-    /// A row-wise output.
-    Stored(usize),
     /// A panel of working memory.
     Scratch(usize),
     /// A partial result.
@@ -71,14 +74,13 @@ impl<'a> Plan<'a> {
         }
         let mut places: Vec<Place> = (0..inputs.len()).map(Place::Streamed).collect();
         let (mut steps, mut stored, mut folds, mut free) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-        let (mut scratch_panels, mut widest, mut widest_input) = (0, 1, None::<usize>);
+        let (mut scratch_panels, mut widest_computed, mut widest_input) = (0, 1, None::<usize>);
         let (mut least_rows, mut fold_cells) = (1, 0);
         for (slot, step) in pass.program.numbered() {
             let mut operands = Vec::with_capacity(step.inputs.len());
             for (position, &input) in step.inputs.iter().enumerate() {
                 let shape = pass.shapes[input];
                 if step.op.streams(position, shape, pass.rows) {
-                    widest = widest.max(shape.cols);
                     if input < pass.program.inputs
                         && widest_input.is_none_or(|other| pass.shapes[other].cols < shape.cols)
                     {
@@ -100,17 +102,15 @@ impl<'a> Plan<'a> {
                 fold_cells += shape.cells();
                 folds.push((slot, &step.op));
                 Place::Fold(folds.len() - 1)
-            } else if pass.outputs.contains(&slot) {
-                stored.push(slot);
-                Place::Stored(stored.len() - 1)
             } else {
+                stored.extend(pass.outputs.contains(&slot).then_some(slot));
                 Place::Scratch(free.pop().unwrap_or_else(|| {
                     scratch_panels += 1;
                     scratch_panels - 1
                 }))
             };
             if !matches!(result, Place::Fold(_)) {
-                widest = widest.max(shape.cols);
+                widest_computed = widest_computed.max(shape.cols);
             }
             for &input in step.inputs.iter().filter(|&&input| last_reader[input] == slot) {
                 match places[input] {
@@ -122,10 +122,14 @@ impl<'a> Plan<'a> {
             steps.push((operands, result));
         }
         // Whole cache lines of rows, unless the rows are so long that a few would overflow the cache.
-        let rows = (PANEL_CELLS / widest).max(least_rows.min(TASK_CELLS / widest)).max(1);
+        let widest = widest_input.map_or(1, |input| pass.shapes[input].cols).max(widest_computed);
+        let in_cache = (PANEL_CELLS / widest_computed).min(INPUT_PANEL_CELLS / widest);
+        let rows = in_cache.max(least_rows.min(TASK_CELLS / widest)).max(1);
         let panel_rows = if rows >= 4 { rows.next_multiple_of(8) } else { rows };
         // A task must outweigh setting up and merging its partial results.
-        let task_rows = (TASK_CELLS.max(16 * fold_cells) / widest).max(1).next_multiple_of(panel_rows);
+        let least_task_rows = (TASK_CELLS.max(16 * fold_cells) / widest).max(1);
+        let task_rows =
+            (pass.rows / ENOUGH_TASKS).clamp(least_task_rows, 8 * least_task_rows).next_multiple_of(panel_rows);
         let settled = folds.iter().map(|_| AtomicBool::new(false)).collect();
         Ok(Self { pass, inputs, steps, stored, folds, settled, scratch_panels, widest_input, panel_rows, task_rows })
     }
@@ -147,54 +151,45 @@ impl<'a> Plan<'a> {
         Ok(folds)
     }
 
-    fn run_task(&self, task: Range<usize>, mut stored: Vec<&mut [f64]>) -> Vec<Fold> {
+    fn run_task(&self, task: Range<usize>, stored: Vec<&mut [f64]>) -> Vec<Fold> {
         let inputs: Vec<View> = self.inputs.iter().map(Dense::view).collect();
         let mut folds: Vec<Fold> = self.folds.iter().map(|&(slot, op)| Fold::start(self.pass, slot, op)).collect();
+        let writer = |(&slot, cells): (&Slot, _)| (slot, Writer::new(cells, self.pass.shapes[slot].cells()));
+        let mut writers: Vec<(Slot, Writer)> = self.stored.iter().zip(stored).map(writer).collect();
         let mut scratch: Vec<Scratch> = (0..self.scratch_panels).map(|_| Scratch::default()).collect();
-        let mut spare = Default::default();
+        let (mut spare, mut upcoming) = (Default::default(), Upcoming::default());
         for start in task.clone().step_by(self.panel_rows) {
             let panel = start..task.end.min(start + self.panel_rows);
             let next = panel.end..self.pass.rows.min(panel.end + self.panel_rows);
-            let ahead = self.widest_input.and_then(|input| inputs[input].slice_rows(next).as_slice());
-            let mut upcoming = Upcoming::new(ahead.unwrap_or_default());
+            self.widest_input.inspect(|&input| upcoming.move_to(inputs[input].slice_rows(next)));
             for ((slot, step), (operands, result)) in self.pass.program.numbered().zip(&self.steps) {
-                let shape = Shape::new(panel.len(), self.pass.shapes[slot].cols);
-                let offset = |cols| (start - task.start) * cols;
                 // The result's memory is taken out while the step runs, so that the rest can be read.
-                let (mut own_scratch, mut own_stored): (Scratch, &mut [f64]) = Default::default();
-                let exchange = |scratch: &mut [Scratch],
-                                stored: &mut Vec<_>,
-                                own_scratch: &mut _,
-                                own_stored: &mut _| match *result {
-                    Place::Scratch(index) => std::mem::swap(&mut scratch[index], own_scratch),
-                    Place::Stored(index) => std::mem::swap(&mut stored[index], own_stored),
-                    _ => {}
-                };
-                exchange(&mut scratch, &mut stored, &mut own_scratch, &mut own_stored);
+                let mut own =
+                    if let Place::Scratch(index) = *result { take(&mut scratch[index]) } else { Scratch::default() };
                 let operand = |position: usize| match operands[position] {
                     (Place::Whole(index), _) => inputs[index],
                     (Place::Streamed(index), _) => inputs[index].slice_rows(panel.clone()),
-                    (Place::Stored(index), cols) => {
-                        View::new(&stored[index][offset(cols)..], Shape::new(panel.len(), cols))
-                    }
                     (Place::Scratch(index), cols) => View::new(scratch[index].get(), Shape::new(panel.len(), cols)),
                     (Place::Fold(_), _) => unreachable!("no step of a pass reads a fold"),
                 };
-                let out = match *result {
-                    Place::Fold(index) => {
-                        if !self.settled[index].load(Ordering::Relaxed) {
-                            folds[index].add(operand(0), operand(operands.len() - 1), &mut upcoming);
-                            if folds[index].is_settled() {
-                                self.settled[index].store(true, Ordering::Relaxed);
-                            }
+                match *result {
+                    Place::Fold(index) if !self.settled[index].load(Ordering::Relaxed) => {
+                        folds[index].add(operand(0), operand(operands.len() - 1), &mut upcoming);
+                        if folds[index].is_settled() {
+                            self.settled[index].store(true, Ordering::Relaxed);
                         }
-                        continue;
                     }
-                    Place::Stored(_) => &mut own_stored[offset(shape.cols)..][..shape.cells()],
-                    _ => own_scratch.get_mut(shape.cells()),
-                };
-                rowwise(&step.op, operand, shape, out, &mut spare, &mut upcoming);
-                exchange(&mut scratch, &mut stored, &mut own_scratch, &mut own_stored);
+                    Place::Scratch(index) => {
+                        let shape = Shape::new(panel.len(), self.pass.shapes[slot].cols);
+                        let out = own.get_mut(shape.cells());
+                        rowwise(&step.op, operand, shape, out, &mut spare, &mut upcoming);
+                        if let Some((_, writer)) = writers.iter_mut().find(|(stored, _)| *stored == slot) {
+                            writer.append(out);
+                        }
+                        scratch[index] = own;
+                    }
+                    _ => {}
+                }
             }
         }
         folds

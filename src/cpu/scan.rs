@@ -1,29 +1,65 @@
-//! Cumulative scans: total each stretch of rows, scan the totals, then scan each stretch from its carry.
+//! Cumulative scans. Threads take stretches of rows in turn: each totals its stretch, gets its carry from the totals
+//! above, and scans the stretch while that is still in cache.
+
+use std::sync::OnceLock;
+
+use parking_lot::Mutex;
 
 use super::map::map_two;
-use super::simd::vectorized;
-use super::threads::TASK_CELLS;
+use super::simd::{Scratch, Writer, vectorized};
 use super::{Context, reduce};
 use crate::matrix::{Dense, Shape, View};
 use crate::ops::{BinaryKernel, ComputeError, Over, Scan};
 
+/// Few enough for the second cache.
+const STRETCH_CELLS: usize = 1 << 15;
+/// Few enough for the first cache.
+const BAND_CELLS: usize = 1 << 10;
+
 /// Scans `x`, continuing from `carry` if there is one.
 pub fn scan(member: Scan, x: View, carry: Option<View>, shape: Shape, context: Context) -> Result<Dense, ComputeError> {
-    let step = (TASK_CELLS / x.shape().cols).max(64);
+    let step = (STRETCH_CELLS / x.shape().cols).max(64);
+    let band_rows = (BAND_CELLS / shape.cols).max(1);
     let stretches: Vec<View> =
         (0..shape.rows).step_by(step).map(|row| x.slice_rows(row..shape.rows.min(row + step))).collect();
-    let totals = context.map(stretches[..stretches.len() - 1].to_vec(), |stretch| total(member, stretch))?;
-
-    let mut carries = vec![carry.map_or_else(|| vec![member.identity(); shape.cols], |row| row.row(0).to_vec())];
-    for total in &totals {
-        let mut next = vec![0.0; shape.cols];
-        serial(member, View::new(total, Shape::new(1, total.len())), &carries[carries.len() - 1], &mut next);
-        carries.push(next);
-    }
+    let totals = vec![OnceLock::new(); stretches.len()];
+    // A thread repeats another's unfinished total rather than wait for it, since that thread may not be running.
+    let total_of = |index: usize| {
+        totals[index].get().unwrap_or_else(|| {
+            let total = total(member, stretches[index]);
+            totals[index].get_or_init(|| total)
+        })
+    };
+    let first_carry = carry.map_or_else(|| vec![member.identity(); shape.cols], |row| row.row(0).to_vec());
 
     let mut cells = context.pool.take(shape.cells())?;
-    let tasks = cells.chunks_mut(step * shape.cols).enumerate().collect();
-    context.map(tasks, |(index, out)| serial(member, stretches[index], &carries[index], out))?;
+    let mut carries = vec![Vec::new(); stretches.len()];
+    let queue = Mutex::new(cells.chunks_mut(step * shape.cols).zip(&mut carries).enumerate());
+    let take_next = || queue.lock().next().filter(|_| !context.cancel.is_cancelled());
+    context.map(vec![first_carry; context.threads()], |mut carry| {
+        let (mut reached, mut next, mut scratch) = (0, carry.clone(), Scratch::default());
+        while let Some((index, (out, used))) = take_next() {
+            if index + 1 < stretches.len() {
+                total_of(index);
+            }
+            for total in (reached..index).map(total_of) {
+                serial(member, View::new(total, Shape::new(1, total.len())), &carry, &mut next);
+                std::mem::swap(&mut carry, &mut next);
+            }
+            reached = index;
+            used.clone_from(&carry);
+            next.clone_from(&carry);
+            let (stretch, mut writer) = (stretches[index], Writer::new(out, shape.cells()));
+            for first in (0..stretch.shape().rows).step_by(band_rows) {
+                let band = stretch.slice_rows(first..stretch.shape().rows.min(first + band_rows));
+                let scanned = scratch.get_mut(band.shape().rows * shape.cols);
+                serial(member, band, &next, scanned);
+                next.copy_from_slice(&scanned[scanned.len() - shape.cols..]);
+                writer.append(scanned);
+            }
+        }
+    })?;
+    context.cancel.check()?;
 
     for index in 1..stretches.len() {
         let (above, out) = cells.split_at_mut(index * step * shape.cols);
@@ -92,20 +128,15 @@ impl BinaryKernel for Serial<'_> {
 /// running values in a register. The last strip overlaps the one before it.
 #[inline(always)]
 fn in_registers<const N: usize>(x: View, carry: &[f64], out: &mut [f64], f: impl Fn((f64, f64)) -> f64) {
-    /// Rows that stay in cache from one strip to the next.
-    const BAND: usize = 64;
     let Shape { rows, cols } = x.shape();
-    for first in (0..rows).step_by(BAND) {
-        for col in (0..cols).step_by(N).map(|col| col.min(cols - N)) {
-            let above = if first == 0 { &carry[col..] } else { &out[(first - 1) * cols + col..] };
-            let mut running: [f64; N] = std::array::from_fn(|lane| above[lane]);
-            for row in first..rows.min(first + BAND) {
-                let cells = &x.with_gaps()[row * x.stride() + col..][..N];
-                for lane in 0..N {
-                    running[lane] = f((running[lane], cells[lane]));
-                }
-                out[row * cols + col..][..N].copy_from_slice(&running);
+    for col in (0..cols).step_by(N).map(|col| col.min(cols - N)) {
+        let mut running: [f64; N] = std::array::from_fn(|lane| carry[col + lane]);
+        for row in 0..rows {
+            let cells = &x.with_gaps()[row * x.stride() + col..][..N];
+            for lane in 0..N {
+                running[lane] = f((running[lane], cells[lane]));
             }
+            out[row * cols + col..][..N].copy_from_slice(&running);
         }
     }
 }

@@ -2,17 +2,25 @@
 
 use bytemuck::{Pod, Zeroable};
 
+use crate::matrix::View;
+
 /// Compiles `body` once for each instruction set, and runs the best that this processor has. Only code that is
 /// inlined into `body` gains from it.
 macro_rules! vectorized {
     ($body:expr) => {
-        pulp::Arch::new().dispatch(
+        $crate::cpu::simd::dispatch(
             #[inline(always)]
             || $body,
         )
     };
 }
 pub(super) use vectorized;
+
+/// The `FnOnce` bound matters: any other closure is called through a shim, which a long body is not inlined past.
+#[inline(always)]
+pub fn dispatch<T>(body: impl FnOnce() -> T) -> T {
+    pulp::Arch::new().dispatch(body)
+}
 
 /// The values in a cache line.
 pub const LINE: usize = 8;
@@ -40,30 +48,80 @@ impl Scratch {
     }
 }
 
-/// Memory that will be read next. Kernels that work from cache fetch it a line at a time, so that waiting for
-/// memory overlaps their arithmetic.
-#[derive(Clone, Copy, Default)]
-pub struct Upcoming<'a> {
-    values: &'a [f64],
-    fetched: usize,
+/// Fills a stretch of a result from its start. One too large for the caches goes straight to memory, which spares reading
+/// in the lines that it replaces.
+pub struct Writer<'a> {
+    rest: &'a mut [f64],
+    bypasses_caches: bool,
 }
 
-impl<'a> Upcoming<'a> {
-    pub fn new(values: &'a [f64]) -> Self {
-        Self { values, fetched: 0 }
+impl<'a> Writer<'a> {
+    /// For `stretch`, which is part of a result of `cells` cells.
+    pub fn new(stretch: &'a mut [f64], cells: usize) -> Self {
+        Self { rest: stretch, bypasses_caches: cells >= 1 << 21 }
     }
 
-    /// Starts to fetch the next line, if any is left.
-    #[inline(always)]
-    pub fn fetch_line(&mut self) {
-        if let Some(_value) = self.values.get(self.fetched) {
-            #[cfg(target_arch = "x86_64")]
-            // SAFETY: every x86-64 processor has SSE, and a prefetch changes nothing that a program can see.
-            unsafe {
-                use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
-                _mm_prefetch::<_MM_HINT_T1>(std::ptr::from_ref(_value).cast());
+    pub fn append(&mut self, values: &[f64]) {
+        let out = self.rest.split_off_mut(..values.len()).expect("the values fit in the stretch");
+        if !self.bypasses_caches {
+            return out.copy_from_slice(values);
+        }
+        #[cfg(target_arch = "x86_64")]
+        {
+            use std::arch::x86_64::{__m128d, _mm_stream_pd};
+            let (head, pairs, tail) = bytemuck::pod_align_to_mut::<_, __m128d>(out);
+            head.copy_from_slice(&values[..head.len()]);
+            tail.copy_from_slice(&values[values.len() - tail.len()..]);
+            for (out, &pair) in pairs.iter_mut().zip(values[head.len()..].as_chunks::<2>().0) {
+                // SAFETY: `out` is aligned, and stays borrowed until `drop` has fenced the store.
+                unsafe { _mm_stream_pd(std::ptr::from_mut(out).cast(), bytemuck::cast(pair)) };
             }
-            self.fetched += LINE;
+        }
+        #[cfg(not(target_arch = "x86_64"))]
+        out.copy_from_slice(values);
+    }
+}
+
+impl Drop for Writer<'_> {
+    fn drop(&mut self) {
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: every x86-64 processor has SSE.
+        unsafe {
+            std::arch::x86_64::_mm_sfence();
+        }
+    }
+}
+
+/// Memory that will be read next. Kernels that work from cache fetch a little of it at each tick of their loops, so that
+/// waiting for memory overlaps their arithmetic.
+#[derive(Clone, Copy, Default)]
+pub struct Upcoming {
+    start: usize,
+    next: usize,
+    bytes_a_tick: usize,
+}
+
+impl Upcoming {
+    /// Spreads `panel` over as many ticks as the one before it got. Fetching any sooner would stall the kernel.
+    pub fn move_to(&mut self, panel: View) {
+        let is_mostly_gaps = panel.stride() > 2 * panel.shape().cols;
+        let values = if is_mostly_gaps { &panel.with_gaps()[..0] } else { panel.with_gaps() };
+        let ticks = (self.next - self.start) / self.bytes_a_tick.max(1);
+        let start = values.as_ptr().addr();
+        // The first panel only counts the ticks.
+        let bytes_a_tick = if ticks == 0 { 1 } else { size_of_val(values).div_ceil(ticks).clamp(1, size_of::<Line>()) };
+        *self = Self { start, next: start, bytes_a_tick };
+    }
+
+    /// Starts to fetch a little more.
+    #[inline(always)]
+    pub fn tick(&mut self) {
+        self.next += self.bytes_a_tick;
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: every x86-64 processor has SSE, and a prefetch of any address changes nothing that a program can see.
+        unsafe {
+            use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+            _mm_prefetch::<_MM_HINT_T1>(std::ptr::without_provenance(self.next));
         }
     }
 }

@@ -67,6 +67,11 @@ pub struct Context<'a> {
 }
 
 impl Context<'_> {
+    /// The number of tasks that can run at once.
+    pub fn threads(self) -> usize {
+        if self.parallel { rayon::current_num_threads() } else { 1 }
+    }
+
     /// Runs both, side by side if threads are in use.
     pub fn join<A: Send, B: Send>(self, a: impl FnOnce() -> A + Send, b: impl FnOnce() -> B + Send) -> (A, B) {
         if self.parallel { rayon::join(a, b) } else { (a(), b()) }

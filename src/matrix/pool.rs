@@ -58,8 +58,9 @@ impl Stock {
             self.idle.remove(0);
         }
         let map = MmapMut::map_anon(size).ok()?;
+        // A huge page for the last few bytes could nearly double the memory in use.
         #[cfg(target_os = "linux")]
-        map.advise(memmap2::Advice::HugePage).ok();
+        map.advise_range(memmap2::Advice::HugePage, 0, bytes / HUGE_PAGE * HUGE_PAGE).ok();
         Some(map)
     }
 }
@@ -83,7 +84,8 @@ impl Pool {
         let mut stock = self.0.lock();
         stock.check(bytes)?;
         let memory = if bytes < SMALLEST_MAPPING {
-            Memory::Heap(vec![0.0; len])
+            // Tests then show any cell that a kernel leaves unwritten, which in a large buffer would be a leak.
+            Memory::Heap(vec![if cfg!(debug_assertions) { -7.7e177 } else { 0.0 }; len])
         } else {
             Memory::Mapped(stock.mapping(bytes).ok_or_else(|| stock.refusal(bytes))?)
         };

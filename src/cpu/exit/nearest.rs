@@ -87,12 +87,14 @@ impl<'a> Centres<'a> {
         // Where a record with a missing value goes.
         let first_open: Vec<usize> =
             self.offsets.chunks(self.in_a_set).map(|set| set.iter().position(is_open).unwrap_or(0)).collect();
+        let mut upcoming = Upcoming::default();
         for start in (0..rows).step_by(PANEL_ROWS) {
             context.cancel.check()?;
             let end = rows.min(start + PANEL_ROWS);
             let (panel, next) = (x.slice_rows(start..end), x.slice_rows(end..rows.min(end + PANEL_ROWS)));
             let scores = scratch.get_mut((end - start) * count);
-            panel_product::multiply(panel, slopes, scores, &mut Upcoming::new(next.as_slice().unwrap_or_default()));
+            upcoming.move_to(next);
+            panel_product::multiply(panel, slopes, scores, &mut upcoming);
             vectorized!(for (row, scores) in scores.chunks(count).enumerate() {
                 for (set, &fallback) in first_open.iter().enumerate() {
                     let members = set * self.in_a_set..(set + 1) * self.in_a_set;
