@@ -10,6 +10,7 @@ use super::{Error, ErrorKind, Result, Session};
 use crate::matrix::Block;
 use crate::net::{Fragment, Input, LinkError, Reply, Request, SiteId};
 use crate::ops::{Op, Program, Slot};
+use crate::policy::Level;
 
 /// `roots` and all that they wait for, inputs first. Nodes that have run are left out.
 fn pending_ancestors<'a>(roots: impl IntoIterator<Item = &'a Node>) -> Vec<Node> {
@@ -202,11 +203,13 @@ impl Session {
 
         let replies = self.exchange(requests).map_err(|error| {
             let blamed = sent.iter().find(|(site, ..)| Some(self.0.links.name(*site)) == error.site());
-            let node = blamed.zip(error.failure().and_then(|failure| failure.slot)).and_then(
-                |((_, batch, slots, _), slot)| {
-                    slots.iter().position(|&sent_as| sent_as == slot).map(|slot| &batch.nodes[slot])
-                },
-            );
+            let node = blamed.zip(error.failure()).and_then(|((_, batch, slots, fetches), failure)| {
+                let node = &batch.nodes[slots.iter().position(|&sent_as| Some(sent_as) == failure.slot)?];
+                // Records that may not leave are the fault of the line that asks for them.
+                let fetch = fetches.iter().find(|fetch| moved_from(fetch).is_some_and(|source| source.id == node.id));
+                let must_stay = node.record_axis().is_some() && node.facts.level == Level::Summaries;
+                Some(fetch.filter(|_| must_stay).map_or(node, |fetch| fetch))
+            });
             Stop::blaming(error, node)
         })?;
         for ((_, batch, _, fetches), blocks) in sent.into_iter().zip(replies) {

@@ -5,8 +5,9 @@ use rustc_hash::FxHashMap;
 use super::node::{Facts, Node, Place, State, WeakNode, Work, next_id};
 use super::{Error, Notice, Result, Session};
 use crate::engine::Value;
+use crate::io::Schema;
 use crate::matrix::{Axis, Dense, Rect, Shape, View};
-use crate::ops::{Op, Program};
+use crate::ops::{FrameOp, Op, Program};
 use crate::policy::{Label, Level, Verdict};
 
 /// Local work up to this cost, where an addition is 1, gains nothing from waiting to be fused.
@@ -70,25 +71,46 @@ pub(super) fn repeating_unit(x: View) -> Rect {
     Shape::new(rows, cols).rect()
 }
 
+/// The inputs of an `rbind`, with each pending `rbind` among them replaced by its own, so that cells are copied once.
+fn unstacked(inputs: Vec<Node>) -> Vec<Node> {
+    const MOST_PIECES: usize = 64;
+    let pieces = |input: Node| match input.pending() {
+        Some((Work::Op(Op::Bind(Axis::Rows)), pieces)) if (1..MOST_PIECES).contains(&pieces.len()) => pieces,
+        _ => vec![input],
+    };
+    inputs.into_iter().flat_map(pieces).collect()
+}
+
 fn analyst_label(varying: Shape) -> Label {
     Label::from_analyst([Axis::Rows, Axis::Cols].map(|axis| varying.len(axis) > 1))
 }
 
 impl Session {
     fn facts(&self, place: Place, shape: Shape, label: Label) -> Facts {
-        Facts { place, shape, label, level: Level::Rows, origin: self.origin(), depth: 0, needs_sites: false }
+        Facts {
+            place,
+            shape,
+            label,
+            level: Level::Rows,
+            origin: self.origin(),
+            depth: 0,
+            needs_sites: false,
+            may_be_sparse: false,
+        }
     }
 
     /// A node for a value that the coordinator has.
     pub(super) fn constant(&self, value: impl Into<Value>) -> Node {
         let value: Value = value.into();
-        let facts = self.facts(Place::Local, value.shape(), analyst_label(value.shape()));
+        let may_be_sparse = value.on_host().is_some_and(|block| block.nonzeros().is_some());
+        let facts = Facts { may_be_sparse, ..self.facts(Place::Local, value.shape(), analyst_label(value.shape())) };
         Node::new(next_id(), facts, State::Here(value), &self.0.garbage)
     }
 
     /// A node for a dataset that a site holds under `id`.
-    pub(super) fn held(&self, id: u64, place: Place, shape: Shape, label: Label, level: Level) -> Node {
-        Node::new(id, Facts { level, ..self.facts(place, shape, label) }, State::There, &self.0.garbage)
+    pub(super) fn held(&self, id: u64, place: Place, schema: &Schema, label: Label, level: Level) -> Node {
+        let facts = Facts { level, may_be_sparse: schema.nonzeros.is_some(), ..self.facts(place, schema.shape, label) };
+        Node::new(id, facts, State::There, &self.0.garbage)
     }
 
     /// For a session that only plans: a local node whose value a run would have.
@@ -100,6 +122,7 @@ impl Session {
     /// A node for `op` at `place`. Inputs that are elsewhere are moved there.
     pub(super) fn node(&self, place: Place, op: Op, inputs: impl Into<Vec<Node>>) -> Result<Node> {
         let inputs = inputs.into().into_iter().map(|input| self.moved(input, place)).collect::<Result<Vec<_>>>()?;
+        let inputs = if op == Op::Bind(Axis::Rows) { unstacked(inputs) } else { inputs };
         let shapes: Vec<Shape> = inputs.iter().map(Node::shape).collect();
         let shape = op.shape(&shapes)?;
         if place == Place::Local
@@ -113,7 +136,9 @@ impl Session {
         let labels: Vec<&Label> = inputs.iter().map(|input| &input.facts.label).collect();
         let (label, verdict) = Label::derive(&op, &labels, &shapes, shape);
         let level = inputs.iter().map(|input| input.facts.level).min().unwrap_or(Level::Rows);
-        Ok(self.pend(Facts { level, ..self.facts(place, shape, label) }, Work::Op(op), inputs, verdict))
+        let may_be_sparse = matches!(op, Op::Table(_) | Op::Frame(FrameOp::Encode(_)))
+            || inputs.iter().any(|input| input.facts.may_be_sparse);
+        Ok(self.pend(Facts { level, may_be_sparse, ..self.facts(place, shape, label) }, Work::Op(op), inputs, verdict))
     }
 
     /// Computes `op` on the coordinator's engine without waiting.

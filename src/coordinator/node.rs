@@ -52,6 +52,8 @@ pub(super) struct Facts {
     pub depth: usize,
     /// Whether computing it involves a site.
     pub needs_sites: bool,
+    /// Whether it may be stored sparse. It is a hint, so only the choice between equal ways may depend on it.
+    pub may_be_sparse: bool,
 }
 
 pub(super) struct Inner {

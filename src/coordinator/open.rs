@@ -81,7 +81,7 @@ impl Session {
             for ((position, open), answer) in opens.into_iter().zip(answers) {
                 let (schema, address) = (answer.schema, addresses[position].as_ref().to_owned());
                 let label = Label::dataset(&address, schema.shape, None);
-                let node = self.held(open.id, Place::Site(site), schema.shape, label, answer.level);
+                let node = self.held(open.id, Place::Site(site), &schema, label, answer.level);
                 self.record_dataset(&node, &schema);
                 self.0.signatures.lock().insert(site, answer.operations);
                 datasets.insert(position, Dataset { address, node, schema });

@@ -24,10 +24,25 @@ impl Matrix {
 
     /// The sample variance. That of a single value is 0.
     pub fn var(&self, over: Over) -> Result<Self> {
-        let (count, deviations) = (self.count(over), (self - self.mean(over)?)?);
-        let correction = (deviations.sum(over)?.unary(Unary::Square)? / count)?;
-        let squares = (deviations.unary(Unary::Square)?.sum(over)? - correction)?;
+        let count = self.count(over);
+        let (drift, squares) = self.deviation_sums(&self.mean(over)?, over)?;
+        let squares = (squares - (drift.unary(Unary::Square)? / count)?)?;
         squares.binary(Binary::Max, 0.0)? / (count - 1.0).max(1.0)
+    }
+
+    /// The sums of the deviations from `mean`, and of their squares.
+    fn deviation_sums(&self, mean: &Self, over: Over) -> Result<(Self, Self)> {
+        /// Up to here the plain way is cheap, and it releases no count of zeros.
+        const MOST_CELLS_MADE_DENSE: usize = 1 << 22;
+        let sums = |deviations: Self| Ok((deviations.sum(over)?, deviations.unary(Unary::Square)?.sum(over)?));
+        if self.shape().cells() <= MOST_CELLS_MADE_DENSE || !self.nodes().any(|node| node.facts.may_be_sparse) {
+            return sums((self - mean)?);
+        }
+        // The zeros stay zeros, and are counted instead. So they do where a missing cell has made the mean NaN.
+        let stored = self.binary(Binary::Ne, 0.0)?;
+        let (drift, squares) = sums((self - stored.if_else(mean, 0.0)?)?)?;
+        let drift_of_zeros = ((stored.sum(over)? - self.count(over))? * mean)?;
+        Ok(((drift + &drift_of_zeros)?, (squares - (drift_of_zeros * mean)?)?))
     }
 
     /// The sample standard deviation.

@@ -16,7 +16,10 @@ pub fn run_whole(op: &Op, inputs: Vec<Block>, shape: Shape, context: Context) ->
         return result;
     }
     let inputs = inputs.into_iter().map(|input| input.to_dense(context.pool)).collect::<Result<_, _>>()?;
-    dense(op, inputs, shape, context).map(Block::from)
+    match op {
+        Op::Table(_) => order::table(inputs, shape, context),
+        _ => dense(op, inputs, shape, context).map(Block::from),
+    }
 }
 
 fn dense(op: &Op, mut inputs: Vec<Dense>, shape: Shape, context: Context) -> Result<Dense, ComputeError> {
@@ -51,7 +54,6 @@ fn dense(op: &Op, mut inputs: Vec<Dense>, shape: Shape, context: Context) -> Res
         Op::Filter { rows } => arrange::filter(view(0), view(1), rows, context),
         Op::SortIndex { decreasing } => order::sort_index(view(0), decreasing, context),
         Op::Rank => order::rank(&inputs[0], view(1), context),
-        Op::Table(_) => order::table([view(0), view(1), view(2)], shape, context),
         Op::Seq { from, step, .. } => generate::seq(from.0, step.0, shape, context),
         Op::Random { distribution, density, seed, .. } => {
             generate::random(shape, distribution, density.0, seed, context)

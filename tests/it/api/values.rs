@@ -93,3 +93,39 @@ fn bad_calls_name_their_cause_and_leave_the_session_usable() {
     }
     assert!(x.sum(Over::All).unwrap().to_scalar().unwrap().is_finite());
 }
+
+#[test]
+fn a_wide_table_stays_sparse_through_its_variances() {
+    let (session, side) = (Session::builder().build().unwrap(), 300_000);
+    let numbers = session.seq(1.0, side as f64, 1.0).unwrap();
+    // Dense, this would take 720 GB. Column j holds j once, and otherwise zeros.
+    let table = numbers.rev().unwrap().table(&numbers, &numbers, None).unwrap();
+    let expected = Array2::from_shape_fn((1, side), |(_, col)| (col as f64 + 1.0).powi(2) / side as f64);
+    assert_close(&table.var(Over::Rows).unwrap().to_array().unwrap(), &expected, "variances");
+}
+
+#[test]
+fn results_too_large_for_the_caches_are_written_whole() {
+    // An odd width puts stretches at every alignment.
+    let all = Array2::from_shape_fn((70_001, 31), |(row, col)| ((row * 7 + col) % 13) as f64);
+    let x = Session::builder().build().unwrap().matrix(all.view());
+    let mut running = all.clone();
+    running.accumulate_axis_inplace(ndarray::Axis(0), |above, cell| *cell += above);
+    assert!((&x + 1.0).unwrap().to_array().unwrap() == all + 1.0);
+    assert!(x.scan(Scan::Sum).unwrap().to_array().unwrap() == running);
+}
+
+#[test]
+fn a_product_ignores_the_cells_beside_a_slice() {
+    let session = Session::builder().build().unwrap();
+    for cols in [1, 3, 5, 7, 13, 30] {
+        let (inside, small) = (random(200, cols, 11), random(cols, 3, 12));
+        let mut all = Array2::from_elem((200, cols + 2), f64::NAN);
+        all.slice_mut(s![.., 1..=cols]).assign(&inside);
+        let x = session.matrix(all).slice_axis(Axis::Cols, 1..cols + 1).unwrap();
+        assert_close(&x.t().matmul(&x).unwrap().to_array().unwrap(), &inside.t().dot(&inside), "tsmm");
+        for right in [small.view(), small.slice(s![.., ..1])] {
+            assert_close(&x.matmul(&session.matrix(right)).unwrap().to_array().unwrap(), &inside.dot(&right), "matmul");
+        }
+    }
+}
