@@ -1,0 +1,10 @@
+#!/usr/bin/env bash
+# Runs every test: Rust, the kernels on CPU and GPU, the examples, and Python.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+cargo test --locked --workspace
+for source in examples/*.rs; do
+    echo "== $source"
+    "${CARGO_TARGET_DIR:-target}/debug/${source%.rs}"
+done
+python/test.sh
