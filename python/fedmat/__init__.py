@@ -1,5 +1,7 @@
 """Matrices and tables that stay at their sites. Start from `Session`, or from `Worker` to serve data."""
 
+import os as _os
+
 from . import _native, algorithms
 from ._errors import (
     ArgumentError,
@@ -53,3 +55,6 @@ __all__ = [
 for _name in __all__:
     if isinstance(globals()[_name], type):
         globals()[_name].__module__ = __name__
+
+if hasattr(_os, "register_at_fork"):
+    _os.register_at_fork(after_in_child=lambda: _native.count_forks(1))

@@ -1,5 +1,6 @@
 """The `fedmat` command."""
 
+import os
 import signal
 import sys
 
@@ -10,6 +11,8 @@ def main() -> int:
     """Runs the command in `sys.argv`, and returns its exit code."""
     # The command deals with Ctrl-C itself, as the Rust binary does.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
+    # Mesa's layer for choosing an adapter prints errors on a machine with no display, and we choose our own.
+    os.environ.setdefault("NODEVICE_SELECT", "1")
     return _native.command(sys.argv)
 
 

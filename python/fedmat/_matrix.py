@@ -45,10 +45,12 @@ def _operator(name: str, dtype: DType | None = None, *, reflected: bool = False)
         if isinstance(other, (float, int)):
             ndim, left, right, kind = self.ndim, self._handle, other, _DTYPES.get(type(other), FLOAT)
         else:
-            other = self.session._operand(other)
-            ndim, kind = max(self.ndim, other.ndim), other.dtype
-            left, right = self._beside(ndim), other._beside(ndim)
-        kind = _common(self.dtype, kind) if dtype is None else dtype
+            other = other if isinstance(other, Matrix) else self.session._operand(other)
+            ndim, left, right, kind = self.ndim, self._handle, other._handle, other.dtype
+            if other.ndim != ndim:
+                ndim = max(ndim, other.ndim)
+                left, right = self._beside(ndim), other._beside(ndim)
+        kind = dtype if dtype is not None else FLOAT if self.dtype is FLOAT else _common(self.dtype, kind)
         member = _ON_BOOLEANS.get(name) if kind is BOOL and dtype is None else name
         if member is None:
             raise TypeError("this is not defined for two booleans: call `astype(float)` on one")
@@ -303,6 +305,8 @@ class Matrix(Lazy):
         """The axis of the native matrix, where `None` is both."""
         if axis is None:
             return None
+        if self.ndim == 2 and type(axis) is int and 0 <= axis < 2:
+            return axis
         axes = normalize_axis_tuple(axis, self.ndim)
         if not axes:
             raise ArgumentError("a reduction needs at least one axis")
@@ -312,19 +316,17 @@ class Matrix(Lazy):
         along = self._axis(axis)
         return self.size if along is None else self.shape[along]
 
-    def _reduced(self, fold: Callable[["Handle", int | None], "Handle"], axis: Axis, keepdims: bool) -> "Matrix":
-        along = self._axis(axis)
-        handle = fold(self._handle, along)
+    def _reduced(self, handle: "Handle", along: int | None, keepdims: bool, dtype: DType = FLOAT) -> "Matrix":
+        """The graph's result of a reduction, in the shape that NumPy gives it."""
         if keepdims:
-            return Matrix(self.session, handle, self.ndim)
-        return Matrix(self.session, _native.transpose(handle) if along == 0 else handle, 0 if along is None else 1)
+            return Matrix(self.session, handle, self.ndim, dtype)
+        return Matrix(self.session, _native.transpose(handle) if along == 0 else handle, int(along is not None), dtype)
 
     def _fold(self, name: str, axis: Axis, keepdims: bool) -> "Matrix":
         if name in ("min", "max") and self._count(axis) == 0:
             raise ArgumentError(f"`{name}` needs at least one value")
-        folded = self._reduced(lambda handle, along: _native.reduce(name, handle, along), axis, keepdims)
-        folded.dtype = self._dtype_after(name)
-        return folded
+        along = self._axis(axis)
+        return self._reduced(_native.reduce(name, self._handle, along), along, keepdims, self._dtype_after(name))
 
     def _dtype_after(self, fold: str) -> DType:
         """Sums and products of booleans are whole numbers."""
@@ -348,11 +350,13 @@ class Matrix(Lazy):
 
     def mean(self, axis: Axis = None, *, keepdims: bool = False) -> "Matrix":
         """The mean."""
-        return self._reduced(_native.mean, axis, keepdims)
+        along = self._axis(axis)
+        return self._reduced(_native.mean(self._handle, along), along, keepdims)
 
     def var(self, axis: Axis = None, *, ddof: float = 0, keepdims: bool = False) -> "Matrix":
         """The variance, with the count less `ddof` as its divisor."""
-        count, sample = self._count(axis), self._reduced(_native.variance, axis, keepdims)
+        count, along = self._count(axis), self._axis(axis)
+        sample = self._reduced(_native.variance(self._handle, along), along, keepdims)
         return sample if ddof == 1 and count > 1 else sample * max(count - 1, 0) / max(count - ddof, 0)
 
     def std(self, axis: Axis = None, *, ddof: float = 0, keepdims: bool = False) -> "Matrix":

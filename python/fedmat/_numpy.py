@@ -128,7 +128,14 @@ JOINS: dict[Function, Function] = {
     for name in ["concatenate", "hstack", "vstack", "column_stack", "stack"]
 }
 
-_signature = cache(inspect.signature)
+
+@cache
+def _accepts(function: Function, positional: int, named: tuple[str, ...]) -> bool:
+    try:
+        inspect.signature(function).bind(*range(positional), **dict.fromkeys(named))
+    except TypeError:
+        return False
+    return True
 
 
 def _settings(options: dict[str, Any]) -> dict[str, Any]:
@@ -139,10 +146,8 @@ def _settings(options: dict[str, Any]) -> dict[str, Any]:
 
 def _lazily(function: Function, args: Sequence[Any], options: dict[str, Any]) -> Any:
     """Calls `function`, if it has these parameters."""
-    try:
-        _signature(function).bind(*args, **options)
-    except TypeError:
-        raise NoLazyForm from None
+    if not _accepts(function, len(args), tuple(options)):
+        raise NoLazyForm
     return function(*args, **options)
 
 
@@ -166,12 +171,15 @@ def _eagerly(name: str, function: Function, args: Sequence[Any], options: dict[s
 
 def call_ufunc(session: "Session", ufunc: np.ufunc, method: str, inputs: Any, options: dict[str, Any]) -> Any:
     """`Matrix.__array_ufunc__`."""
+    is_listed = method == "__call__" and ufunc in UFUNCS
+    if is_listed and not options:
+        return UFUNCS[ufunc](*map(session._operand, inputs))
     if method == "at" and isinstance(inputs[0], Matrix):
         raise TypeError(f"numpy.{ufunc.__name__}.at cannot change a fedmat.Matrix")
     settings = _settings(options | {"out": None})
     operands, out = map(session._operand, inputs), options.get("out", [None])[0]
     with suppress(NoLazyForm):
-        if method == "__call__" and ufunc in UFUNCS and not settings:
+        if is_listed and not settings:
             return _stored(UFUNCS[ufunc](*operands), out)
         if method in FOLDS.get(ufunc, {}):
             return _stored(_lazily(FOLDS[ufunc][method], [*operands], {"axis": 0, **settings}), out)

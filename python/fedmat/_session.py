@@ -113,6 +113,8 @@ class Session:
     def _operand(self, values: object) -> Matrix:
         if isinstance(values, Matrix):
             return values
+        if type(values) is np.ndarray and values.dtype is FLOAT and values.ndim <= 2:
+            return Matrix(self, _native.local(self._gate, of_array(values.copy())), values.ndim)
         if isinstance(values, Frame):
             raise TypeError("a frame is no matrix: call its `to_matrix()`")
         if is_tabular(values):

@@ -3,7 +3,6 @@
 
 use std::any::Any;
 use std::ops::Deref;
-use std::process;
 use std::sync::Arc;
 
 use fedmat::Session;
@@ -14,6 +13,7 @@ use rustc_hash::FxHashMap;
 
 use crate::capsule::Capsule;
 use crate::failure::Failure;
+use crate::fork::Owner;
 use crate::interrupt;
 use crate::origin::Origins;
 
@@ -23,7 +23,7 @@ pub struct Gate {
     /// It is never freed, because a signal handler on another thread may still be reading it.
     cancel: &'static Cancel,
     origins: Origins,
-    process: u32,
+    owner: Owner,
 }
 
 struct Open {
@@ -41,7 +41,7 @@ impl Gate {
     pub fn new(session: Session) -> Self {
         let cancel = Box::leak(Box::new(session.cancel().clone()));
         let open = Open { session, values: FxHashMap::default(), next_key: 0 };
-        Self { open: Mutex::new(Some(open)), cancel, origins: Origins::default(), process: process::id() }
+        Self { open: Mutex::new(Some(open)), cancel, origins: Origins::default(), owner: Owner::current() }
     }
 
     /// Every operation comes through here, since any of them may start work to keep the graph small.
@@ -50,7 +50,7 @@ impl Gate {
         py: Python,
         work: impl FnOnce(&Session) -> Result<T, E> + Send,
     ) -> PyResult<T> {
-        if self.process != process::id() {
+        if !self.owner.is_current() {
             return Err(Failure::argument("a session does not survive a fork: make one in each process").into());
         }
         let session = self.open.lock().as_ref().map(|open| open.session.clone());
@@ -76,7 +76,7 @@ impl Gate {
     /// Frees everything, at the sites too, and stops the embedded workers.
     pub fn close(&self, py: Python) {
         let open = self.open.lock().take();
-        py.detach(|| release(self.process, open));
+        py.detach(|| self.owner.release(open));
     }
 }
 
@@ -84,13 +84,8 @@ impl Drop for Gate {
     fn drop(&mut self) {
         Python::try_attach(|py| self.close(py));
         // While Python exits, there is nothing to attach to.
-        release(self.process, self.open.get_mut().take());
+        self.owner.release(self.open.get_mut().take());
     }
-}
-
-/// Drops something that waits for its threads. A fork of its `owner` process has no such threads, and so leaks it.
-pub fn release<T>(owner: u32, value: T) {
-    if owner == process::id() { drop(value) } else { std::mem::forget(value) }
 }
 
 pub fn warn(py: Python, message: &str) -> PyResult<()> {

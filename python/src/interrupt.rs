@@ -21,7 +21,7 @@ pub fn cancelling<T: Send>(py: Python, cancel: &'static Cancel, work: impl FnOnc
 #[cfg(unix)]
 mod platform {
     use std::mem::zeroed;
-    use std::ptr::{from_ref, null, null_mut};
+    use std::ptr::{from_ref, null_mut};
     use std::sync::atomic::{AtomicPtr, Ordering::SeqCst};
 
     use fedmat::engine::Cancel;
@@ -60,24 +60,19 @@ mod platform {
             if !is_main_thread(py)? {
                 return Ok(None);
             }
-            // SAFETY: zeros are a valid `sigaction`, and with no new action the call only reads the current one.
+            let earlier_target = TARGET.swap(from_ref(cancel).cast_mut(), SeqCst);
+            // SAFETY: zeros are a valid `sigaction`, and the handler does only what is allowed in one.
             let earlier = unsafe {
-                let mut earlier: sigaction = zeroed();
-                sigaction(SIGINT, null(), &mut earlier);
+                let (mut ours, mut earlier): (sigaction, sigaction) = zeroed();
+                ours.sa_sigaction = on_interrupt as extern "C" fn(c_int) as usize;
+                ours.sa_flags = libc::SA_ONSTACK;
+                sigaction(SIGINT, &ours, &mut earlier);
                 earlier
             };
-            if [libc::SIG_DFL, libc::SIG_IGN].contains(&earlier.sa_sigaction) {
-                return Ok(None);
-            }
-            let earlier_target = TARGET.swap(from_ref(cancel).cast_mut(), SeqCst);
-            let ours = sigaction {
-                sa_sigaction: on_interrupt as extern "C" fn(c_int) as usize,
-                sa_flags: earlier.sa_flags & !libc::SA_SIGINFO,
-                ..earlier
-            };
-            // SAFETY: the handler does only what is allowed in one.
-            unsafe { sigaction(SIGINT, &ours, null_mut()) };
-            Ok(Some(Self { cancel, earlier, earlier_target }))
+            // Putting these back costs less than asking first on every call.
+            let has_handler = ![libc::SIG_DFL, libc::SIG_IGN].contains(&earlier.sa_sigaction);
+            let diversion = Self { cancel, earlier, earlier_target };
+            Ok(has_handler.then_some(diversion))
         }
     }
 
@@ -88,7 +83,7 @@ mod platform {
             TARGET.store(self.earlier_target, SeqCst);
             if self.cancel.is_cancelled() {
                 self.cancel.reset();
-                // SAFETY: raising a signal that has a handler needs nothing more.
+                // SAFETY: raising a signal needs nothing more.
                 unsafe { libc::raise(SIGINT) };
             }
         }

@@ -26,6 +26,7 @@ macro_rules! exports {
 
 mod capsule;
 mod failure;
+mod fork;
 mod frame;
 mod gate;
 mod interrupt;
@@ -53,6 +54,7 @@ exports! {
 fn populate(module: &Bound<'_, PyModule>) -> PyResult<()> {
     let parts = [
         register,
+        fork::register,
         frame::register,
         matrix::register,
         models::register,

@@ -33,7 +33,7 @@ impl FromPyObject<'_, '_> for Argument {
             List::new(items).map_err(Failure::from)?.into()
         } else if object.is_instance_of::<PyTuple>() {
             match object.extract::<(String, Bound<PyAny>)>()? {
-                //F                (kind, handle) if kind == "frame" => Value::Frame(handle.extract::<Held<_>>()?.value),
+                (kind, handle) if kind == "frame" => Value::Frame(handle.extract::<Held<_>>()?.value),
                 (_, handle) => Value::Matrix(handle.extract::<Held<_>>()?.value),
             }
         } else {
@@ -49,7 +49,7 @@ fn to_python(py: Python, gate: &Capsule<Gate>, value: &Value) -> PyResult<Py<PyA
         Value::Double(number) => number.into_py_any(py),
         Value::Str(text) => text.into_py_any(py),
         Value::Matrix(matrix) => ("matrix", gate.keep(matrix.clone())?).into_py_any(py),
-        //F        Value::Frame(frame) => ("frame", gate.keep(frame.clone())?).into_py_any(py),
+        Value::Frame(frame) => ("frame", gate.keep(frame.clone())?).into_py_any(py),
         Value::List(list) => {
             let items = list.items().iter().map(|(name, item)| Ok((name.as_deref(), to_python(py, gate, item)?)));
             items.collect::<PyResult<Vec<_>>>()?.into_py_any(py)

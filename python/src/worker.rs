@@ -3,7 +3,6 @@
 use std::net::SocketAddr;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
-use std::process;
 
 use fedmat::net::Identity;
 use fedmat::policy::Thresholds;
@@ -14,7 +13,7 @@ use pyo3::prelude::*;
 
 use crate::capsule::Capsule;
 use crate::failure::Failure;
-use crate::gate::release;
+use crate::fork::Owner;
 use crate::session::{Device, device};
 use crate::settings::{Parsed, Plain, plain};
 use crate::table::Given;
@@ -22,7 +21,7 @@ use crate::table::Given;
 struct Serving {
     /// `None` once it is closed.
     worker: Mutex<Option<Worker>>,
-    process: u32,
+    owner: Owner,
 }
 
 impl Serving {
@@ -33,7 +32,7 @@ impl Serving {
 
 impl Drop for Serving {
     fn drop(&mut self) {
-        let mut stop = || release(self.process, self.worker.get_mut().take());
+        let mut stop = || self.owner.release(self.worker.get_mut().take());
         // While Python exits, there is nothing to attach to.
         Python::try_attach(|py| py.detach(&mut stop)).unwrap_or_else(stop);
     }
@@ -76,15 +75,15 @@ exports! {
         builder = audit_log.map(AuditLog::new).into_iter().fold(builder, WorkerBuilder::audit_log);
         let worker = py.detach(|| builder.start()).map_err(not_started)?;
         let (id, address) = (worker.id().to_string(), worker.address().map(|address| address.to_string()));
-        Ok((Capsule::new(Serving { worker: Mutex::new(Some(worker)), process: process::id() }), id, address))
+        Ok((Capsule::new(Serving { worker: Mutex::new(Some(worker)), owner: Owner::current() }), id, address))
     }
 
     /// With `drain`, runs in progress may finish first.
     fn close_worker(py, serving: Capsule<Serving>, drain: bool) -> PyResult<()> {
         let worker = serving.worker.lock().take();
         match worker {
-            Some(worker) if drain && serving.process == process::id() => py.detach(|| worker.shutdown()),
-            worker => py.detach(|| release(serving.process, worker)),
+            Some(worker) if drain && serving.owner.is_current() => py.detach(|| worker.shutdown()),
+            worker => py.detach(|| serving.owner.release(worker)),
         }
         Ok(())
     }
