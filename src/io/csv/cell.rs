@@ -28,6 +28,8 @@ pub(super) enum Mark {
 pub(super) struct Spelling {
     mark: Mark,
     missing: Vec<String>,
+    /// The numbers that mean a missing value, such as -99, however they are spelt.
+    codes: Vec<f64>,
     fill: f64,
     /// Whether a cell that Rust reads as a number is that number.
     pub is_plain: bool,
@@ -38,23 +40,18 @@ impl Spelling {
     pub fn new(mark: Mark, options: &ReadOptions) -> Self {
         let usual = || USUALLY_MISSING.iter().map(|&cell| cell.to_owned()).collect();
         let missing: Vec<String> = options.missing.clone().unwrap_or_else(usual);
-        let hides_number = missing.iter().any(|cell| cell.parse().is_ok_and(|number: f64| !number.is_nan()));
+        let code = |cell: &String| parse(cell, mark).or(cell.parse().ok()).filter(|number| !number.is_nan());
+        let codes: Vec<f64> = missing.iter().filter_map(code).collect();
         let fill = options.fill.map_or(f64::NAN, |fill| fill.0);
-        Self {
-            mark,
-            missing,
-            fill,
-            is_plain: mark != Mark::Comma && !hides_number,
-            has_usual_missing: options.missing.is_none(),
-        }
+        let is_plain = mark != Mark::Comma && codes.is_empty();
+        Self { mark, missing, codes, fill, is_plain, has_usual_missing: options.missing.is_none() }
     }
 
     /// The cell's number, which is NaN if it is missing, or `None` if it is text.
     pub fn number(&self, field: Field<'_>) -> Option<f64> {
-        if self.is_plain
-            && let Ok(number) = fast_float2::parse(field.bytes)
-        {
-            return Some(number);
+        let uncoded = |number| if self.codes.contains(&number) { f64::NAN } else { number };
+        if let Some(number) = ungrouped(field.bytes, self.mark) {
+            return Some(uncoded(number));
         }
         let text = str::from_utf8(field.bytes).ok()?.trim();
         if text.is_empty() {
@@ -63,9 +60,7 @@ impl Spelling {
         if self.missing.iter().any(|cell| cell == text) {
             return Some(f64::NAN);
         }
-        // A code such as -99 is missing however it is spelt.
-        let is_code = |number| !self.is_plain && self.missing.iter().any(|cell| parse(cell, self.mark) == Some(number));
-        parse(text, self.mark).map(|number| if is_code(number) { f64::NAN } else { number })
+        parse(text, self.mark).map(uncoded)
     }
 
     /// The cell as a category's label, unless it is missing.
@@ -104,6 +99,24 @@ pub(super) fn truth(cell: &[u8]) -> Option<bool> {
         .iter()
         .find(|(word, _)| cell.eq_ignore_ascii_case(word))
         .map(|pair| pair.1)
+}
+
+/// A quick way to the number in `cell`, if that has nothing but a sign, digits, the decimal mark and an exponent.
+#[inline]
+fn ungrouped(cell: &[u8], mark: Mark) -> Option<f64> {
+    if mark != Mark::Comma {
+        return fast_float2::parse(cell).ok();
+    }
+    let mut room = [0; 32];
+    let swapped = room.get_mut(..cell.len())?;
+    for (to, &byte) in swapped.iter_mut().zip(cell) {
+        *to = match byte {
+            b',' => b'.',
+            b'.' => b',',
+            _ => byte,
+        };
+    }
+    fast_float2::parse(swapped).ok()
 }
 
 /// The number that `text` spells. Grouped digits must come in threes.
