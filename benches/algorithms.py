@@ -5,18 +5,21 @@
 
 Both federated systems run the same call, and write the model. NumPy then computes every system's
 objective from that model, so none grades itself. The time is the best lap, with loading left out.
+A lap that outlasts --patience is stopped, and shown as ">" with no objective.
 fedmat's sites release only `summaries`. Exits 1 unless, on each algorithm, fedmat's objective is
 as good as the others', it is 5 times quicker than SystemDS, and no slower than scikit-learn.
 Needs numpy, scikit-learn and iproute2, and for SystemDS what race/systemds needs.
 """
 
 import argparse
+import contextlib
 import json
-import re
 import runpy
+import signal
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -31,6 +34,8 @@ RACE = runpy.run_path(str(Path(__file__).resolve().parent / "race" / "race.py"))
 CLUSTERS, CLASSES = 10, 4
 # How much worse than the best an objective may be, and still count as equal.
 SLACK = 1e-6
+# No further lap starts after this many seconds, by when warming up no longer matters.
+ENOUGH = 4
 
 Array = NDArray[np.float64]
 Data = dict[str, Array]
@@ -46,7 +51,7 @@ class Algorithm:
 @dataclass
 class Outcome:
     seconds: float
-    objective: float
+    objective: float | None  # None if it was stopped
 
 
 def scores(data: Data, model: Array) -> Array:
@@ -124,32 +129,32 @@ def deviations(data: Data) -> Array:
 
 
 ALGORITHMS = {
-    "lm": Algorithm("M = lm(X, y, icpt=1, verbose=FALSE)", fit(linear_model.Ridge(1e-7), "y"), squares),
+    "lm": Algorithm("M = lm(X=X, y=y, icpt=1, verbose=FALSE)", fit(linear_model.Ridge(1e-7), "y"), squares),
     "lmCG": Algorithm(
-        "M = lmCG(X, y, icpt=1, verbose=FALSE)",
+        "M = lmCG(X=X, y=y, icpt=1, verbose=FALSE)",
         fit(linear_model.Ridge(1e-7, solver="sparse_cg", tol=1e-7), "y"),
         squares,
     ),
     "glm_logistic": Algorithm(
-        "M = glm(X, binary, dfam=2, icpt=1, verbose=FALSE)",
+        "M = glm(X=X, Y=binary, dfam=2, icpt=1, verbose=FALSE)",
         fit(linear_model.LogisticRegression(C=np.inf), "binary"),
         logistic_loss,
     ),
     "glm_poisson": Algorithm(
-        "M = glm(X, counts, vpow=1.0, icpt=1, verbose=FALSE)",
+        "M = glm(X=X, Y=counts, vpow=1.0, icpt=1, verbose=FALSE)",
         fit(linear_model.PoissonRegressor(alpha=0), "counts"),
         poisson_loss,
     ),
-    "multiLogReg": Algorithm("M = multiLogReg(X, classes, icpt=1, verbose=FALSE)", softmax, softmax_loss),
-    "l2svm": Algorithm("M = l2svm(X, binary + 1, intercept=TRUE)", fit(svm.LinearSVC(C=0.5), "binary"), hinge_loss),
-    "msvm": Algorithm("M = msvm(X, classes, intercept=TRUE)", fit(svm.LinearSVC(C=0.5), "classes"), hinge_loss),
+    "multiLogReg": Algorithm("M = multiLogReg(X=X, Y=classes, icpt=1, verbose=FALSE)", softmax, softmax_loss),
+    "l2svm": Algorithm("M = l2svm(X=X, Y=binary + 1, intercept=TRUE)", fit(svm.LinearSVC(C=0.5), "binary"), hinge_loss),
+    "msvm": Algorithm("M = msvm(X=X, Y=classes, intercept=TRUE)", fit(svm.LinearSVC(C=0.5), "classes"), hinge_loss),
     "kmeans": Algorithm(
-        f"[M, Y] = kmeans(X, k={CLUSTERS}, seed=lap)",
+        f"[M, Y] = kmeans(X=X, k={CLUSTERS}, seed=lap)",
         lambda data: cluster.KMeans(CLUSTERS, n_init=10, random_state=1).fit(data["X"]).cluster_centers_,
         within_squares,
     ),
-    "pca": Algorithm('[R, M] = pca(X, K=5)\nprint("used " + sum(R ^ 2))', principal_axes, unexplained),
-    "scale": Algorithm('[S, C, M] = scale(X)\nprint("used " + sum(S ^ 2))', deviations, error_from(deviations)),
+    "pca": Algorithm('[R, M, C, F] = pca(X=X, K=5)\nprint("used " + sum(R ^ 2))', principal_axes, unexplained),
+    "scale": Algorithm('[S, C, M] = scale(X=X)\nprint("used " + sum(S ^ 2))', deviations, error_from(deviations)),
     "cor": Algorithm("M = cor(X)", correlations, error_from(correlations)),
 }
 
@@ -179,49 +184,86 @@ def write_sites(data: Data, folders: list[Path]) -> None:
             (folder / f"{name}.csv.mtd").write_text(json.dumps(meta | {"rows": len(part), "cols": part.shape[1]}))
 
 
+def script(prelude: str, call: str, laps: int, model: Path) -> str:
+    return f"""{prelude}M = matrix(0, 1, 1)
+lap = 0
+spent = 0.0
+while (lap < {laps} & spent < {ENOUGH}e9) {{
+  lap = lap + 1
+  print("lap " + lap)
+  started = time()
+  while (FALSE) {{}}
+  {call}
+  print("check " + sum(M))
+  while (FALSE) {{}}
+  nanos = time() - started
+  spent = spent + nanos
+  print("nanos " + nanos)
+}}
+write(M, "{model}", format="csv")
+"""
+
+
+def run_laps(system: Any, path: Path, patience: float) -> tuple[list[float], bool, str]:
+    """The seconds of each lap that ended, whether one was stopped, and all that was printed."""
+    command, laps, lines = [*system.run, str(path), *system.flags], [], []
+    with subprocess.Popen(command, env=system.env, text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as run:
+        alarm = threading.Timer(patience, run.kill)
+        for line in run.stdout or []:
+            lines.append(line)
+            if line.startswith("lap "):
+                alarm = threading.Timer(patience, run.kill)
+                alarm.start()
+            elif line.startswith("nanos "):
+                alarm.cancel()
+                laps.append(float(line.split()[1]) / 1e9)
+        alarm.cancel()
+    return laps, run.returncode == -signal.SIGKILL, "".join(lines)
+
+
 def measure(system: Any, names: list[str], data: Data, args: argparse.Namespace, scratch: Path) -> dict[str, Outcome]:
-    """Runs each algorithm on one federated system. One that fails or takes too long is left out."""
+    """Runs each algorithm on one federated system. One that fails is left out."""
     each = args.rows // args.sites
     prelude = "".join(RACE["declare"](name, system.prefixes, each, values.shape[1]) for name, values in data.items())
     prelude += 'print("loaded " + (' + " + ".join(f"sum({name})" for name in data) + "))\n"
-    outcomes = {}
-    for name in names:
-        script, model = scratch / f"{name}.dml", scratch / f"{system.name}-{name}.csv"
-        script.write_text(f"""{prelude}M = matrix(0, 1, 1)
-for (lap in 1:{args.laps}) {{
-  started = time()
-  while (FALSE) {{}}
-  {ALGORITHMS[name].call}
-  print("check " + sum(M))
-  while (FALSE) {{}}
-  print("nanos " + (time() - started))
-}}
-write(M, "{model}", format="csv")
-""")
-        with RACE["serving"](system.workers, system.ports):
-            command = [*system.run, str(script), *system.flags]
-            try:
-                done = subprocess.run(command, env=system.env, text=True, capture_output=True, timeout=args.patience)
-            except subprocess.TimeoutExpired:
-                print(f"{system.name} took over {args.patience} s on {name}", file=sys.stderr)
-                continue
-        laps = [float(nanos) / 1e9 for nanos in re.findall(r"^nanos (\S+)", done.stdout, re.M)]
-        if not model.is_file():
-            print(f"{system.name} failed on {name}: {(done.stdout + done.stderr)[-400:]}", file=sys.stderr)
-            continue
-        if system.flags:
-            print(f"{name}: {done.stderr}", file=sys.stderr)
-        outcomes[name] = Outcome(min(laps), ALGORITHMS[name].objective(data, np.loadtxt(model, delimiter=",", ndmin=2)))
+    outcomes, is_serving = {}, False
+    with contextlib.ExitStack() as workers:
+        for name in names:
+            if not is_serving:
+                workers.close()
+                workers.enter_context(RACE["serving"](system.workers, system.ports))
+            path, model = scratch / f"{name}.dml", scratch / f"{system.name}-{name}.csv"
+            path.write_text(script(prelude, ALGORITHMS[name].call, args.laps, model))
+            laps, was_stopped, printed = run_laps(system, path, args.patience)
+            # After a failure the workers may still be busy, so the next algorithm gets new ones.
+            is_serving = model.is_file()
+            if is_serving:
+                fitted = np.loadtxt(model, delimiter=",", ndmin=2)
+                outcomes[name] = Outcome(min(laps), ALGORITHMS[name].objective(data, fitted))
+            elif was_stopped:
+                outcomes[name] = Outcome(min([*laps, args.patience]), None)
+            else:
+                print(f"{system.name} failed on {name}: {printed[-400:]}", file=sys.stderr)
+            if system.flags:
+                print(f"{name}: {printed}", file=sys.stderr)
     return outcomes
 
 
 def measure_pooled(algorithm: Algorithm, data: Data, laps: int) -> Outcome:
-    times = []
-    for _ in range(laps):
+    times: list[float] = []
+    while len(times) < laps and sum(times) < ENOUGH:
         started = time.perf_counter()
         model = algorithm.pooled(data)
         times.append(time.perf_counter() - started)
     return Outcome(min(times), algorithm.objective(data, model))
+
+
+def cell(outcome: Outcome | None) -> str:
+    if outcome is None:
+        return f"{'failed':>16}{'':18}"
+    if outcome.objective is None:
+        return f"{f'> {outcome.seconds:.0f}':>16}{'':18}"
+    return f"{outcome.seconds:16.3f}{outcome.objective:18.10g}"
 
 
 def report(names: list[str], runs: dict[str, dict[str, Outcome]]) -> bool:
@@ -230,14 +272,19 @@ def report(names: list[str], runs: dict[str, dict[str, Outcome]]) -> bool:
     misses = []
     for name in names:
         outcomes = {system: run.get(name) for system, run in runs.items()}
-        cells = (f"{o.seconds:16.3f}{o.objective:18.10g}" if o else f"{'failed':>16}{'':18}" for o in outcomes.values())
-        print(f"{name:14}" + "".join(cells))
+        print(f"{name:14}" + "".join(map(cell, outcomes.values())))
         ours = outcomes["fedmat"]
+        if ours is None or ours.objective is None:
+            misses.append(f"{name}: fedmat gave no model")
+            continue
         for system, factor in {"scikit-learn": 1, "systemds": 5}.items():
-            rival = outcomes.get(system)
-            if rival and (not ours or ours.objective > rival.objective + SLACK * abs(rival.objective)):
+            if (rival := outcomes.get(system)) is None:
+                if system in runs:
+                    print(f"{'':14}{system} failed, so there is no comparison")
+                continue
+            if rival.objective is not None and not ours.objective <= rival.objective + SLACK * abs(rival.objective):
                 misses.append(f"{name}: a worse objective than {system}")
-            if rival and ours and ours.seconds * factor > rival.seconds:
+            if ours.seconds * factor > rival.seconds:
                 misses.append(f"{name}: {rival.seconds / ours.seconds:.2f}x {system}, where the target is {factor}x")
     print("\n".join(misses) or "fedmat met every target")
     return not misses
@@ -249,13 +296,14 @@ def main() -> None:
     parser.add_argument("--device", default="auto")
     parser.add_argument("--release", default="summaries")
     parser.add_argument("--no-systemds", action="store_true")
+    parser.add_argument("--no-sklearn", action="store_true")
     parser.add_argument("--stats", action="store_true", help="show fedmat's round trips")
     parser.add_argument("--only", default=",".join(ALGORITHMS), help="names, separated by commas")
     parser.add_argument("--rows", type=int, default=400_000, help="a multiple of --sites")
     parser.add_argument("--cols", type=int, default=100)
     parser.add_argument("--sites", type=int, default=2)
-    parser.add_argument("--laps", type=int, default=2)
-    parser.add_argument("--patience", type=int, default=600, help="seconds to allow one system on one algorithm")
+    parser.add_argument("--laps", type=int, default=3)
+    parser.add_argument("--patience", type=int, default=40, help="seconds to allow for one lap")
     args = parser.parse_args()
     RACE["isolate"](install_systemds=not args.no_systemds)
 
@@ -268,7 +316,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
         runs = {"fedmat": measure(RACE["Fedmat"](folders, args, scratch), names, data, args, scratch)}
-        runs["scikit-learn"] = {name: measure_pooled(ALGORITHMS[name], data, args.laps) for name in names}
+        if not args.no_sklearn:
+            runs["scikit-learn"] = {name: measure_pooled(ALGORITHMS[name], data, args.laps) for name in names}
         if not args.no_systemds:
             runs["systemds"] = measure(RACE["SystemDS"](folders), names, data, args, scratch)
     sys.exit(0 if report(names, runs) else 1)

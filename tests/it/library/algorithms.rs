@@ -155,6 +155,15 @@ fn the_coordinator_may_be_on_the_gpu_too() {
 }
 
 #[test]
+fn conjugate_gradients_on_wide_data_find_the_coefficients_that_made_it() {
+    let (features, truth) = (noise(1000, 301), noise(301, 1));
+    let records = concatenate![Axis(1), features, features.dot(&truth) + 7.0];
+    let data = spread(&records, &[400, 600], Level::Rows);
+    let found = run(data.session(), "out = lmCG(D[, 1:301], D[, 302], icpt=1, tol=1e-9)", &[("D", data.clone())]);
+    assert_close(&found.unwrap().out, &Vec::from_iter(truth.into_iter().chain([7.0])), 1e-5);
+}
+
+#[test]
 fn a_glm_on_much_wide_data_reaches_the_estimates_of_plain_scoring() {
     let mut records = noise(25_000, 42);
     for mut row in records.rows_mut() {

@@ -97,12 +97,15 @@ impl Study {
         self.data.columns(names).unwrap().to_matrix().unwrap()
     }
 
-    /// Runs `text` with each column of numbers as a variable, and four of them as X.
-    fn try_run(&self, text: &str) -> Result<Answer, dml::Error> {
+    /// Each column of numbers, and four of them as X.
+    fn inputs(&self) -> Vec<(&str, Matrix)> {
         let names = self.data.names().iter().filter(|name| *name != "arm");
-        let mut inputs: Vec<(&str, Matrix)> = names.map(|name| (name.as_str(), self.columns(&[name]))).collect();
-        inputs.push(("X", self.columns(&["a", "b", "flag", "age"])));
-        run(&self.session, text, &inputs)
+        let columns = names.map(|name| (name.as_str(), self.columns(&[name])));
+        columns.chain([("X", self.columns(&["a", "b", "flag", "age"]))]).collect()
+    }
+
+    fn try_run(&self, text: &str) -> Result<Answer, dml::Error> {
+        run(&self.session, text, &self.inputs())
     }
 
     #[track_caller]

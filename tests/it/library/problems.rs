@@ -15,6 +15,7 @@ fn constant_and_collinear_columns_are_named() {
         "lm(Z, y, icpt=1)",
         "lmDS(Z, y, icpt=1, reg=0)",
         "glm(Z, sick, dfam=2, icpt=1)",
+        "lmCG(Z, y, icpt=1)",
         "multiLogReg(Z, kind)",
         "coxTable(Z, days, died, verbose=FALSE); out = out[1, ]",
     ] {
@@ -23,7 +24,7 @@ fn constant_and_collinear_columns_are_named() {
         assert_mentions(&answer.warnings, &[&format!("{second} is constant"), &format!("{fourth} is collinear")]);
         assert!(answer.out.iter().all(|cell| cell.is_finite()), "{call}");
     }
-    for call in ["lmCG(Z, y, icpt=1)", "cor(Z)", "colSums(scale(Z))", "colSums(pca(Z))"] {
+    for call in ["cor(Z)", "colSums(scale(Z))", "colSums(pca(Z))"] {
         assert_mentions(study.run(&format!("{columns}; out = {call}")).warnings, &["column 2 is constant"]);
     }
 }
@@ -94,6 +95,22 @@ fn running_out_of_iterations_is_reported() {
 fn a_rare_outcome_is_refused_by_name() {
     let error = Model::new("I(a > 2.2) ~ b", Family::Binomial).unwrap().fit(&Study::new().data).unwrap_err();
     assert_mentions(error, &["rule 5", "`a`"]);
+}
+
+#[test]
+fn a_few_incomplete_records_are_refused_with_the_columns_that_lack_values() {
+    let mut records = noise(80, 3);
+    records[[50, 2]] = f64::NAN;
+    let fit =
+        |level| Model::new("C1 ~ C2 + C3", Family::Gaussian)?.fit(&spread(&records, &[40, 40], level).to_frame()?);
+    assert_mentions(fit(Level::Summaries).unwrap_err(), &["site1", "missing values of `C3`"]);
+    assert_eq!(fit(Level::Rows).map(|table| (table.used, table.dropped)).unwrap(), (79, 1));
+}
+
+#[test]
+fn a_link_that_no_coefficients_suit_is_not_taken_for_separation() {
+    let model = Model::new("visits ~ 0 + a", Family::Poisson).unwrap().link("identity");
+    assert_mentions(model.fit(&Study::new().data).unwrap_err(), &["add an intercept"]);
 }
 
 #[test]

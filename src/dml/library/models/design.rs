@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::formula::{Expr, Formula};
 use super::terms::{MOST_COLUMNS, Terms, too_many};
 use super::{Family, Model};
-use crate::coordinator::{self, Frame, Matrix};
+use crate::coordinator::{self, Frame, Matrix, Withholding};
 use crate::dml::error::{Error, Result};
 use crate::matrix::{Axis, ColumnKind};
 use crate::ops::{Binary, Code, Coding, Unary};
@@ -45,7 +45,10 @@ impl Design {
         let variables = terms.variables.iter_mut().enumerate().filter(|(index, _)| in_a_term.contains(index));
         used.extend(columns_of(data, variables.map(|(_, variable)| variable).chain(&mut terms.offsets))?);
 
-        let mut data = Data(data.select(&Vec::from_iter(used))?);
+        let data = Data::complete(&data.select(&Vec::from_iter(used))?)?;
+        if data.0.shape().rows == 0 {
+            return Err(Error::invalid("no record is complete"));
+        }
         let outcome = if model.family == Family::Binomial { data.factor(&response)? } else { None };
         let factor = |(index, variable)| if in_a_term.contains(&index) { data.factor(variable) } else { Ok(None) };
         let mut factors = terms.variables.iter().enumerate().map(factor).collect::<Result<Vec<_>>>()?;
@@ -132,22 +135,31 @@ impl Data {
         }
     }
 
-    /// For each factor, a column for each level. Incomplete records go first, so that only levels in use count.
-    fn dummies(&mut self, factors: &[Option<Factor>]) -> Result<Vec<Option<Columns>>> {
-        let columns: Vec<usize> = factors.iter().flatten().map(|factor| factor.column).collect();
-        if !columns.is_empty() {
-            self.0 = self.0.complete(&Vec::from_iter(0..self.0.shape().cols)).map_err(|error| match error.kind() {
-                coordinator::ErrorKind::Refused => Error::from(error)
-                    .help("this counts the complete records, which singles out the others if they are few"),
-                _ => error.into(),
-            })?;
+    /// The records of `used` that have every value. As in R, only the levels that these hold then count.
+    fn complete(used: &Frame) -> Result<Self> {
+        let refusal = match used.complete(&Vec::from_iter(0..used.shape().cols)) {
+            Err(error) if error.kind() == coordinator::ErrorKind::Refused => error,
+            complete => return Ok(Self(complete?)),
+        };
+        let gaps = used.missing().and_then(|missing| missing.column_summary()).unwrap_or_default();
+        let is_here = |sites: &Vec<Withholding>| sites.iter().any(|by| Some(by.site.as_str()) == refusal.site());
+        let rare = used.names().iter().zip(&gaps).filter(|(_, gaps)| gaps.as_ref().is_err_and(is_here));
+        let names: Vec<String> = rare.map(|(name, _)| format!("`{name}`")).collect();
+        let mut help = "a count of the complete records singles out the others, or these, if they are few".to_owned();
+        if !names.is_empty() {
+            help += &format!("; at this site that comes from the missing values of {}", names.join(", "));
         }
+        Err(Error::from(refusal).help(help))
+    }
+
+    /// For each factor, a column for each level.
+    fn dummies(&self, factors: &[Option<Factor>]) -> Result<Vec<Option<Columns>>> {
+        let columns: Vec<usize> = factors.iter().flatten().map(|factor| factor.column).collect();
         let mut levels = self.0.levels(&columns)?.into_iter();
         let mut code = |Factor { column, baseline }: &Factor| {
             let (mut levels, name) = (levels.next().unwrap_or_default(), &self.0.names()[*column]);
             match levels.len() {
-                0 => return Err(Error::invalid("no record is complete")),
-                1 => {
+                0 | 1 => {
                     return Err(Error::invalid(format!(
                         "`{name}` is constant: it has one level in the complete records"
                     )));
