@@ -1,5 +1,6 @@
 //! The functions that SystemDS also has.
 
+use fedmat::dml::Script;
 use fedmat::{Level, Rect};
 use ndarray::{Array1, Array2, Axis, concatenate};
 
@@ -29,7 +30,9 @@ fn least_squares(study: &Study) {
     study.check(predicted, &[1.0], 1e-10);
 }
 
-fn generalised_models(study: &Study) {
+#[test]
+fn generalised_models_with_other_links_and_responses() {
+    let study = Study::new();
     for (name, arguments) in [
         ("gaussian identity", "y"),
         ("gaussian log", "cost, link=1, lpow=0"),
@@ -38,17 +41,20 @@ fn generalised_models(study: &Study) {
         ("poisson log", "visits, vpow=1"),
         ("gamma inverse", "cost, vpow=2"),
     ] {
-        study.check(&format!("out = glm(X, {arguments}, icpt=1, verbose=FALSE)"), &estimates(name), 1e-5);
+        study.check(&format!("out = glm(X, {arguments}, icpt=1)"), &estimates(name), 1e-5);
     }
     for (name, arguments) in
         [("logistic through 0", "sick, dfam=2"), ("gamma through 0", "cost, vpow=2, link=1, lpow=0")]
     {
-        study.check(&format!("out = glm(X[, 1:3], {arguments}, verbose=FALSE)"), &known(name), 1e-5);
+        study.check(&format!("out = glm(X[, 1:3], {arguments})"), &known(name), 1e-5);
     }
+}
+
+fn generalised_models(study: &Study) {
     let both = known("penalised logistic").into_iter().zip(known("standard logistic")).flat_map(<[f64; 2]>::from);
-    study.check("out = glm(X, sick, dfam=2, icpt=2, reg=20)", &Vec::from_iter(both), 1e-7);
+    study.check("out = glm(X, sick, dfam=2, icpt=2, reg=20, verbose=FALSE)", &Vec::from_iter(both), 1e-7);
     // With the canonical link and an intercept, the fitted means add up to the responses.
-    let fitted = "M = glmPredict(X, glm(X, sick, dfam=2, icpt=1), sick, dfam=2)";
+    let fitted = "M = glmPredict(X, glm(X, sick, dfam=2, icpt=1, verbose=FALSE), dfam=2)";
     study.check(&format!("{fitted}; out = colSums(M) / colSums(cbind(sick, 1 - sick))"), &[1.0, 1.0], 1e-8);
 }
 
@@ -82,12 +88,24 @@ fn preparation(study: &Study) {
     study.check("[S, C, F] = scale(X); out = colSds(S) + colMeans(scaleApply(X, C, F))", &[1.0; 4], 1e-12);
     study.check("out = cor(X)", &known("correlations"), 1e-11);
     study.check("[R, out] = pca(X)", &known("components"), 1e-9);
+    study.check("[R, out] = pca(X, center=FALSE, scale=FALSE)", &known("uncentred components"), 1e-8);
     study.check("R = pca(X); out = colVars(R)", &known("component variances"), 1e-11);
     study.check(
         "[R, V, C, F] = pca(X, K=4); out = colSums(pcaInverse(R, V, C, F) * X) / colSums(X ^ 2)",
         &[1.0; 4],
         1e-12,
     );
+}
+
+#[test]
+fn glm_and_its_prediction_print_the_deviance() {
+    let (study, mut printed) = (Study::new(), Vec::new());
+    let script = Script::parse("M = glmPredict(X, glm(X, sick, dfam=2, icpt=1), sick, dfam=2)").unwrap();
+    let run = script.on(&study.session).input("X", study.columns(&["a", "b", "flag", "age"]));
+    run.input("sick", study.columns(&["sick"])).print_to(&mut printed).run(&[]).unwrap();
+    let deviance = &figures(&REFERENCE["binomial logit"]["figures"])[0].to_string()[..9];
+    let lines = [format!("DEVIANCE_UNSCALED,{deviance}"), format!("DEVIANCE_G2,,FALSE,{deviance}")];
+    assert_mentions(String::from_utf8(printed).unwrap(), &[&lines[0], &lines[1]]);
 }
 
 #[test]
@@ -149,7 +167,7 @@ fn the_coordinator_may_be_on_the_gpu_too() {
     super::on_gpu(
         fedmat::engine::DeviceChoice::Gpu,
         &[|study| {
-            study.check("out = glm(X, sick, dfam=2, icpt=1, verbose=FALSE)", &estimates("binomial logit"), 1e-5);
+            study.check("out = lm(X, y, icpt=1, reg=0)", &estimates("gaussian identity"), 1e-10);
         }],
     );
 }
@@ -159,7 +177,7 @@ fn conjugate_gradients_on_wide_data_find_the_coefficients_that_made_it() {
     let (features, truth) = (noise(1000, 301), noise(301, 1));
     let records = concatenate![Axis(1), features, features.dot(&truth) + 7.0];
     let data = spread(&records, &[400, 600], Level::Rows);
-    let found = run(data.session(), "out = lmCG(D[, 1:301], D[, 302], icpt=1, tol=1e-9)", &[("D", data.clone())]);
+    let found = run(data.session(), "out = lmCG(D[, 1:301], D[, 302], icpt=1, tol=1e-12)", &[("D", data.clone())]);
     assert_close(&found.unwrap().out, &Vec::from_iter(truth.into_iter().chain([7.0])), 1e-5);
 }
 

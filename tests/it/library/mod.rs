@@ -76,7 +76,8 @@ impl Study {
         Self::with(level, DeviceChoice::Cpu, DeviceChoice::Cpu)
     }
 
-    fn with(level: Level, sites: DeviceChoice, coordinator: DeviceChoice) -> Self {
+    /// `largest` is the device of the largest site. The others use the CPU, since each would compile the same shaders.
+    fn with(level: Level, largest: DeviceChoice, coordinator: DeviceChoice) -> Self {
         let (folder, analyst) = (tempfile::tempdir().unwrap(), Identity::generate());
         write_study(folder.path());
         let device = |choice| {
@@ -85,7 +86,8 @@ impl Study {
             device
         };
         let worker = |site| Worker::builder().data(folder.path().join(site)).allow(analyst.id()).release(level);
-        let workers = Vec::from(SITES.map(|(site, _)| worker(site).device(device(sites)).start().unwrap()));
+        let choice = |site| if site == "north" { largest } else { DeviceChoice::Cpu };
+        let workers = Vec::from(SITES.map(|(site, _)| worker(site).device(device(choice(site))).start().unwrap()));
         let builder = Session::builder().identity(analyst).device(device(coordinator));
         let known = workers.iter().zip(SITES).map(|(worker, (site, _))| worker.site(site).unwrap());
         let session = known.fold(builder, SessionBuilder::site).build().unwrap();
@@ -150,7 +152,7 @@ fn noise(rows: usize, cols: usize) -> Array2<f64> {
     Array2::from_shape_fn((rows, cols), |(row, col)| (((row * cols + col + 1) as f64).sin() * 43758.5453).fract())
 }
 
-/// Makes a test on the CPU from each function of a [`Study`], and one that runs them all with the sites on the GPU.
+/// Makes a test on the CPU from each function of a [`Study`], and one that runs them all with a site on the GPU.
 /// They share that one because compiling shaders takes most of their time.
 macro_rules! on_each_device {
     ($($test:ident),* $(,)?) => {
@@ -175,6 +177,6 @@ fn on_gpu(coordinator: DeviceChoice, tests: &[fn(&Study)]) {
     if crate::support::has_adapter() {
         let study = Study::with(Level::Summaries, DeviceChoice::Gpu, coordinator);
         tests.iter().for_each(|test| test(&study));
-        assert!(study.session.stats().sites.iter().all(|site| site.gpu_kernels > 0));
+        assert!(study.session.stats().sites.iter().any(|site| site.gpu_kernels > 0));
     }
 }

@@ -132,6 +132,7 @@ def models(data: pd.DataFrame) -> dict[str, Any]:
         "msvm": weights(machine.fit(x[:, :3], data.kind)),
         "msvm accuracy": [machine.score(x[:, :3], data.kind)],
         "components": list(pca.components_.T.ravel()),
+        "uncentred components": list(decomposition.TruncatedSVD(2, algorithm="arpack").fit(x).components_.T.ravel()),
         "component variances": list(pca.explained_variance_),
         "centres": list(means.cluster_centers_[means.cluster_centers_[:, 0].argsort()].ravel()),
         "inertia": [means.inertia_],

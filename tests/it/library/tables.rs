@@ -7,7 +7,7 @@ use fedmat::dml::models::{Description, Family, Model, ModelTable};
 use super::{REFERENCE, Study, assert_close, figures, on_each_device};
 use crate::support::assert_mentions;
 
-on_each_device!(each_family_and_link, formulas, cox);
+on_each_device!(each_family, cox);
 
 #[track_caller]
 fn assert_rows(table: &ModelTable, name: &str) {
@@ -36,14 +36,8 @@ fn fit(study: &Study, formula: &str, family: Family) -> ModelTable {
     Model::new(formula, family).unwrap().fit(&study.data).unwrap()
 }
 
-fn each_family_and_link(study: &Study) {
-    for (family, response, links) in [
-        (Family::Gaussian, "y", "identity"),
-        (Family::Gaussian, "cost", "log inverse"),
-        (Family::Binomial, "sick", "logit probit cloglog cauchit"),
-        (Family::Poisson, "visits", "log sqrt identity"),
-        (Family::Gamma, "cost", "inverse log identity"),
-    ] {
+fn assert_links(study: &Study, cases: &[(Family, &str, &str)]) {
+    for &(family, response, links) in cases {
         for link in links.split(' ') {
             let model = Model::new(&format!("{response} ~ a + b + flag + age"), family).unwrap().link(link);
             let table = model.fit(&study.data).unwrap();
@@ -52,7 +46,34 @@ fn each_family_and_link(study: &Study) {
     }
 }
 
-fn formulas(study: &Study) {
+fn each_family(study: &Study) {
+    assert_links(
+        study,
+        &[
+            (Family::Gaussian, "y", "identity"),
+            (Family::Binomial, "sick", "logit"),
+            (Family::Poisson, "visits", "log"),
+            (Family::Gamma, "cost", "inverse"),
+        ],
+    );
+}
+
+#[test]
+fn the_other_links() {
+    assert_links(
+        &Study::new(),
+        &[
+            (Family::Gaussian, "cost", "log inverse"),
+            (Family::Binomial, "sick", "probit cloglog cauchit"),
+            (Family::Poisson, "visits", "sqrt identity"),
+            (Family::Gamma, "cost", "log identity"),
+        ],
+    );
+}
+
+#[test]
+fn factors_interactions_offsets_trials_and_weights() {
+    let study = &Study::new();
     let table = fit(study, "SICK ~ arm * BMI", Family::Binomial);
     assert_table(&table, "interaction");
     assert_eq!(terms(&table), "(Intercept) armhigh armlow bmi armhigh:bmi armlow:bmi");
