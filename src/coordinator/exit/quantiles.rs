@@ -4,8 +4,9 @@ use super::NO_GROUPING;
 use super::curve::Curve;
 use super::summary::Moments;
 use crate::coordinator::{Error, Matrix, Result};
-use crate::matrix::{Axis, Dense, Shape};
+use crate::matrix::{Dense, Shape};
 use crate::ops::Exit;
+use crate::ops::math::{from_sort_key, sort_key};
 
 /// The bins that one round trip cuts the range of a quantile into.
 const BINS: usize = 64;
@@ -114,6 +115,13 @@ impl Matrix {
         Ok(self.session.matrix(Dense::new(shape, self.search_bins(&self.moments()?, probabilities)?)).t())
     }
 
+    /// For each site, how many values of each column are at or below each of that column's `edges`.
+    fn bin_counts(&self, edges: &[f64]) -> Result<Vec<Vec<f64>>> {
+        let row = self.session.matrix(Dense::new(Shape::new(1, edges.len()), edges.to_vec()));
+        let sites = Self::by_site(Exit::Bins { group: NO_GROUPING, least: NO_GROUPING }, &[self, &row])?;
+        sites.iter().map(|(_, counts)| Ok(counts.to_dense()?.to_vec())).collect()
+    }
+
     /// The estimates for each column in turn.
     pub(super) fn search_bins(&self, columns: &[Moments], probabilities: &[f64]) -> Result<Vec<f64>> {
         let mut searches: Vec<Search> = columns.iter().map(|moments| Search::new(moments, probabilities)).collect();
@@ -123,11 +131,8 @@ impl Matrix {
                 break;
             }
             let edges: Vec<f64> = searches.iter().flat_map(Search::edges).collect();
-            let row = self.session.matrix(Dense::new(Shape::new(1, edges.len()), edges.clone()));
-            let exit = Exit::Bins { group: NO_GROUPING, least: NO_GROUPING };
-            for (site, (_, counts)) in Self::by_site(exit, &[self, &row])?.into_iter().enumerate() {
-                let counts = counts.to_dense()?;
-                let columns = searches.iter_mut().zip(edges.chunks(each)).zip(counts.view().rows());
+            for (site, counts) in self.bin_counts(&edges)?.into_iter().enumerate() {
+                let columns = searches.iter_mut().zip(edges.chunks(each)).zip(counts.chunks(each));
                 for ((search, edges), counts) in columns.filter(|((search, _), _)| search.is_narrowing()) {
                     search.curves[site].learn(edges, counts);
                 }
@@ -139,21 +144,39 @@ impl Matrix {
 
     /// The quantiles of each column in turn, as R and NumPy give them: on a line between the two nearest values.
     pub(super) fn exact_quantiles(&self, columns: &[Moments], probabilities: &[f64]) -> Result<Vec<f64>> {
-        let mut quantiles = Vec::new();
-        for (col, Moments { count, .. }) in columns.iter().enumerate() {
-            if *count == 0.0 {
-                quantiles.extend(probabilities.iter().map(|_| f64::NAN));
-                continue;
-            }
-            // Missing values sort last, so a rank among the values is also one among all rows.
-            let places = probabilities.iter().map(|probability| probability * (count - 1.0));
-            let nearest = places.clone().flat_map(|place| [place.floor(), place.ceil()]);
-            let shares: Vec<f64> = nearest.map(|place| (place + 0.5) / self.shape().rows as f64).collect();
-            let values = self.slice_axis(Axis::Cols, col..col + 1)?.quantiles(&shares, None)?.to_dense()?.to_vec();
-            for (place, &[low, high]) in places.zip(values.as_chunks().0) {
-                quantiles.push(if low == high { low } else { low + (high - low) * place.fract() });
+        let places = columns.iter().flat_map(|column| probabilities.iter().map(|p| p * (column.count - 1.0)));
+        let ranks: Vec<f64> = places.clone().flat_map(|place| [place.floor() + 1.0, place.ceil() + 1.0]).collect();
+        let values = self.values_at_ranks(&ranks, 2 * probabilities.len(), columns)?;
+        let between = |(place, &[low, high]): (f64, &[f64; 2])| match place {
+            ..0.0 => f64::NAN,
+            _ if low == high => low,
+            _ => low + (high - low) * place.fract(),
+        };
+        Ok(places.zip(values.as_chunks().0).map(between).collect())
+    }
+
+    /// The values at `each` ranks in every column. All share the round trips, each of which fixes six more bits.
+    fn values_at_ranks(&self, ranks: &[f64], each: usize, columns: &[Moments]) -> Result<Vec<f64>> {
+        let mut ranges = vec![(sort_key(f64::NEG_INFINITY), sort_key(f64::INFINITY)); ranks.len()];
+        let has_values = columns.iter().any(|column| column.count > 0.0);
+        while has_values && ranges.iter().any(|(low, high)| low < high) {
+            let cut = |&(low, high): &(u64, u64)| {
+                (0..BINS as u128).map(move |step| low + (u128::from(high - low) * step / BINS as u128) as u64)
+            };
+            let mut keys: Vec<u64> = ranges.iter().flat_map(cut).collect();
+            keys.chunks_mut(each * BINS).for_each(<[u64]>::sort_unstable);
+            let sites = self.bin_counts(&keys.iter().map(|&key| from_sort_key(key)).collect::<Vec<_>>())?;
+            for (index, ((low, high), &rank)) in ranges.iter_mut().zip(ranks).enumerate() {
+                let first = index / each * each * BINS;
+                for (edge, &key) in keys.iter().enumerate().skip(first).take(each * BINS) {
+                    if sites.iter().map(|counts| counts[edge]).sum::<f64>() < rank {
+                        *low = (key + 1).clamp(*low, *high);
+                    } else {
+                        *high = key.clamp(*low, *high);
+                    }
+                }
             }
         }
-        Ok(quantiles)
+        Ok(ranges.into_iter().map(|(_, key)| from_sort_key(key) + 0.0).collect())
     }
 }

@@ -7,6 +7,9 @@ use crate::ops::ComputeError;
 use crate::ops::exit::Withheld;
 
 const TASK_ROWS: usize = 1 << 13;
+const PANEL_ROWS: usize = 512;
+/// The binary searches that run in step, so that each one's wait for a load overlaps the others'.
+const SEARCHES: usize = 8;
 
 /// For each column, the sums of two terms of each value that is not missing.
 fn column_sums(x: View, context: Context, terms: impl Fn(usize, f64) -> [f64; 2] + Sync) -> Result<Vec<[f64; 2]>> {
@@ -63,9 +66,11 @@ pub fn bins(x: View, edges: &[f64], group: usize, least: usize, context: Context
         return Err(ComputeError::Domain("the edges of bins must ascend"));
     }
     let counts = sum_rows(x.shape().rows, TASK_ROWS.max(each), cols * (each + 1), context, |rows, counts| {
-        for row in x.slice_rows(rows).rows() {
-            for ((&cell, edges), counts) in row.iter().zip(edges.chunks(each)).zip(counts.chunks_mut(each + 1)) {
-                counts[edges.partition_point(|&edge| edge < cell)] += f64::from(!cell.is_nan());
+        // One column at a time, so that its edges and counts stay in the first cache.
+        for start in rows.clone().step_by(PANEL_ROWS) {
+            let panel = x.slice_rows(start..rows.end.min(start + PANEL_ROWS));
+            for (col, (edges, counts)) in edges.chunks(each).zip(counts.chunks_mut(each + 1)).enumerate() {
+                count_column(panel, col, edges, counts);
             }
         }
         Ok(())
@@ -81,6 +86,24 @@ pub fn bins(x: View, edges: &[f64], group: usize, least: usize, context: Context
         cells.extend(&shown[1..=each]);
     }
     Ok(cells)
+}
+
+/// Adds each value of column `col` to the bin that ends at the first edge not below it.
+fn count_column(x: View, col: usize, edges: &[f64], counts: &mut [f64]) {
+    let rows = x.shape().rows;
+    for start in (0..rows).step_by(SEARCHES) {
+        let cells: [f64; SEARCHES] =
+            std::array::from_fn(|lane| if start + lane < rows { x.at(start + lane, col) } else { f64::NAN });
+        let (mut bins, mut candidates) = ([0; SEARCHES], edges.len() + 1);
+        while candidates > 1 {
+            let half = candidates / 2;
+            for (bin, cell) in bins.iter_mut().zip(cells) {
+                *bin = std::hint::select_unpredictable(edges[*bin + half - 1] < cell, *bin + half, *bin);
+            }
+            candidates -= half;
+        }
+        bins.into_iter().zip(cells).for_each(|(bin, cell)| counts[bin] += f64::from(!cell.is_nan()));
+    }
 }
 
 /// Shows the running counts between the edges `low` and `high` that leave a whole group on either side.

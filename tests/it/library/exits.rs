@@ -94,6 +94,16 @@ fn quartiles_of_a_few_skewed_values_lie_near_the_true_ones() {
 }
 
 #[test]
+fn exact_quartiles_cope_with_empty_lone_and_extreme_columns() {
+    let (nan, inf) = (f64::NAN, f64::INFINITY);
+    let records = array![[nan, nan, -inf], [nan, 0.1, -1e-300], [nan, nan, 0.0], [nan, nan, 1e300], [nan, nan, inf]];
+    let summary = spread(&records, &[2, 3], Level::Rows).column_summary().unwrap();
+    let quartiles: Vec<[f64; 3]> = summary.into_iter().map(|column| column.unwrap().quartiles).collect();
+    assert!(quartiles[0].iter().all(|quartile| quartile.is_nan()));
+    assert_eq!(quartiles[1..], [[0.1; 3], [-1e-300, 0.0, 1e300]]);
+}
+
+#[test]
 fn a_column_that_fails_a_check_is_withheld_and_the_others_are_given() {
     let mut records = noise(60, 4);
     records.column_mut(1).iter_mut().enumerate().for_each(|(row, cell)| *cell = f64::from(row >= 28));

@@ -56,3 +56,13 @@ fn quasi_newton_methods() {
 fn k_means_with_all_its_runs() {
     assert_one_each("kmeans(X, k=3, runs=4, seed=1)", 4, 7);
 }
+
+#[test]
+fn a_summary_takes_no_more_round_trips_for_many_columns() {
+    for level in [Level::Summaries, Level::Rows] {
+        let data = spread(&noise(200, 20), &[80, 120], level);
+        let before = data.session().stats().round_trips;
+        data.column_summary().unwrap();
+        assert!(data.session().stats().round_trips - before <= 13);
+    }
+}
