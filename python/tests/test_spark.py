@@ -3,6 +3,7 @@
 import os
 import shutil
 import sys
+import time
 import warnings
 from collections.abc import Iterator
 from datetime import date, timedelta
@@ -138,3 +139,15 @@ def test_the_manuals_examples(spark: SparkSession) -> None:
     flows = np.array(page["days"].toArrow()["flow"])
     np.testing.assert_allclose(page["totals"].toArrow()["flow_so_far"], flows.cumsum(), atol=1e-9)
     np.testing.assert_array_equal(page["peaks"].toArrow()["peak"], np.maximum.accumulate(flows))
+
+
+def test_a_lost_task_is_a_site_error(spark: SparkSession, days: DataFrame) -> None:
+    with federate(days, "count") as federation:
+        spark.sparkContext.cancelAllJobs()
+        federation._thread.join()
+        # Spark tells the driver before the tasks' processes have ended.
+        with pytest.raises(fedmat.SiteError, match="partition"):
+            for shift in range(600):
+                float((federation.matrix + shift).sum())
+                time.sleep(0.1)
+    assert_slots_are_free(spark)

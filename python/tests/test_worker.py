@@ -2,6 +2,7 @@
 
 import gc
 import json
+import os
 import socket
 import weakref
 from collections.abc import Callable
@@ -170,3 +171,19 @@ def test_a_worker_that_dials_in_and_keeps_a_result(tmp_path: Path) -> None:
     ):
         saved = (session.federated("a/x.npy") * 3).save_at_sites("tripled")
         assert float(session.federated(saved).sum()) == 60
+
+
+@pytest.mark.parametrize(("precision", "least", "most"), [("f64", 0, 1e-14), ("f32", 1e-10, 1e-5)])
+def test_kernels_on_a_gpu(precision: str, least: float, most: float, pooled: np.ndarray) -> None:
+    try:
+        worker = fedmat.Worker({"x": pooled}, allow=ANALYST.id, device="gpu", precision=precision)
+    except fedmat.ArgumentError as error:
+        if "CI" in os.environ or "no GPU can be used" not in str(error):
+            raise
+        pytest.skip(f"THE GPU IS NOT TESTED: {error}")
+    with worker:
+        with connect(worker) as session:
+            x = session.federated("site/x")
+            error = np.linalg.norm((x.T @ x).to_numpy() - pooled.T @ pooled) / np.linalg.norm(pooled.T @ pooled)
+        assert least <= error <= most
+        assert worker.metrics()["gpu_kernels"] > 0
