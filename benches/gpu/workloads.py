@@ -16,7 +16,7 @@ BLOCK = 1 << 16
 @lru_cache(maxsize=4)
 def generate(stream: int, rows: int, cols: int, fill: str) -> NDArray[np.float64]:
     """The cells that src/cli/bench/case.rs makes: SplitMix64 of each cell's position."""
-    cells = np.empty(rows * cols)
+    cells = np.empty((rows + 1) * cols)
     for start in range(0, len(cells), BLOCK):
         first = (stream << 48) + start + 1
         bits = np.arange(min(BLOCK, len(cells) - start), dtype=np.uint64) + np.uint64(first)
@@ -25,12 +25,10 @@ def generate(stream: int, rows: int, cols: int, fill: str) -> NDArray[np.float64
             bits ^= bits >> np.uint64(shift)
             bits *= np.uint64(factor)
         unit = (bits >> np.uint64(11)).view(np.int64) / 2.0**53
-        if fill == "near_one":
-            unit = 1 + (unit - 0.5) / 2048
-        elif fill != "positive":
-            unit = 2 * unit - 1
-        cells[start : start + BLOCK] = unit
-    matrix = cells.reshape(rows, cols)
+        cells[start : start + BLOCK] = 2 * unit - 1 if fill in ("signed", "features") else unit
+    matrix = cells[:-cols].reshape(rows, cols)
+    if fill == "ratios":
+        return (1 + cells[cols:].reshape(rows, cols)) / (1 + matrix)
     if fill == "features":
         matrix *= 0.5 + 2.5 * np.arange(cols) / cols
     return matrix

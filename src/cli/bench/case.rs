@@ -91,7 +91,7 @@ pub struct Work {
 #[derive(Clone, Copy, Debug, Serialize)]
 pub(super) struct Input(pub usize, pub usize, pub Fill);
 
-/// What an input's cells are drawn from, evenly.
+/// What an input's cells are drawn from.
 #[derive(Clone, Copy, Debug, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Fill {
@@ -99,8 +99,9 @@ pub(super) enum Fill {
     Signed,
     /// From 0 to 1, for weights and for sums that must not cancel.
     Positive,
-    /// So near 1 that a product of millions stays in range.
-    NearOne,
+    /// Each row of numbers from 1 to 2 over the row before, so that a product of millions stays in range. Numbers
+    /// near 1 would too, but their products round with a bias, which float32 cannot bear.
+    Ratios,
     /// Signed, with columns that grow from 0.5 to 3 times that, so that solvers take some steps.
     Features,
 }
@@ -113,17 +114,17 @@ impl Input {
     /// A cell is a hash of its position (SplitMix64), so that `benches/gpu/workloads.py` can make the same data.
     fn generate(self, stream: usize) -> Dense {
         let Self(_, cols, fill) = self;
-        let cell = |index: usize| {
+        let unit = |index: usize| {
             let mut bits = (((stream as u64) << 48) + index as u64 + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
             bits = (bits ^ (bits >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
             bits = (bits ^ (bits >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
-            let unit = (bits >> 11) as f64 / (1_u64 << 53) as f64;
-            match fill {
-                Fill::Signed => 2.0 * unit - 1.0,
-                Fill::Positive => unit,
-                Fill::NearOne => 1.0 + (unit - 0.5) / 2048.0,
-                Fill::Features => (2.0 * unit - 1.0) * (0.5 + 2.5 * (index % cols) as f64 / cols as f64),
-            }
+            (bits >> 11) as f64 / (1_u64 << 53) as f64
+        };
+        let cell = |index: usize| match fill {
+            Fill::Signed => 2.0 * unit(index) - 1.0,
+            Fill::Positive => unit(index),
+            Fill::Ratios => (1.0 + unit(index + cols)) / (1.0 + unit(index)),
+            Fill::Features => (2.0 * unit(index) - 1.0) * (0.5 + 2.5 * (index % cols) as f64 / cols as f64),
         };
         Dense::new(self.shape(), (0..self.shape().cells()).into_par_iter().map(cell).collect::<Vec<f64>>())
     }

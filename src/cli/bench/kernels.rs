@@ -2,7 +2,7 @@
 
 use ndarray::{Array2, ArrayView2, Axis, arr2, s};
 
-use super::case::Fill::{NearOne, Positive, Signed};
+use super::case::Fill::{Positive, Ratios, Signed};
 use super::case::{Case, Family, Form, Input, Work};
 use crate::{Over, Rect, Scan, Shape, Unary};
 
@@ -180,7 +180,7 @@ pub(super) const CASES: &[Case] = &[
     Case {
         name: "cumprod",
         formula: "cumprod(X)",
-        inputs: |n, d| vec![Input(n, d, NearOne)],
+        inputs: |n, d| vec![Input(n, d, Ratios)],
         compute: |x| x[0].scan(Scan::Prod),
         reference: |x| running(x[0], |above, cell| above * cell),
         ..CUMSUM
@@ -203,7 +203,7 @@ pub(super) const CASES: &[Case] = &[
         name: "cumsumprod",
         formula: "cumsumprod(X)",
         form: Form::Pairs,
-        inputs: |n, _| vec![Input(n, 2, NearOne)],
+        inputs: |n, _| vec![Input(n, 2, Ratios)],
         work: |n, _| Work { read: 2.0 * n, written: n, flops: 2.0 * n },
         compute: |x| x[0].scan(Scan::SumProd),
         reference: |x| {
