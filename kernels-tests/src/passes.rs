@@ -5,7 +5,7 @@ use fedmat::ops::{Binary, Op, Over, Program, Reduction, Slot, Unary};
 
 use crate::harness::{Rig, matrix, noise};
 
-on_each_device!(newton_step, k_means_step, more_inputs_than_bindings);
+on_each_device!(newton_step, sums_give_the_same_bits_each_time, k_means_step, more_inputs_than_bindings);
 
 /// From X, y and b: a logistic model's gradient, Hessian and loss, and the release checks on what enters them.
 pub fn newton(program: &mut Program) -> Vec<Slot> {
@@ -32,6 +32,13 @@ fn newton_step(rig: &Rig) {
     for (rows, cols) in [(3001, 7), (501, 37), (201, 133)] {
         rig.check_program(&newton_inputs(rows, cols).each_ref(), 1e-13, newton);
     }
+}
+
+fn sums_give_the_same_bits_each_time(rig: &Rig) {
+    let (inputs, mut program) = (newton_inputs(3001, 7), Program::new(3));
+    let outputs = newton(&mut program);
+    let run = || rig.run(&program, &inputs.each_ref(), &outputs).iter().map(Dense::to_vec).collect::<Vec<_>>();
+    assert_eq!(run(), run());
 }
 
 /// A row's nearest centre is found by equality, so a value that is computed twice must have the same bits.

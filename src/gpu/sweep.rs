@@ -38,7 +38,9 @@ impl Layout {
         let lanes = width.div_ceil(variant.sweep_cells).max(width.min(4)).next_power_of_two().min(THREADS);
         let cells = if folds_rows && width <= WIDEST_ROW { usize::MAX } else { variant.sweep_cells };
         let cells = cells.min(width.div_ceil(lanes));
-        let (rows, strips) = ((variant.sweep_cells / cells).max(1), width.div_ceil(lanes * cells));
+        // The small vectors of an iterative solver take longer to write code for than to compute.
+        let rows = if graph.rows <= THREADS / lanes { 1 } else { (variant.sweep_cells / cells).max(1) };
+        let strips = width.div_ceil(lanes * cells);
         let steps = graph.rows.div_ceil(THREADS / lanes * rows);
         let parts = variant.workgroups.div_ceil(strips).clamp(steps.div_ceil(MOST_STEPS), steps.div_ceil(fewest_steps));
         Self { lanes, cells, rows, strips, parts }

@@ -13,7 +13,7 @@ pub fn has_adapter() -> bool {
         assert!(std::env::var_os("CI").is_none(), "CI must run the GPU tests, but {reason}");
         // The test runner would swallow `eprintln!`.
         let test = std::thread::current();
-        writeln!(std::io::stderr(), "\n*** SKIPPED {}: {reason} ***", test.name().unwrap_or_default()).unwrap();
+        writeln!(std::io::stderr(), "\n*** SKIPPED {}: {reason} ***", test.name().unwrap_or_default()).ok();
     }
     ADAPTER.is_ok()
 }
