@@ -1,6 +1,6 @@
 //! The network between one analyst and one worker, both in this process. Every result is checked.
 //!
-//! `cargo bench --bench network -- [latency] [bulk] [lossy] [slow] [long] [huge]`
+//! `cargo bench --bench network -- [latency] [bulk] [lossy] [slow] [long] [long_lossy] [huge]`
 //!
 //! With no name it runs all but `huge`, which moves more than 4 GiB each way and needs 9 GiB of memory.
 
@@ -150,6 +150,10 @@ fn lossy() -> Outcome {
     pair.time_transfers(label, 32 << 20, 2)
 }
 
+fn long_lossy() -> Outcome {
+    Pair::small(link(50, 1000.0, 0.01))?.time_transfers("1 Gbit/s (125 MB/s), 100 ms, 1% loss", 256 << 20, 2)
+}
+
 fn slow() -> Outcome {
     Pair::small(link(25, 10.0, 0.0))?.time_transfers("10 Mbit/s (1.25 MB/s), 50 ms", 8 << 20, 1)
 }
@@ -159,8 +163,15 @@ fn long() -> Outcome {
 }
 
 fn main() -> Outcome {
-    let all: [(&str, Benchmark); 6] =
-        [("latency", latency), ("bulk", bulk), ("lossy", lossy), ("slow", slow), ("long", long), ("huge", huge)];
+    let all: [(&str, Benchmark); 7] = [
+        ("latency", latency),
+        ("bulk", bulk),
+        ("lossy", lossy),
+        ("slow", slow),
+        ("long", long),
+        ("long_lossy", long_lossy),
+        ("huge", huge),
+    ];
     let wanted: Vec<String> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
     if let Some(unknown) = wanted.iter().find(|wanted| all.iter().all(|(name, _)| name != wanted)) {
         return Err(format!("no benchmark is named {unknown}").into());

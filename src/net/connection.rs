@@ -6,11 +6,14 @@ use std::net::SocketAddr;
 use quinn::{RecvStream, SendStream, TransportErrorCode, VarInt};
 use rustls::AlertDescription;
 use serde::{Deserialize, Serialize};
+use tokio::io::AsyncRead;
 use tokio::time::timeout;
 
 use super::endpoint::HANDSHAKE_TIMEOUT;
+use super::reassembly::InOrder;
 use super::wire::{Encoded, PROTOCOL_VERSION};
 use super::{PeerId, tls};
+use crate::matrix::Pool;
 
 /// Why one end closed a connection. The numbers travel, so they never change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -140,7 +143,7 @@ pub(crate) struct Connection {
 /// One request and its reply. Dropping it early tells the other end to give up.
 pub(crate) struct Call {
     send: SendStream,
-    pub receive: RecvStream,
+    receive: RecvStream,
 }
 
 impl TryFrom<quinn::Connection> for Connection {
@@ -229,6 +232,11 @@ impl Call {
         }
         self.send.finish()?;
         Ok(bytes)
+    }
+
+    /// The peer's message, which can be read once.
+    pub fn message<'a>(&'a mut self, pool: &'a Pool) -> impl AsyncRead + Unpin {
+        InOrder::new(&mut self.receive, pool)
     }
 
     /// Ends when the peer has all that was sent, has given up, or is gone.

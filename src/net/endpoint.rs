@@ -5,12 +5,12 @@ use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use quinn::congestion::BbrConfig;
 use quinn::{ConnectionId, ConnectionIdGenerator, EndpointConfig, MtuDiscoveryConfig, TransportConfig};
 use ring::hmac;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
+use super::congestion::TolerantCubic;
 use super::connection::{Connection, ConnectionError, Goodbye};
 use super::tls::{self, Admit, Dialler};
 use super::{Identity, PeerId};
@@ -146,8 +146,7 @@ fn transport() -> Arc<TransportConfig> {
         .receive_window(WINDOW.into())
         .send_window(WINDOW.into())
         .mtu_discovery_config(Some(discovery))
-        // Cubic reads every loss as congestion, and crawls on a long link that drops the odd packet.
-        .congestion_controller_factory(Arc::new(BbrConfig::default()));
+        .congestion_controller_factory(Arc::new(TolerantCubic));
     Arc::new(config)
 }
 

@@ -1,12 +1,14 @@
 //! Identity, the wire format and QUIC. This is the only user of quinn and rustls.
 
 mod blocks;
+mod congestion;
 mod connection;
 mod endpoint;
 mod home;
 mod identity;
 mod links;
 mod message;
+mod reassembly;
 mod site;
 mod tls;
 mod wire;

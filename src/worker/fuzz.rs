@@ -245,6 +245,7 @@ async fn a_worker_answers_a_malformed_request_and_goes_on() {
     let address = worker.address().unwrap().to_string();
     let connection = dial(&address, &analyst, Dialler::Analyst, Arc::new(|_| true)).await.unwrap();
     connection.greet(Hello::ours()).await.unwrap();
+    let pool = Pool::default();
     for (request, failure) in [
         (Encoded::raw(vec![2, 0, 0, 0, 77, 77]), Some(FailureKind::Malformed)),
         (Encoded::raw(Vec::new()), Some(FailureKind::Malformed)),
@@ -253,7 +254,7 @@ async fn a_worker_answers_a_malformed_request_and_goes_on() {
     ] {
         let mut call = connection.call().await.unwrap();
         call.send(request).await.ok();
-        let (response, _) = read_response(&mut call.receive, &Pool::default(), &[]).await.unwrap();
+        let (response, _) = read_response(&mut call.message(&pool), &pool, &[]).await.unwrap();
         assert_eq!(response.outcome.err().map(|failure| failure.kind), failure);
     }
 }

@@ -193,7 +193,7 @@ async fn answer_calls(shared: &Shared, connection: &Connection, visit: &Arc<Visi
             },
             () = drained => return Goodbye::Stopping,
         };
-        let outcome = answer(&mut call, visit).await;
+        let outcome = answer(shared, &mut call, visit).await;
         if !visit.is_still_granted() {
             return Goodbye::Revoked;
         }
@@ -208,8 +208,9 @@ async fn answer_calls(shared: &Shared, connection: &Connection, visit: &Arc<Visi
     }
 }
 
-async fn answer(call: &mut Call, visit: &Arc<Visit>) -> Result<Reply, Failure> {
-    let request = visit.receive(&mut call.receive).await.inspect_err(|_| call.stop_receiving())?;
+async fn answer(shared: &Shared, call: &mut Call, visit: &Arc<Visit>) -> Result<Reply, Failure> {
+    let request = visit.receive(&mut call.message(shared.engine.pool())).await;
+    let request = request.inspect_err(|_| call.stop_receiving())?;
     let cancel = CancelOnDrop(Cancel::default());
     let (visit, token) = (visit.clone(), cancel.0.clone());
     let mut job = spawn_blocking(move || visit.answer(request, &token));

@@ -188,11 +188,12 @@ impl Link {
         let mut call = connection.call().await.map_err(|cause| self.blame(cause))?;
         // A worker that refuses a request stops reading it, and its reply says why.
         self.stats.bytes_sent += call.send(Encoded::request(request)).await.unwrap_or(0);
-        let (response, size) = read_response(&mut call.receive, pool, fetched).await.map_err(|cause| match cause {
-            WireError::Ended(_) => self.blame(connection.fault()),
-            WireError::Memory(cause) => cause.into(),
-            other => self.blame(ConnectionError::Protocol(other.to_string())),
-        })?;
+        let (response, size) =
+            read_response(&mut call.message(pool), pool, fetched).await.map_err(|cause| match cause {
+                WireError::Ended(_) => self.blame(connection.fault()),
+                WireError::Memory(cause) => cause.into(),
+                other => self.blame(ConnectionError::Protocol(other.to_string())),
+            })?;
         self.stats.bytes_received += size;
         self.tally(response.usage);
         match response.outcome {

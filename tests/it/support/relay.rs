@@ -51,7 +51,6 @@ impl Relay {
     }
 
     /// The bytes that both ends have sent, whether or not they arrived.
-    #[allow(dead_code, reason = "the network benchmark uses it")]
     pub fn offered(&self) -> usize {
         self.offered.load(Ordering::Relaxed)
     }
