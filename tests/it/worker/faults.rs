@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use fedmat::matrix::{Dense, Shape};
 use fedmat::net::{FailureKind, Identity, Input, LinkError, Site};
-use fedmat::ops::{Op, Scan, Unary};
+use fedmat::ops::{Exit, Op, Scan, Unary};
 use fedmat::worker::Worker;
 
 use super::client::{Client, SUM, TOTAL, cells, chain, endless, failure, host, side_effect, site_with_records};
@@ -152,6 +152,19 @@ fn a_restarted_worker_is_given_its_values_again() {
         assert_eq!(client.fetch(uploaded, &[]).unwrap(), [7.0]);
         assert_eq!((worker.metric("memory_bytes"), worker.metric("releases_total")), (memory, 2));
     }
+}
+
+#[test]
+fn a_site_draws_its_own_folds_and_the_same_after_a_restart() {
+    let (analyst, sites) = (Identity::generate(), [(); 2].map(|()| site_with_records()));
+    let folds = |site| {
+        let worker = serve(site, &analyst, "127.0.0.1:0");
+        let client = Client::new(&analyst, worker.site("north"));
+        client.fetch(client.open("x.csv").unwrap(), &[Op::Exit(Exit::Folds { seed: 1 })]).unwrap()
+    };
+    let first = folds(&sites[0]);
+    assert_eq!(folds(&sites[0]), first);
+    assert_ne!(folds(&sites[1]), first);
 }
 
 #[test]
