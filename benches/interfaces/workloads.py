@@ -1,7 +1,7 @@
 """The race's workloads through Python, for `compare.py`: `workloads.py LAPS WORKLOADS SITE...`.
 
-Most are the race's own NumPy code, run unchanged on federated matrices. The ones here compute a result in full where
-the script has `while (FALSE) {}`.
+Most are the race's own NumPy code, run unchanged on federated matrices. The ones here differ from it where the script
+does: they keep numbers lazy, or compute a result in full where the script has `while (FALSE) {}`.
 """
 
 import runpy
@@ -43,12 +43,25 @@ def cummax(X: Matrix, y: Matrix, S: Matrix, lap: int) -> Matrix:
     return squares(stored(X.cummax(axis=0)))
 
 
+def ridge_cg(X: Matrix, y: Matrix, S: Matrix, lap: int) -> Matrix:
+    b = np.zeros((X.shape[1], 1))
+    p = r = X.T @ y
+    rr = squares(r)
+    for _ in range(20):
+        q = X.T @ (X @ p) + lap * p
+        step = rr / (p * q).sum()
+        b, r = b + step * p, r - step * q
+        rr, before = squares(r), rr
+        p = r + (rr / before) * p
+    return squares(b)
+
+
 def main() -> None:
     laps, names, *sites = sys.argv[1:]
     workloads = runpy.run_path(str(POOLED))
     # The pooled one flattens its argument in memory order, which only an array has.
     workloads["tsmm"].__globals__["squares"] = squares
-    workloads |= {run.__name__: run for run in [matmul, slice, cumsum, cummax]}
+    workloads |= {run.__name__: run for run in [matmul, slice, cumsum, cummax, ridge_cg]}
     with fedmat.Session() as session:
         data = [session.federated([f"{site}/{name}.csv" for site in sites]) for name in "XyS"]
         for name in names.split(","):
