@@ -179,5 +179,5 @@ def _one_by_one(x: Matrix, indexes: list[Any], axis: int, value: Matrix) -> "Han
         raise ShapeError(f"a value with {value.shape[axis]} entries does not fit {len(positions)} positions")
     x = x.copy()
     for at, position in enumerate(positions):
-        x[(*indexes[:axis], position, *indexes[axis + 1 :])] = value[(*[ALL] * axis, at)]
+        x[(*indexes[:axis], position, *indexes[axis + 1 :])] = value[:, at] if axis else value[at]
     return x._handle
