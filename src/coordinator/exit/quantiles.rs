@@ -52,7 +52,7 @@ impl Search {
             // Cantelli's inequality bounds how far from the mean a quantile can be.
             let reach = |beyond: f64| 1.01 * spread * ((count - beyond) / beyond).sqrt() + 1e-9 * mean.abs();
             let (low, high) = (mean - reach(rank), mean + reach(count + 1.0 - rank));
-            let is_known = moments.withheld.is_empty() && count > 0.0 && moments.sd() != f64::INFINITY;
+            let is_known = moments.withheld.is_empty() && (count == 1.0 || moments.sd().is_finite());
             let (low, high) = if is_known && (high - low).is_finite() { (low, high) } else { (f64::NAN, f64::NAN) };
             Target { rank, low, high, first_width: high - low, is_narrowing: low < high }
         };

@@ -60,8 +60,10 @@ impl Moments {
         }
     }
 
+    /// NaN for a single value, and for values whose squares overflow or vanish.
     pub fn sd(&self) -> f64 {
-        if self.count > 1.0 { (self.squares / (self.count - 1.0)).sqrt() } else { f64::NAN }
+        let can_be_squared = self.squares.is_finite() && !(self.mean != 0.0 && self.mean.abs() < 1e-140);
+        if self.count > 1.0 && can_be_squared { (self.squares / (self.count - 1.0)).sqrt() } else { f64::NAN }
     }
 }
 

@@ -114,6 +114,27 @@ fn a_link_that_no_coefficients_suit_is_not_taken_for_separation() {
 }
 
 #[test]
+fn values_that_cannot_be_squared_give_no_figures() {
+    let study = Study::new();
+    for factor in ["1e200", "1e-200"] {
+        for call in ["lm(Z, y)", "lm(X, Z[, 2])", "glmTable(X, Z[, 2])", "kmeans(Z)", "cor(Z)"] {
+            let error = study.try_run(&format!("Z = cbind(a, {factor} * b); out = {call}")).err().unwrap();
+            assert_mentions(error, &["too large or too small"]);
+        }
+        assert!(study.run(&format!("out = columnSummary({factor} * b)")).out[3..].iter().all(|cell| cell.is_nan()));
+    }
+}
+
+#[test]
+fn a_perfect_fit_and_undefined_terms_are_reported() {
+    let study = Study::new();
+    for (formula, expected) in [("I(2 * a + 1) ~ a + b", "perfect"), ("y ~ sqrt(a)", "undefined term")] {
+        let table = Model::new(formula, Family::Gaussian).unwrap().fit(&study.data).unwrap();
+        assert_mentions(table.warnings.concat(), &[expected]);
+    }
+}
+
+#[test]
 fn an_svm_with_few_support_vectors_is_fitted_without_giving_them_away() {
     let mut features = noise(120, 2);
     let labels = features.column(0).mapv(f64::signum).insert_axis(Axis(1));

@@ -134,6 +134,7 @@ fn a_bad_formula_is_explained() {
         ("y ~ spline(a)", Family::Gaussian, "`spline(a)` has no meaning"),
         ("y ~ I(3)", Family::Gaussian, "reads no column"),
         ("y ~ log(arm)", Family::Gaussian, "holds text"),
+        ("y ~ a + y", Family::Gaussian, "both the response and a term"),
         ("y ~ 0", Family::Gaussian, "no term"),
         ("y ~ relevel(arm, 'lwo')", Family::Gaussian, "the level `lwo`"),
         ("y ~ factor(a)", Family::Gaussian, "rule 6"),

@@ -41,6 +41,9 @@ impl Design {
         let rest: Vec<String> =
             (0..data.shape().cols).filter(|col| !used.contains(col)).map(|col| data.names()[col].clone()).collect();
         let mut terms = Terms::new(&right_side, &rest)?;
+        if terms.list.iter().any(|term| term.iter().all(|&place| terms.variables[place] == response)) {
+            return Err(Error::invalid(format!("`{response}` is both the response and a term")));
+        }
         let in_a_term: BTreeSet<usize> = terms.list.iter().flatten().copied().collect();
         let variables = terms.variables.iter_mut().enumerate().filter(|(index, _)| in_a_term.contains(index));
         used.extend(columns_of(data, variables.map(|(_, variable)| variable).chain(&mut terms.offsets))?);

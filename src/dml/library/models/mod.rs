@@ -109,7 +109,7 @@ impl Model {
     /// Like [`Self::fit`], calling `progress` with a line about each iteration, and with an empty one at the end.
     pub fn fit_with_progress(&self, data: &Frame, progress: impl FnMut(&str) + Send) -> Result<ModelTable> {
         let design = Design::new(self, data)?;
-        let is_constant = design.is_constant;
+        let (is_constant, complete) = (design.is_constant, design.x.shape().rows);
         let (function, arguments) = self.call(design)?;
         let (script, mut warnings) = (Script::parse("")?, Vec::new());
         let run = script.on(data.cells().session()).on_progress(progress);
@@ -126,6 +126,10 @@ impl Model {
         let mut table = ModelTable::from_results(table, fit)?;
         if is_constant {
             (table.null_deviance, table.null_df) = (table.deviance, table.df);
+        }
+        if complete > table.used {
+            let count = complete - table.used;
+            warnings.push(format!("{count} complete records were dropped, for an undefined term or a weight of 0"));
         }
         let (formula, dropped) = (Some(self.formula.to_string()), data.shape().rows - table.used);
         Ok(ModelTable { formula, dropped, warnings, ..table })
