@@ -5,7 +5,7 @@ use std::cell::Cell;
 
 use pulp::{Simd, WithSimd};
 
-use super::simd::{LINE, Scratch, Upcoming};
+use super::simd::{LINE, Scratch, Upcoming, far_apart, vectorized};
 use crate::matrix::{Shape, View};
 
 /// Inner steps between stores of a tile, few enough that a strip of the right operand stays in the first cache.
@@ -27,7 +27,7 @@ pub enum Cells {
 /// `out = a %*% b`.
 pub fn multiply<'a>(a: View<'a>, b: View<'a>, out: &mut [f64], upcoming: &mut Upcoming) {
     if let (Some(vector), 1) = (b.as_slice(), b.shape().cols) {
-        return pulp::Arch::new().dispatch(RowDots { a, vector, out, upcoming });
+        return pulp::Arch::new().dispatch(RowDots { a, vector, out });
     }
     let left = Left { values: a.with_gaps(), rows: a.shape().rows, row_step: a.stride(), inner_step: 1 };
     pulp::Arch::new().dispatch(Tiles { left, b, out, add: false, cells: Cells::All, upcoming });
@@ -36,9 +36,10 @@ pub fn multiply<'a>(a: View<'a>, b: View<'a>, out: &mut [f64], upcoming: &mut Up
 /// `out += t(a) %*% b`. Vectors run along the rows of `b`, so it should be the wider one.
 pub fn add_crossprod<'a>(a: View<'a>, b: View<'a>, cells: Cells, out: &mut [f64], upcoming: &mut Upcoming) {
     if let (Some(column), Some(vector), 1) = (a.as_slice(), b.as_slice(), out.len()) {
-        let (a, mut dot) = (View::new(column, a.shape().transposed()), [0.0]);
-        pulp::Arch::new().dispatch(RowDots { a, vector, out: &mut dot, upcoming });
-        return out[0] += dot[0];
+        return out[0] += vectorized!(dot(column, vector));
+    }
+    if a.shape().cols == 1 && b.shape().cols >= 32 {
+        return vectorized!(add_weighted_rows(a, b, out));
     }
     let left = Left { values: a.with_gaps(), rows: a.shape().cols, row_step: 1, inner_step: a.stride() };
     pulp::Arch::new().dispatch(Tiles { left, b, out, add: true, cells, upcoming });
@@ -58,7 +59,6 @@ struct RowDots<'a> {
     a: View<'a>,
     vector: &'a [f64],
     out: &'a mut [f64],
-    upcoming: &'a mut Upcoming,
 }
 
 impl WithSimd for RowDots<'_> {
@@ -66,7 +66,7 @@ impl WithSimd for RowDots<'_> {
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
-        let Self { a, vector, out, upcoming } = self;
+        let Self { a, vector, out } = self;
         if vector.len() < 4 {
             out.fill(0.0);
             for (col, factor) in vector.iter().enumerate() {
@@ -77,26 +77,75 @@ impl WithSimd for RowDots<'_> {
             return;
         }
         let (factors, last_factors) = S::as_simd_f64s(vector);
-        let (factor_pairs, odd_factor) = factors.as_chunks::<2>();
         let in_row = load(simd, &[f64::from_bits(u64::MAX); LINE][..last_factors.len()]);
-        let (last_column, last_factors) = (vector.len() - last_factors.len(), load(simd, last_factors));
-        let mut ahead = *upcoming;
-        for (row, out) in out.iter_mut().enumerate() {
-            let (cells, beyond) = a.with_gaps()[row * a.stride()..].split_at(last_column);
-            let (cell_pairs, odd_cell) = S::as_simd_f64s(cells).0.as_chunks::<2>();
-            let last_cells = simd.and_f64s(load(simd, beyond), in_row);
-            let mut sums = [simd.mul_f64s(last_cells, last_factors), simd.splat_f64s(0.0)];
-            for (cells, factors) in cell_pairs.iter().zip(factor_pairs) {
-                ahead.tick();
-                sums[0] = simd.mul_add_e_f64s(cells[0], factors[0], sums[0]);
-                sums[1] = simd.mul_add_e_f64s(cells[1], factors[1], sums[1]);
+        let vector = Factors { whole: factors, last: load(simd, last_factors), in_row };
+        let (groups, left_over) = far_apart(out.len());
+        for rows in groups {
+            let dots = vector.times(simd, a, rows);
+            for r in 0..rows.len() {
+                out[rows[r]] = dots[r];
             }
-            if let ([cell], [factor]) = (odd_cell, odd_factor) {
-                sums[1] = simd.mul_add_e_f64s(*cell, *factor, sums[1]);
-            }
-            *out = simd.reduce_sum_f64s(simd.add_f64s(sums[0], sums[1]));
         }
-        *upcoming = ahead;
+        for row in left_over {
+            [out[row]] = vector.times(simd, a, [row]);
+        }
+    }
+}
+
+/// A vector, cut to the processor's vectors.
+struct Factors<'a, S: Simd> {
+    whole: &'a [S::f64s],
+    last: S::f64s,
+    /// All bits set in the lanes that `last` fills.
+    in_row: S::f64s,
+}
+
+impl<S: Simd> Factors<'_, S> {
+    #[inline(always)]
+    fn times<const N: usize>(&self, simd: S, a: View, rows: [usize; N]) -> [f64; N] {
+        let (mut cells, mut sums, mut dots) = ([self.whole; N], [self.last; N], [0.0; N]);
+        for r in 0..N {
+            let (whole, beyond) = a.with_gaps()[rows[r] * a.stride()..].split_at(self.whole.len() * S::F64_LANES);
+            cells[r] = &S::as_simd_f64s(whole).0[..self.whole.len()];
+            sums[r] = simd.mul_f64s(simd.and_f64s(load(simd, beyond), self.in_row), self.last);
+        }
+        for (step, &factor) in self.whole.iter().enumerate() {
+            for r in 0..N {
+                sums[r] = simd.mul_add_e_f64s(cells[r][step], factor, sums[r]);
+            }
+        }
+        for r in 0..N {
+            dots[r] = simd.reduce_sum_f64s(sums[r]);
+        }
+        dots
+    }
+}
+
+#[inline(always)]
+fn dot(a: &[f64], b: &[f64]) -> f64 {
+    let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<16>(), b.as_chunks::<16>());
+    let mut sums = [0.0; 16];
+    for (a, b) in a.iter().zip(b) {
+        for lane in 0..16 {
+            sums[lane] = a[lane].mul_add(b[lane], sums[lane]);
+        }
+    }
+    a_rest.iter().zip(b_rest).map(|(a, b)| a * b).chain(sums).fold(0.0, |total, term| total + term)
+}
+
+/// `out += t(weights) %*% b`, for a column of weights.
+#[inline(always)]
+fn add_weighted_rows(weights: View, b: View, out: &mut [f64]) {
+    let (groups, left_over) = far_apart(b.shape().rows);
+    for rows in groups {
+        let ([p, q, r, s], w) = (rows.map(|row| &b.row(row)[..out.len()]), rows.map(|row| weights.at(row, 0)));
+        for col in 0..out.len() {
+            out[col] += p[col].mul_add(w[0], q[col] * w[1]) + r[col].mul_add(w[2], s[col] * w[3]);
+        }
+    }
+    for row in left_over {
+        let weight = weights.at(row, 0);
+        out.iter_mut().zip(b.row(row)).for_each(|(total, cell)| *total += cell * weight);
     }
 }
 

@@ -1,6 +1,6 @@
 //! Reductions on one panel. Each keeps many partial results side by side, which lets it use vectors.
 
-use super::simd::vectorized;
+use super::simd::{LINE, far_apart, vectorized};
 use crate::matrix::{Shape, View};
 use crate::ops::{BinaryKernel, Over, Reduction};
 
@@ -29,11 +29,11 @@ impl BinaryKernel for Accumulate<'_> {
         let Self { identity, over, x, totals } = self;
         let cols = x.shape().cols;
         vectorized!(match (over, x.as_slice()) {
-            (Over::All, Some(cells)) => totals[0] = f((totals[0], fold::<LANES>(cells, identity, f))),
+            (Over::All, Some(cells)) => totals[0] = f((totals[0], fold_long(cells, identity, f))),
             (Over::All, None) => {
                 let mut columns = vec![identity; cols];
                 down_rows(x, &mut columns, f);
-                totals[0] = f((totals[0], fold::<8>(&columns, identity, f)));
+                totals[0] = f((totals[0], fold(&columns, identity, f)));
             }
             (Over::Rows, Some(cells)) if cols < LANES => down_narrow_rows(cells, identity, totals, f),
             (Over::Rows, _) => down_rows(x, totals, f),
@@ -46,7 +46,7 @@ impl BinaryKernel for Accumulate<'_> {
             }
             (Over::Cols, _) => {
                 for (row, total) in totals.iter_mut().enumerate() {
-                    *total = f((*total, fold::<8>(x.row(row), identity, f)));
+                    *total = f((*total, fold(x.row(row), identity, f)));
                 }
             }
         });
@@ -61,15 +61,15 @@ fn merge_into(totals: &mut [f64], cells: &[f64], f: impl Merge) {
 }
 
 #[inline(always)]
-fn fold<const N: usize>(cells: &[f64], identity: f64, f: impl Merge) -> f64 {
-    let (groups, rest) = cells.as_chunks::<N>();
+fn fold(cells: &[f64], identity: f64, f: impl Merge) -> f64 {
+    let (groups, rest) = cells.as_chunks::<LINE>();
     let mut total = identity;
     if let Some((first, others)) = groups.split_first() {
         let mut lanes = *first;
         for group in others {
             merge_into(&mut lanes, group, f);
         }
-        let mut width = N / 2;
+        let mut width = LINE / 2;
         while width > 0 {
             for lane in 0..width {
                 lanes[lane] = f((lanes[lane], lanes[lane + width]));
@@ -84,18 +84,32 @@ fn fold<const N: usize>(cells: &[f64], identity: f64, f: impl Merge) -> f64 {
     total
 }
 
+#[inline(always)]
+fn fold_long(cells: &[f64], identity: f64, f: impl Merge) -> f64 {
+    let (lines, mut lanes) = (cells.as_chunks::<LINE>().0, [identity; LINE]);
+    let (groups, left_over) = far_apart(lines.len());
+    for [a, b, c, d] in groups {
+        let (a, b, c, d) = (lines[a], lines[b], lines[c], lines[d]);
+        for lane in 0..LINE {
+            lanes[lane] = f((lanes[lane], f((f((a[lane], b[lane])), f((c[lane], d[lane]))))));
+        }
+    }
+    f((fold(&lanes, identity, f), fold(&cells[left_over.start * LINE..], identity, f)))
+}
+
 /// Takes four rows at a time, so that the totals are loaded and stored a quarter as often.
 #[inline(always)]
 fn down_rows(x: View, totals: &mut [f64], f: impl Merge) {
     let Shape { rows, cols } = x.shape();
     let totals = &mut totals[..cols];
-    for row in (0..rows / 4).map(|group| group * 4) {
-        let (a, b, c, d) = (x.row(row), x.row(row + 1), x.row(row + 2), x.row(row + 3));
+    let (groups, left_over) = far_apart(rows);
+    for [a, b, c, d] in groups {
+        let (a, b, c, d) = (x.row(a), x.row(b), x.row(c), x.row(d));
         for col in 0..cols {
             totals[col] = f((totals[col], f((f((a[col], b[col])), f((c[col], d[col]))))));
         }
     }
-    for row in rows - rows % 4..rows {
+    for row in left_over {
         merge_into(totals, x.row(row), f);
     }
 }

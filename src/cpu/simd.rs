@@ -1,5 +1,7 @@
 //! Run-time choice of the instruction set, and memory that suits it.
 
+use std::ops::Range;
+
 use bytemuck::{Pod, Zeroable};
 
 use crate::matrix::View;
@@ -46,6 +48,14 @@ impl Scratch {
     pub fn get(&self) -> &[f64] {
         bytemuck::cast_slice(&self.0)
     }
+}
+
+/// The positions below `count` in groups with one from each quarter, and those left over. Memory comes a third sooner as
+/// four streams than as one.
+#[inline(always)]
+pub fn far_apart(count: usize) -> (impl Iterator<Item = [usize; 4]>, Range<usize>) {
+    let quarter = count / 4;
+    ((0..quarter).map(move |at| [at, at + quarter, at + 2 * quarter, at + 3 * quarter]), 4 * quarter..count)
 }
 
 /// Fills a stretch of a result from its start. One too large for the caches goes straight to memory, which spares reading
