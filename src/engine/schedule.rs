@@ -7,7 +7,8 @@
 use rustc_hash::FxHashMap;
 
 use super::{Engine, Value};
-use crate::matrix::Shape;
+use crate::cpu::{self, Context};
+use crate::matrix::{Block, Shape};
 use crate::ops::{Cancel, ComputeError, Flow, Op, Pass, Program, ProgramError, Slot, Step};
 
 /// Keeps a pass's working memory, and its shader, small.
@@ -89,6 +90,11 @@ impl<'a> Schedule<'a> {
     fn run_whole_steps(&mut self) -> Result<Vec<Slot>, ProgramError> {
         let mut streamable = Vec::new();
         for slot in std::mem::take(&mut self.pending) {
+            if self.values[slot].is_some()
+                || self.run_sparse_chain(slot).map_err(|cause| ProgramError::at(slot, cause))?
+            {
+                continue;
+            }
             let step = self.step(slot);
             let mut known = step.inputs.iter().filter_map(|&input| self.values[input].as_ref());
             let ready = known.clone().count() == step.inputs.len();
@@ -114,6 +120,31 @@ impl<'a> Schedule<'a> {
             }
         }
         Ok(streamable)
+    }
+
+    /// Runs the step at `slot` together with its only reader, if they are `t(X) %*% (X %*% v)` on a sparse X.
+    fn run_sparse_chain(&mut self, slot: Slot) -> Result<bool, ComputeError> {
+        let step = self.step(slot);
+        let (Op::MatMul { transpose_left: false, transpose_right: false }, &[x, v]) = (&step.op, &step.inputs[..])
+        else {
+            return Ok(false);
+        };
+        let on_host = |input: Slot| self.values[input].as_ref()?.on_host();
+        let (Some(Block::Sparse(sparse)), Some(Block::Dense(column))) = (on_host(x), on_host(v)) else {
+            return Ok(false);
+        };
+        let goes_back = |&(at, later): &(Slot, &Step)| {
+            self.readers[at] > 0 && later.op == Op::CROSSPROD && later.inputs[..] == [x, slot]
+        };
+        let is_fusable = self.readers[slot] == 1 && column.shape().cols == 1;
+        let Some((back, _)) = self.program.numbered().find(goes_back).filter(|_| is_fusable) else { return Ok(false) };
+        let kernel = |context: Context| cpu::sparse::there_and_back(&sparse, column.view(), context);
+        let Some(totals) = self.engine.devices.run_if_cpu_only(4 * sparse.nonzeros(), self.cancel, kernel)? else {
+            return Ok(false);
+        };
+        self.values[back] = Some(totals.into());
+        [x, v, x].into_iter().for_each(|input| drop(self.read(input)));
+        Ok(true)
     }
 
     fn run_whole(&mut self, slot: Slot) -> Result<Value, ComputeError> {

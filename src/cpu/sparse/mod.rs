@@ -6,6 +6,7 @@ mod product;
 mod reduce;
 
 pub(super) use self::arrange::select;
+pub use self::product::there_and_back;
 use super::{Context, frame, run_whole};
 use crate::matrix::{Axis, Block, Buffer, Dense, Pooled, Shape, Sparse};
 use crate::ops::{ComputeError, Op};

@@ -7,7 +7,7 @@ use crate::cpu::Context;
 use crate::cpu::arrange::{reshape, transpose};
 use crate::cpu::simd::vectorized;
 use crate::cpu::threads::TASK_CELLS;
-use crate::matrix::{Block, Dense, Shape, Sparse, SparseRow, View};
+use crate::matrix::{Block, Dense, Pooled, Shape, Sparse, SparseRow, View};
 use crate::ops::ComputeError;
 
 /// A matrix, and whether to read it transposed.
@@ -24,6 +24,25 @@ pub fn multiply(left: Side<Block>, right: Side<Block>, context: Context) -> Opti
         }
         _ => return None,
     })
+}
+
+/// `t(x) %*% (x %*% v)` in one sweep, with the bits that the two products give. Where a value is not finite, the
+/// unstored zeros matter, and this leaves the work to them.
+pub fn there_and_back(x: &Sparse, v: View, context: Context) -> Result<Option<Dense>, ComputeError> {
+    // A column's factor lies beside its total, so the way back finds it in the cache.
+    let fold = |rows: Range<usize>, pairs: &mut [f64]| {
+        let (pairs, _) = pairs.as_chunks_mut::<2>();
+        pairs.iter_mut().zip(v.cells()).for_each(|(pair, factor)| pair[0] = factor);
+        for (columns, values) in x.rows(rows) {
+            fetch_ahead(columns, values);
+            let entries = || columns.iter().map(|&col| col as usize).zip(values);
+            let weight = entries().fold(0.0, |sum, (col, value)| sum + value * pairs[col][0]);
+            entries().for_each(|(col, value)| pairs[col][1] += value * weight);
+        }
+    };
+    let pairs = fold_rows(x, (2 * x.shape().cols, 0.0), context, fold, |a, b| a + b)?;
+    let totals = Pooled::collect(context.pool, pairs.chunks_exact(2).map(|pair| pair[1]))?;
+    Ok(all_finite(&pairs).then(|| Dense::new(v.shape(), totals)))
 }
 
 fn all_finite(values: &[f64]) -> bool {

@@ -161,6 +161,20 @@ impl Devices {
         Ok(self.run(&Work::Whole(Cow::Borrowed(op), shape), inputs, cancel)?.remove(0))
     }
 
+    /// Runs a `kernel` that only the CPU has, and which may decline. With a GPU in use, that has first claim on the work.
+    pub(super) fn run_if_cpu_only<T: Send>(
+        &self,
+        cost: usize,
+        cancel: &Cancel,
+        kernel: impl FnOnce(crate::cpu::Context) -> Result<Option<T>, ComputeError> + Send,
+    ) -> Result<Option<T>, ComputeError> {
+        #[cfg(feature = "gpu")]
+        if self.adapter().is_some() {
+            return Ok(None);
+        }
+        Ok(self.cpu.threads.run(cost, &self.cpu.pool, cancel, kernel)?.inspect(|_| self.count(false)))
+    }
+
     /// Computes an operation of the host's own.
     pub(super) fn run_custom(&self, op: &CustomOp, inputs: Vec<Value>, shape: Shape) -> Result<Value, ComputeError> {
         Ok(self.run(&Work::Custom(Cow::Borrowed(op), shape), inputs, &Cancel::default())?.remove(0))
