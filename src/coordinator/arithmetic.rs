@@ -4,7 +4,7 @@ use super::layout::{Part, broadcast_rect};
 use super::node::Place;
 use super::{Matrix, Result, Session};
 use crate::matrix::{Axis, Rect, Shape};
-use crate::ops::{Binary, Op, Over, Reduction, Unary};
+use crate::ops::{Binary, Op, Over, Reduction, ShapeError, Unary};
 
 /// A matrix or a number, as an operand.
 pub trait Operand {
@@ -110,6 +110,28 @@ impl Matrix {
     /// The sum of all cells, of each column ([`Over::Rows`]) or of each row ([`Over::Cols`]).
     pub fn sum(&self, over: Over) -> Result<Self> {
         self.reduce(Reduction::Sum, over)
+    }
+
+    /// The sum of the diagonal of a square matrix.
+    pub fn trace(&self) -> Result<Self> {
+        if self.shape().rows != self.shape().cols {
+            return Err(ShapeError::new("trace", "a square matrix", &[self.shape()]).into());
+        }
+        self.diag()?.sum(Over::All)
+    }
+
+    /// 1 if any cell is the number `pattern`, or any row is the row `pattern`, and otherwise 0.
+    pub fn contains(&self, pattern: impl Operand) -> Result<Self> {
+        let pattern = pattern.into_matrix(&self.session);
+        if ![Shape::SCALAR, Shape::new(1, self.shape().cols)].contains(&pattern.shape()) {
+            let shapes = [self.shape(), pattern.shape()];
+            return Err(ShapeError::new("contains", "a number or one row as its pattern", &shapes).into());
+        }
+        let mut matches = self.binary(Binary::Same, &pattern)?;
+        if pattern.shape() != Shape::SCALAR {
+            matches = matches.reduce(Reduction::Min, Over::Cols)?;
+        }
+        matches.sum(Over::All)?.binary(Binary::Gt, 0.0)
     }
 }
 

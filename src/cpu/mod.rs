@@ -25,5 +25,6 @@ mod threads;
 mod whole;
 
 pub use pass::run_pass;
+pub(crate) use product::symmetric_crossprod;
 pub use threads::{Context, Threads};
 pub use whole::run_whole;

@@ -22,6 +22,11 @@ pub fn as_faer(x: View<'_>, transposed: bool) -> MatRef<'_, f64> {
     if transposed { flipped } else { flipped.transpose() }
 }
 
+/// `t(a) %*% b`, which the caller knows to be symmetric.
+pub fn symmetric_crossprod(a: View, b: View, context: Context) -> Result<Dense, ComputeError> {
+    multiply(as_faer(a, true), as_faer(b, false), true, context)
+}
+
 /// `a %*% b`. If the result is known to be `symmetric`, one triangle is computed and then mirrored.
 pub fn multiply(a: MatRef<f64>, b: MatRef<f64>, symmetric: bool, context: Context) -> Result<Dense, ComputeError> {
     let (shape, depth) = (Shape::new(a.nrows(), b.ncols()), a.ncols());

@@ -150,7 +150,19 @@ impl<'a> Schedule<'a> {
     fn run_whole(&mut self, slot: Slot) -> Result<Value, ComputeError> {
         self.cancel.check()?;
         let (step, shape, devices) = (self.step(slot), self.shapes[slot], &self.engine.devices);
-        let inputs = step.inputs.iter().map(|&input| self.read(input)).collect();
+        let inputs: Vec<Value> = step.inputs.iter().map(|&input| self.read(input)).collect();
+        // A weighted tsmm that is too wide for a pass still needs only one triangle.
+        if let [a, b] = &inputs[..]
+            && self.program.is_symmetric(slot, &self.shapes)
+            && let (Some(Block::Dense(a)), Some(Block::Dense(b))) = (a.on_host(), b.on_host())
+            && a.shape().cells() > 0
+        {
+            let kernel = |context: Context| cpu::symmetric_crossprod(a.view(), b.view(), context).map(Some);
+            let cost = step.op.cost(&[a.shape(), b.shape()], shape) / 2;
+            if let Some(product) = devices.run_if_cpu_only(cost, self.cancel, kernel)? {
+                return Ok(product.into());
+            }
+        }
         let Op::Custom(signature) = &step.op else { return devices.run_whole(&step.op, inputs, shape, self.cancel) };
         match self.engine.operations.iter().find(|op| op.signature() == &**signature) {
             Some(op) => devices.run_custom(op, inputs, shape),

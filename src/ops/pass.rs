@@ -1,6 +1,6 @@
 //! Which operations can run a panel of rows at a time, and a group of them that runs as one.
 
-use super::{Binary, Op, Over, Program, Slot};
+use super::{Op, Over, Program, Slot};
 use crate::matrix::{Axis, Shape};
 
 /// How an operation can take part in a [`Pass`].
@@ -92,21 +92,9 @@ impl Pass {
         self.program.step(slot).is_some_and(|step| matches!(flow(&step.op), Flow::Fold(_)))
     }
 
-    /// Whether `slot` is `t(X) %*% X` or a weighted form of it, so that one triangle is enough.
+    /// [`Program::is_symmetric`] for a slot of this pass.
     pub fn is_symmetric(&self, slot: Slot) -> bool {
-        let weighs = |weighted: Slot, plain: Slot| {
-            self.program.step(weighted).is_some_and(|step| match (&step.op, step.inputs.as_slice()) {
-                (Op::Binary(Binary::Mul), &[a, b]) => {
-                    (a == plain && self.shapes[b].cols == 1) || (b == plain && self.shapes[a].cols == 1)
-                }
-                _ => false,
-            })
-        };
-        self.program.step(slot).is_some_and(|step| match (&step.op, step.inputs.as_slice()) {
-            (Op::Gram(_), _) => true,
-            (&Op::CROSSPROD, &[left, right]) => weighs(left, right) || weighs(right, left),
-            _ => false,
-        })
+        self.program.is_symmetric(slot, &self.shapes)
     }
 
     /// Roughly the arithmetic of all steps, where an addition is 1.

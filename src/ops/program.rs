@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{ComputeError, Op};
+use super::{Binary, ComputeError, Op};
 use crate::matrix::Shape;
 
 /// A value of a program: its inputs come first, and then each step's result.
@@ -99,6 +99,23 @@ impl Program {
             });
         }
         costs.iter().enumerate().map(|(slot, &cost)| slot >= self.inputs && cost <= BUDGET).collect()
+    }
+
+    /// Whether `slot` is `t(X) %*% X` or a weighted form of it, so that one triangle is enough.
+    pub fn is_symmetric(&self, slot: Slot, shapes: &[Shape]) -> bool {
+        let weighs = |weighted: Slot, plain: Slot| {
+            self.step(weighted).is_some_and(|step| match (&step.op, step.inputs.as_slice()) {
+                (Op::Binary(Binary::Mul), &[a, b]) => {
+                    (a == plain && shapes[b].cols == 1) || (b == plain && shapes[a].cols == 1)
+                }
+                _ => false,
+            })
+        };
+        self.step(slot).is_some_and(|step| match (&step.op, step.inputs.as_slice()) {
+            (Op::Gram(_), _) => true,
+            (&Op::CROSSPROD, &[left, right]) => weighs(left, right) || weighs(right, left),
+            _ => false,
+        })
     }
 
     /// The shape of every slot. This checks the whole program, so it is safe on one from a peer.

@@ -37,10 +37,9 @@ fn normal(args: &mut Args) -> Result<Value> {
         return apply(args, Normal::new(mean, sd));
     }
     // This one has a kernel, so a probit link stays at the sites.
-    let session = args.session();
     let scale = if args.or("lower.tail", true)? { sd } else { -sd };
-    let centred = args.matrix("target")?.binary(Binary::Sub, &session.scalar(mean))?;
-    Ok(centred.binary(Binary::Div, &session.scalar(scale))?.unary(Unary::NormalCdf)?.into())
+    let centred = args.matrix("target")?.binary(Binary::Sub, mean)?;
+    Ok(centred.binary(Binary::Div, scale)?.unary(Unary::NormalCdf)?.into())
 }
 
 fn chi_squared(args: &mut Args) -> Result<Value> {

@@ -2,10 +2,9 @@
 
 use super::{Args, Builtin, reshape, row};
 use crate::coordinator::{self, Matrix};
-use crate::dml::error::{Error, Result};
+use crate::dml::error::Result;
 use crate::dml::value::Value;
-use crate::matrix::Shape;
-use crate::ops::{Binary, Over, Reduction, Scan};
+use crate::ops::{Over, Reduction, Scan};
 
 pub const TABLE: &[Builtin] = &[
     row("sum|rowSums|colSums(x)", |args| fold(args, Matrix::sum)),
@@ -53,28 +52,13 @@ fn mean(args: &mut Args) -> Result<Value> {
 }
 
 fn trace(args: &mut Args) -> Result<Value> {
-    let x = args.matrix("x")?;
-    if x.shape().rows != x.shape().cols {
-        return Err(Error::shapes("trace", "a square matrix", &[x.shape()]));
-    }
-    args.scalar(x.diag()?.sum(Over::All)?)
+    let trace = args.matrix("x")?.trace()?;
+    args.scalar(trace)
 }
 
-/// Whether any cell is the number, or any row is the row.
 fn contains(args: &mut Args) -> Result<Value> {
-    let (target, pattern) = (args.matrix("target")?, args.operand("pattern")?);
-    if ![Shape::SCALAR, Shape::new(1, target.shape().cols)].contains(&pattern.shape()) {
-        return Err(Error::shapes(
-            "contains",
-            "a number or one row as its pattern",
-            &[target.shape(), pattern.shape()],
-        ));
-    }
-    let mut matches = target.binary(Binary::Same, &pattern)?;
-    if pattern.shape() != Shape::SCALAR {
-        matches = matches.reduce(Reduction::Min, Over::Cols)?;
-    }
-    args.interpreter.scalar(matches.sum(Over::All)?.binary(Binary::Gt, 0.0)?, true)
+    let found = args.matrix("target")?.contains(args.operand("pattern")?)?;
+    args.interpreter.scalar(found, true)
 }
 
 fn scan(args: &mut Args, member: Scan) -> Result<Value> {

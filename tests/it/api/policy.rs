@@ -102,8 +102,9 @@ fn summaries_leave_and_equal_the_pooled_ones() {
     let x = stacked(&parts, Level::Summaries);
     let local = x.session().matrix(pooled(&parts));
     for (index, request) in requests.iter().enumerate() {
-        let [actual, expected] =
-            [&x, &local].map(|x| request(x).and_then(|result| result.to_array()).expect(&index.to_string()));
+        let [actual, expected] = [&x, &local].map(|x| {
+            request(x).and_then(|result| result.to_array()).unwrap_or_else(|error| panic!("{index}: {error}"))
+        });
         assert_close(&actual, &expected, &format!("request {index}"));
     }
 }

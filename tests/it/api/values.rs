@@ -129,3 +129,12 @@ fn a_product_ignores_the_cells_beside_a_slice() {
         }
     }
 }
+
+#[test]
+fn a_weighted_tsmm_too_wide_for_a_pass_is_right() {
+    let (all, weights) = (random(9, 520, 13), random(9, 1, 14));
+    let session = Session::builder().build().unwrap();
+    let x = session.matrix(all.view());
+    let product = x.t().matmul(&(&x * session.matrix(weights.view())).unwrap()).unwrap();
+    assert_close(&product.to_array().unwrap(), &all.t().dot(&(&all * &weights)), "weighted tsmm");
+}
