@@ -226,7 +226,7 @@ fn a_split_at_rows_is_contiguous_by_default() {
 fn kmeans_finds_many_clusters_of_uneven_size_without_sampling() {
     let (k, cols) = (12, 8);
     let centres = noise(k, cols) * 30.0 + 1e7;
-    let cluster = |row: usize| if row % 2 == 0 { 0 } else { row / 2 % k };
+    let cluster = |row: usize| if row.is_multiple_of(2) { 0 } else { row / 2 % k };
     let mut records = noise(1200, cols);
     records.rows_mut().into_iter().enumerate().for_each(|(row, mut cells)| cells += &centres.row(cluster(row)));
     let data = spread(&records, &[300, 900], Level::Summaries);

@@ -80,11 +80,7 @@ impl Study {
     fn with(level: Level, largest: DeviceChoice, coordinator: DeviceChoice) -> Self {
         let (folder, analyst) = (tempfile::tempdir().unwrap(), Identity::generate());
         write_study(folder.path());
-        let device = |choice| {
-            let mut device = DeviceOptions::default();
-            device.choice = choice;
-            device
-        };
+        let device = |choice| DeviceOptions { choice, ..DeviceOptions::default() };
         let worker = |site| Worker::builder().data(folder.path().join(site)).allow(analyst.id()).release(level);
         let choice = |site| if site == "north" { largest } else { DeviceChoice::Cpu };
         let workers = Vec::from(SITES.map(|(site, _)| worker(site).device(device(choice(site))).start().unwrap()));
