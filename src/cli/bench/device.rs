@@ -11,7 +11,7 @@ use crate::matrix::{Dense, Shape};
 use crate::net::Identity;
 use crate::{Matrix, Result, Session};
 
-const FEWEST_LAPS: usize = 3;
+pub(super) const FEWEST_LAPS: usize = 3;
 /// Quick work is repeated for this long, so that its median is steady.
 const SHORTEST_TIMING: Duration = Duration::from_millis(30);
 /// Slow work gets no new lap after this long.

@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::case::{Case, Form};
-use super::device::{Device, Trial};
-use super::report::{Kind, Point, Report, Series};
+use super::device::{Device, FEWEST_LAPS, Trial};
+use super::report::{Kind, Point, Report, Series, Timing};
 use super::{BenchError, Outcome};
 use crate::matrix::Shape;
 use crate::worker::Limits;
@@ -92,11 +92,15 @@ impl Plan {
             }
             let shape = ladder.shapes.remove(0);
             progress.set_message(format!("{} at {shape}", ladder.case.name));
-            ladder.points.push(measure(&Trial::new(ladder.case, shape), devices, report));
+            let (trial, preparing) = (Trial::new(ladder.case, shape), started.elapsed());
+            let point = measure(&trial, devices, report);
             if let Some(&next) = ladder.shapes.first() {
-                ladder.forecast =
-                    started.elapsed().mul_f64(ladder.case.work(next).flops / ladder.case.work(shape).flops);
+                // The time that has passed would count compiling shaders, which does not grow with the size.
+                let lap: f64 = point.timings.iter().map(Timing::seconds_with_transfer).sum();
+                let growing = preparing + Duration::from_secs_f64(lap * (FEWEST_LAPS + 1) as f64);
+                ladder.forecast = growing.mul_f64(ladder.case.work(next).flops / ladder.case.work(shape).flops);
             }
+            ladder.points.push(point);
             progress.inc(1);
         }
         let left = self.shapes_left();
