@@ -19,8 +19,10 @@ from processes import Installation, Worker, arguments, wait_until
 
 ANALYSTS, ROWS, COLS, LAPS = 16, 50_000, 20, 20
 DISTURBED_SHARE = 0.25
-# What the allocator and idle threads may keep, beyond what the worker counts.
-RESIDENT_SLACK_MEGABYTES = 32
+# glibc keeps about 2 MB of free memory in each arena that a thread has used, so the baseline of resident memory is
+# taken once the worker has had all its threads.
+WARM_UP_SECONDS = 15
+RESIDENT_SLACK_MEGABYTES = 16
 # A worker returns its idle buffers three seconds after its last analyst has left.
 SECONDS_TO_SETTLE = 5
 
@@ -60,6 +62,13 @@ def analyse(analyst: Installation, seed: int, answers: list[list[float]], until:
     return tally
 
 
+def crowd(analysts: list[Installation], answers: list[list[float]], seconds: float) -> Counter[str]:
+    until = time.monotonic() + seconds
+    with ThreadPoolExecutor(len(analysts)) as threads:
+        tallies = threads.map(lambda seed: analyse(analysts[seed], seed, answers, until), range(len(analysts)))
+        return sum(tallies, Counter[str]())
+
+
 def disturb(process: subprocess.Popen[str], how: signal.Signals) -> str:
     process.send_signal(how)
     if how == signal.SIGSTOP:
@@ -88,16 +97,17 @@ def main() -> None:
         site, *analysts = (Installation(args.fedmat, Path(folder, str(number))) for number in range(ANALYSTS + 1))
         with site.worker("site", data, analysts, "--release", "rows") as worker:
             analysts[0].output("run", analysts[0].script("print(sum(federated(addresses=list('site/X.npy'))))"))
-            before, until = settled_memory(worker), time.monotonic() + args.seconds
-            with ThreadPoolExecutor(ANALYSTS) as threads:
-                tallies = threads.map(lambda seed: analyse(analysts[seed], seed, answers, until), range(ANALYSTS))
-                tally = sum(tallies, Counter[str]())
+            fresh = settled_memory(worker)
+            tally = crowd(analysts, answers, WARM_UP_SECONDS)
+            before = settled_memory(worker)
+            tally += crowd(analysts, answers, args.seconds)
             after = settled_memory(worker)
             print(", ".join(f"{what}: {count}" for what, count in sorted(tally.items())))
-            print(f"counted memory: {before[0]} bytes before, {after[0]} after")
-            print(f"resident: {before[1]:.0f} MB before, {worker.megabytes('VmHWM'):.0f} at most, {after[1]:.0f} after")
+            for when, (counted, resident) in {"fresh": fresh, "warm": before, "at the end": after}.items():
+                print(f"{when}: {counted} bytes counted, {resident:.0f} MB resident")
+            print(f"at most: {worker.megabytes('VmHWM'):.0f} MB resident")
     is_right = tally["right answers"] > 0 and tally["FAILED"] + tally["WRONG ANSWERS"] == 0
-    is_back = after[0] == before[0] and after[1] <= before[1] + RESIDENT_SLACK_MEGABYTES
+    is_back = after[0] == fresh[0] and after[1] <= before[1] + RESIDENT_SLACK_MEGABYTES
     raise SystemExit(0 if is_right and is_back else 1)
 
 
