@@ -8,6 +8,7 @@ use super::session::SessionArgs;
 use super::table::write_table;
 use crate::coordinator::Session;
 use crate::io::{ReadOptions, Schema};
+use crate::matrix::ColumnKind;
 use crate::net::{FailureKind, Fragment, LinkError, Open, Opened, Reply, Request, SiteId, printable};
 
 /// More columns than this are shown only for a dataset that is asked for by its path.
@@ -106,9 +107,12 @@ impl Survey<'_> {
 
     fn dataset(&mut self, site: SiteId, path: &str, by_name: bool) -> Outcome {
         let address = printable(&format!("{}/{path}", self.session.links().name(site)));
-        let opened = match self.open(site, path, ReadOptions::default()) {
+        // Reading text as numbers puts a cell in the site's log, so a likely table is tried as a frame first.
+        let is_table = path.to_lowercase().split('.').skip(1).any(|part| ["csv", "tsv", "parquet"].contains(&part));
+        let reading = |frame| ReadOptions { frame, ..ReadOptions::default() };
+        let opened = match self.open(site, path, reading(is_table)) {
             Err(cause) if cause.failure().is_some_and(|failure| failure.kind == FailureKind::Dataset) => {
-                self.open(site, path, ReadOptions::frame())
+                self.open(site, path, reading(!is_table))
             }
             opened => opened,
         };
@@ -118,6 +122,7 @@ impl Survey<'_> {
             }
             opened => opened?,
         };
+        let kinds = kinds.filter(|kinds| kinds.iter().any(|&kind| kind != ColumnKind::Numbers));
         let form = match (&kinds, nonzeros) {
             (Some(_), _) => "frame",
             (_, Some(_)) => "sparse matrix",
@@ -130,7 +135,7 @@ impl Survey<'_> {
         let shown = if by_name { shape.cols } else { shape.cols.min(COLUMNS_IN_A_LIST) };
         let column = |col: usize| {
             let name = names.as_ref().map_or_else(|| Schema::default_name(col), |names| names[col].clone());
-            let kind = kinds.as_ref().map_or(crate::matrix::ColumnKind::Numbers, |kinds| kinds[col]);
+            let kind = kinds.as_ref().map_or(ColumnKind::Numbers, |kinds| kinds[col]);
             [format!("  {}", col + 1), name, kind.to_string()]
         };
         write_table(&mut self.out, (0..shown).map(column))?;

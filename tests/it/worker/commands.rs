@@ -67,6 +67,7 @@ fn a_check_shows_what_each_site_offers_and_names_those_that_fail() {
         me.run(&["datasets", "open/wards/people.csv"]).success(),
         "open/wards/people.csv: 12 x 2 frame, release level summaries\n  1  age  numbers\n  2  sex  text\n"
     );
+    assert!(!workers[0].log().contains("people.csv"), "a sound table is no cause for a warning");
     assert_mentions(open.run(&["datasets", "--site", "here=data"]).success(), &["here/x.csv: 40 x 3"]);
 }
 
