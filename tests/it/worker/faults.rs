@@ -114,16 +114,16 @@ fn a_burst_of_loss_that_leaves_thousands_of_gaps_changes_no_value() {
     let worker = host().allow(analyst.id()).start().unwrap();
     let long = Conditions { delay: Duration::from_millis(150), mtu: Some(1200), ..Conditions::default() };
     let (relay, client) = behind_relay(&analyst, &worker, long);
-    let count = 1 << 20;
+    let count = 2 << 20;
     let upload = || Input::Upload(Dense::column((0..count).map(f64::from).collect()).into());
     let weighted_total = || cells(&client.run(chain(upload(), &[Op::Scan(Scan::Sum), SUM])).unwrap()[0]);
     // The first transfer opens the congestion window.
     let undisturbed = weighted_total();
     let before = relay.offered();
-    relay.set(Conditions { loss: 0.4, ..long });
+    relay.set(Conditions { loss: 0.5, ..long });
     scope(|scope| {
         let disturbed = scope.spawn(weighted_total);
-        eventually("the burst is over", || relay.offered() > before + (7 << 20) || disturbed.is_finished());
+        eventually("the burst is over", || relay.offered() > before + (14 << 20) || disturbed.is_finished());
         relay.set(Conditions::default());
         assert_eq!(disturbed.join().unwrap(), undisturbed);
     });
