@@ -19,7 +19,6 @@ pub(crate) use endpoint::{Endpoint, Knock, dial, flush_goodbyes};
 pub(crate) use home::private_folder;
 pub use home::{Home, HomeError};
 pub use identity::{Identity, InvalidId, PeerId};
-#[cfg(feature = "cli")]
 pub(crate) use links::link::printable;
 pub use links::{LinkError, LinkOptions, LinkStats, Links, SiteId, SiteStats};
 pub(crate) use message::Response;

@@ -23,7 +23,8 @@ fn a_request_past_a_limit_is_refused_by_name_and_the_next_is_served() {
     let abs = |times| chain(ones(1), &vec![Op::Unary(Unary::Abs); times]);
     let keeping = Fragment { keep: (100..111).map(|id| (0, id)).collect(), ..abs(0) };
     let huge = chain(ones(1), &[Op::Repeat(Shape::new(1 << 20, 1 << 20)), Op::Reverse, SUM]);
-    let cases: [(fn(&mut Limits), Fragment, &str); 6] = [
+    type Tighten = fn(&mut Limits);
+    let cases: [(Tighten, Fragment, &str); 6] = [
         (|limits| limits.steps = 50, abs(50), "`steps` limit is 50"),
         (|limits| limits.depth = 50, abs(51), "`depth` limit is 50"),
         (|limits| limits.values = 10, keeping, "`values` limit is 10"),

@@ -90,8 +90,10 @@ fn random_fragment(random: &mut StdRng, data: Input) -> Fragment {
     Fragment { inputs, program, fetch: vec![last], ..Fragment::default() }
 }
 
-/// Runs random programs on the data and on its shuffle, and gives each program with its two outcomes.
-fn trials(level: Level, count: usize) -> Vec<(Program, [Result<Vec<f64>, LinkError>; 2])> {
+/// A program, with its outcomes on the shuffled data and on the original.
+type Trial = (Program, [Result<Vec<f64>, LinkError>; 2]);
+
+fn trials(level: Level, count: usize) -> Vec<Trial> {
     let (analyst, mut random) = (Identity::generate(), StdRng::seed_from_u64(7));
     let (original, mut order) = (data(&mut random), (0..DATA.rows).collect::<Vec<_>>());
     order.shuffle(&mut random);
@@ -133,7 +135,7 @@ fn shuffling_the_records_changes_nothing_that_is_released() {
 
 #[test]
 fn the_same_programs_do_tell_a_shuffle_apart_at_rows() {
-    let differs = |(_, outcomes): &(_, [Result<Vec<f64>, _>; 2])| matches!(outcomes, [Ok(a), Ok(b)] if !agree(a, b));
+    let differs = |(_, outcomes): &Trial| matches!(outcomes, [Ok(a), Ok(b)] if !agree(a, b));
     assert!(trials(Level::Rows, 300).into_iter().filter(differs).count() > 50);
 }
 
