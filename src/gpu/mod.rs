@@ -35,6 +35,8 @@ pub(crate) use sparse::SparseMatrix;
 pub use variant::Variant;
 /// The version of wgpu that a host's own device must come from.
 pub use wgpu;
+/// What a host can share with fedmat. Other layers pass these on, and do not use them.
+pub use wgpu::{Buffer as SharedBuffer, Device as SharedDevice, Queue as SharedQueue};
 
 use self::memory::Stock;
 use self::queue::Queue;

@@ -19,7 +19,9 @@ pub use self::residence::Residence;
 use super::work::{Cpu, Work};
 use super::{DeviceChoice, DeviceError, DeviceOptions, Devices};
 use crate::engine::Value;
-use crate::gpu::{AdapterReport, Counters, GpuError, Peaks, Precision, Variant, wgpu};
+use crate::gpu::{
+    AdapterReport, Counters, GpuError, Peaks, Precision, SharedBuffer, SharedDevice, SharedQueue, Variant,
+};
 use crate::matrix::Shape;
 use crate::ops::{Cancel, ComputeError};
 
@@ -36,7 +38,7 @@ pub struct GpuOptions {
     /// The adapter to take, counted from 0 as `fedmat devices` lists them. By default it is the best.
     pub index: Option<usize>,
     /// The host's own device, to use instead of an adapter. For float64 it needs `SHADER_F64` and `SHADER_INT64`.
-    pub device: Option<(wgpu::Device, wgpu::Queue)>,
+    pub device: Option<(SharedDevice, SharedQueue)>,
     /// The most bytes that matrices may take on the card. Larger data streams through it. By default the limit is
     /// learnt when the card first refuses a buffer.
     pub memory_limit: Option<usize>,
@@ -220,8 +222,8 @@ impl Value {
     /// given that device read it in place. It needs the usages `STORAGE` and `COPY_SRC`, and must not be written to
     /// while the value lives. Nothing can bring it back if the device is lost.
     pub fn from_buffer(
-        (device, queue): (&wgpu::Device, &wgpu::Queue),
-        buffer: wgpu::Buffer,
+        (device, queue): (&SharedDevice, &SharedQueue),
+        buffer: SharedBuffer,
         shape: Shape,
         precision: Precision,
     ) -> Result<Self, GpuError> {
