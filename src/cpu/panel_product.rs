@@ -137,9 +137,12 @@ fn dot(a: &[f64], b: &[f64]) -> f64 {
 #[inline(always)]
 fn add_weighted_rows(weights: View, b: View, out: &mut [f64]) {
     let (groups, left_over) = far_apart(b.shape().rows);
-    for rows in groups {
-        let ([p, q, r, s], w) = (rows.map(|row| &b.row(row)[..out.len()]), rows.map(|row| weights.at(row, 0)));
-        for col in 0..out.len() {
+    let cols = b.shape().cols;
+    let out = &mut out[..cols];
+    for [p, q, r, s] in groups {
+        let w = [weights.at(p, 0), weights.at(q, 0), weights.at(r, 0), weights.at(s, 0)];
+        let (p, q, r, s) = (b.row(p), b.row(q), b.row(r), b.row(s));
+        for col in 0..cols {
             out[col] += p[col].mul_add(w[0], q[col] * w[1]) + r[col].mul_add(w[2], s[col] * w[3]);
         }
     }

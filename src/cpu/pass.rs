@@ -14,7 +14,7 @@ use crate::ops::{ComputeError, Op, Over, Pass, Slot};
 /// The cells of the widest value that a panel computes, so that a step's operands fit in the first cache.
 const PANEL_CELLS: usize = 1536;
 /// The cells of the widest input in a panel, which stays in the second cache beside the panel that is being fetched.
-const INPUT_PANEL_CELLS: usize = 12_288;
+const INPUT_PANEL_CELLS: usize = 24_576;
 /// Products of two matrices need this many rows to pay for loading and storing their tiles.
 const PRODUCT_PANEL_ROWS: usize = 128;
 /// With this many tasks to share among threads, larger ones are better than more.
