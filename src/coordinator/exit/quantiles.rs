@@ -69,6 +69,11 @@ impl Search {
         let cut = |&Target { low, high, .. }: &Target| steps.clone().map(move |step| low + (high - low) * step);
         let mut edges: Vec<f64> = self.targets.iter().flat_map(cut).map(|x| if x.is_nan() { 0.0 } else { x }).collect();
         edges.sort_unstable_by(f64::total_cmp);
+        // An edge just under 0 lets a site tell that its values start there.
+        let negative = edges.partition_point(|&edge| edge < 0.0);
+        if (1..edges.len()).contains(&negative) {
+            edges[negative - 1] = -f64::MIN_POSITIVE;
+        }
         edges
     }
 

@@ -75,6 +75,7 @@ pub fn bins(x: View, edges: &[f64], group: usize, least: usize, context: Context
         }
         Ok(())
     })?;
+    let negatives = column_sums(x, context, |_, cell| [f64::from(cell < 0.0), 0.0])?;
     let mut cells = Vec::with_capacity(edges.len());
     for (col, counts) in counts.chunks(each + 1).enumerate() {
         let mut below = vec![0];
@@ -82,6 +83,10 @@ pub fn bins(x: View, edges: &[f64], group: usize, least: usize, context: Context
         let mut shown = vec![f64::NAN; below.len()];
         if screen(x, col, below[each + 1], group, least).is_none() {
             reveal(&below, 0, each + 1, group.max(1), &mut shown);
+            // That none is negative may leave as any count of 0 may. It keeps the estimates for amounts above 0.
+            if negatives[col][0] == 0.0 {
+                shown[1..=edges[col * each..][..each].partition_point(|&edge| edge < 0.0)].fill(0.0);
+            }
         }
         cells.extend(&shown[1..=each]);
     }

@@ -161,3 +161,15 @@ fn the_shared_hinge_is_a_projection_that_spreads_the_load() {
         assert!(left[..5].iter().sum::<f64>() < 1e-12);
     }
 }
+
+#[test]
+fn quartiles_of_amounts_are_not_negative() {
+    let amounts = Array2::from_shape_fn((52, 2), |(row, col)| match col {
+        0 => ((row * 37 % 52) as f64 / 6.0).exp(),
+        _ => (row * 37 % 52).saturating_sub(25).pow(2) as f64,
+    });
+    for sites in [&[12, 40][..], &[52], &[11, 11, 30]] {
+        let found = cells(&spread(&amounts, sites, Level::Summaries).approximate_quantiles(&[0.25, 0.5]).unwrap());
+        assert!(found.iter().all(|&quartile| quartile >= 0.0), "{found:?}");
+    }
+}
