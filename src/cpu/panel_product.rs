@@ -103,19 +103,20 @@ struct Factors<'a, S: Simd> {
 impl<S: Simd> Factors<'_, S> {
     #[inline(always)]
     fn times<const N: usize>(&self, simd: S, a: View, rows: [usize; N]) -> [f64; N] {
-        let (mut cells, mut sums, mut dots) = ([self.whole; N], [self.last; N], [0.0; N]);
+        let (mut cells, mut sums, mut dots) = ([self.whole; N], [simd.splat_f64s(0.0); N], [0.0; N]);
+        let from = |row: usize, col: usize| &a.with_gaps()[row * a.stride() + col..];
         for r in 0..N {
-            let (whole, beyond) = a.with_gaps()[rows[r] * a.stride()..].split_at(self.whole.len() * S::F64_LANES);
-            cells[r] = &S::as_simd_f64s(whole).0[..self.whole.len()];
-            sums[r] = simd.mul_f64s(simd.and_f64s(load(simd, beyond), self.in_row), self.last);
+            cells[r] = &S::as_simd_f64s(from(rows[r], 0)).0[..self.whole.len()];
         }
         for (step, &factor) in self.whole.iter().enumerate() {
             for r in 0..N {
                 sums[r] = simd.mul_add_e_f64s(cells[r][step], factor, sums[r]);
             }
         }
+        // The end of a row comes last, since reading it first would break the stream that the processor fetches ahead.
         for r in 0..N {
-            dots[r] = simd.reduce_sum_f64s(sums[r]);
+            let last = simd.and_f64s(load(simd, from(rows[r], self.whole.len() * S::F64_LANES)), self.in_row);
+            dots[r] = simd.reduce_sum_f64s(simd.mul_add_e_f64s(last, self.last, sums[r]));
         }
         dots
     }
