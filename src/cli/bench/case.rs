@@ -5,7 +5,7 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use super::{algorithms, kernels};
-use crate::matrix::{Dense, Shape};
+use crate::matrix::{Dense, Pool, Shape};
 use crate::{Matrix, Result};
 
 /// A kernel or an algorithm to time.
@@ -126,7 +126,10 @@ impl Input {
             Fill::Ratios => (1.0 + unit(index + cols)) / (1.0 + unit(index)),
             Fill::Features => (2.0 * unit(index) - 1.0) * (0.5 + 2.5 * (index % cols) as f64 / cols as f64),
         };
-        Dense::new(self.shape(), (0..self.shape().cells()).into_par_iter().map(cell).collect::<Vec<f64>>())
+        // A worker's datasets lie in a pool's huge pages, which are quicker to read than a vector's.
+        let mut cells = Pool::default().take(self.shape().cells()).expect("the sweep has checked that the shape fits");
+        cells.par_iter_mut().enumerate().for_each(|(index, out)| *out = cell(index));
+        Dense::new(self.shape(), cells)
     }
 }
 
