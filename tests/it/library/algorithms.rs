@@ -202,7 +202,10 @@ fn a_split_at_summaries_can_be_fitted_and_tested_on() {
         &[400.0, 100.0, 400.0, 100.0],
         0.0,
     );
-    study.check(&format!("{parts}; out = (colSums(A) + colSums(B)) / 500"), &known("means"), 1e-12);
+    // The sites' new keys draw the parts, so a small one could hold too few of the 0-or-1 column's ones to be released.
+    // With the first column added to it, no value is common.
+    let total = "(colSums(A) + colSums(B + v) - sum(v)) / 500";
+    study.check(&format!("{parts}; out = {total}"), &known("means"), 1e-12);
     // The labels are the first feature, so they show whether each stayed with its record.
     study.check(
         &format!("{parts}; out = sum(B[, 1] * v) / sum(v ^ 2) + as.scalar(lm(A[, 1], u, reg=0))"),
