@@ -36,9 +36,9 @@ class Size(NamedTuple):
 SIZES = {"small": Size(10_000, 10, rounds=5, laps=21), "large": Size(400_000, 100, rounds=3, laps=3)}
 
 
-def built(package: str) -> str:
+def built(*target: str) -> str:
     """The program of a package of this workspace, in the release profile."""
-    command = ["cargo", "build", "--quiet", "--release", "--locked", "--message-format=json", "--package", package]
+    command = ["cargo", "build", "--quiet", "--release", "--locked", "--message-format=json", *target]
     messages = map(json.loads, subprocess.check_output(command, cwd=HERE, text=True).splitlines())
     return next(message["executable"] for message in messages if message.get("executable"))
 
@@ -107,7 +107,7 @@ def main() -> None:
     parser.set_defaults(device="auto", release="rows")
     args = parser.parse_args()
     race.isolate(install_systemds=False)
-    args.fedmat, rust = args.fedmat or built("fedmat"), built("fedmat-interfaces")
+    args.fedmat, rust = args.fedmat or built("--bin", "fedmat"), built("--package", "fedmat-interfaces", "--examples")
     names = args.only.split(",") if args.only else sorted(path.stem for path in RACE.glob("workloads/*.dml"))
     agreed = []
     for size in args.sizes.split(","):
