@@ -2,8 +2,8 @@
 
 #insert CELL
 
-fn run(group: u32, thread: u32) {
-    let index = group * THREADS + thread;
+fn run(workgroup: u32, thread: u32) {
+    let index = workgroup * THREADS + thread;
     if index / p.cols < p.rows {
         set_result(index / p.cols, index % p.cols, cell(index / p.cols, index % p.cols));
     }

@@ -4,11 +4,22 @@
 // twice as many. So HEAD elects it from those rows, and settles most columns of real data there and then. COUNT reads
 // the other rows of the columns that are still open. REPORT turns the counts into numbers.
 
+#if REPORT
+fn run(workgroup: u32, thread: u32) {
+    let col = workgroup * THREADS + thread;
+    if col < p.cols {
+        set_result(0u, col, real(min(atomicLoad(&counts[col]), p.enough)));
+    }
+}
+#else
 #insert OPERANDS
 
+fn cell(row: u32, col: u32) -> real { return finish_cell(row, col, fetch_cell(row, col)); }
+#end
+
 #if HEAD
-fn run(group: u32, thread: u32) {
-    let col = group * THREADS + thread;
+fn run(workgroup: u32, thread: u32) {
+    let col = workgroup * THREADS + thread;
     if col >= p.cols {
         return;
     }
@@ -29,8 +40,8 @@ fn run(group: u32, thread: u32) {
 #end
 
 #if COUNT
-fn run(group: u32, thread: u32) {
-    let index = group * THREADS + thread;
+fn run(workgroup: u32, thread: u32) {
+    let index = workgroup * THREADS + thread;
     let col = index % p.cols;
     if index / p.cols >= p.parts || atomicLoad(&counts[col]) >= p.enough {
         return;
@@ -42,15 +53,6 @@ fn run(group: u32, thread: u32) {
     }
     if differing > 0u {
         atomicAdd(&counts[col], differing);
-    }
-}
-#end
-
-#if REPORT
-fn run(group: u32, thread: u32) {
-    let col = group * THREADS + thread;
-    if col < p.cols {
-        set_result(0u, col, real(min(atomicLoad(&counts[col]), p.enough)));
     }
 }
 #end

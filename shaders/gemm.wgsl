@@ -1,108 +1,108 @@
-// The product in workgroup tiles: square shapes, tall times skinny, and tsmm past a few columns.
+// The sums over k of `left(k, row) * right(k, col)`, in workgroup tiles. The host writes both operands: a plain load,
+// or a chain of maps. A long inner dimension is split into parts of `p.span`, each with a row of `partial`.
 //
-// A workgroup stages DEPTH steps of both operands in workgroup memory while it fetches the next. Each thread keeps
-// ROWS x COLS sums in registers, interleaved with its neighbours', so that reads of the stage have no bank conflicts
-// and stores are coalesced. A long inner dimension is split into parts of `p.span`.
-//
-// A small result fits one workgroup's tile WHOLE. Then threads take only the register tiles that are needed, which is
-// one triangle for tsmm, and SLICES sets of them share out the steps of each stage. Where both operands are one value,
-// the stage is SHARED.
+// A workgroup stages DEPTH steps of both operands in workgroup memory, in two halves that take turns, so a stage needs
+// one barrier. The next stage's loads are under way while it multiplies. Each of DOWN x ACROSS threads keeps
+// ROWS x COLS sums in registers, interleaved with its neighbours', so that its stores are coalesced. Four threads form
+// a block of 2 x 2, in which each read of the stage is shared by two neighbours and costs half as much.
 
-#import product
+#import triangle
+#insert OPERANDS
 
 const HEIGHT = DOWN * ROWS;
 const WIDTH = ACROSS * COLS;
+// The threads that load one step.
+const LOADERS = THREADS / DEPTH;
+const HALF = DEPTH * (LEFT_STRIDE + RIGHT_STRIDE);
 
-// Two cells of padding spread a stretch that was read along k over the banks.
-var<workgroup> left_stage: array<real, DEPTH * (HEIGHT + 2u)>;
-#if SHARED
-fn staged_right(step: u32, col: u32) -> real { return left_stage[step * (HEIGHT + 2u) + col]; }
-#else
-var<workgroup> right_stage: array<real, DEPTH * (WIDTH + 2u)>;
-fn staged_right(step: u32, col: u32) -> real { return right_stage[step * (WIDTH + 2u) + col]; }
+var<workgroup> stage: array<real, 2u * HALF>;
+
+// The step and the first position that a thread loads. Neighbouring threads read neighbouring addresses.
+fn first_load(thread: u32, along_k: u32) -> vec2u {
+    return select(vec2(thread / LOADERS, thread % LOADERS), vec2(thread % DEPTH, thread / DEPTH), along_k == 1u);
+}
+
+fn store(part: u32, tile: vec2u, row: u32, col: u32, sum: real) {
+    if row >= p.rows || col >= p.cols {
+        return;
+    }
+#if SYMMETRIC
+    // A tile on the diagonal holds both a cell and its mirror image, which may be rounded differently.
+    if tile.x == tile.y && row > col {
+        return;
+    }
+    set_partial(part, col * p.cols + row, sum);
 #end
-
-// The step and the position that a thread's load covers. Neighbouring threads read neighbouring addresses.
-fn load_at(load: u32, thread: u32, extent: u32, along_k: u32) -> vec2u {
-    let index = min(load * THREADS + thread, DEPTH * extent - 1u);
-    return select(vec2(index / extent, index % extent), vec2(index % DEPTH, index / DEPTH), along_k == 1u);
+    set_partial(part, row * p.cols + col, sum);
 }
 
-// Past the end of the sum both operands are 0, so that no infinity meets a 0.
-fn fetch_left(k: u32, end: u32, row: u32) -> real {
-    return select(ZERO, left(min(k, end - 1u), min(row, p.rows - 1u)), k < end);
-}
-
-fn fetch_right(k: u32, end: u32, col: u32) -> real {
-    return select(ZERO, right(min(k, end - 1u), min(col, p.cols - 1u)), k < end);
-}
-
-fn run(group: u32, thread: u32) {
-#if WHOLE
-    let part = group;
-    let tile = tile_at(thread % p.tiles, ACROSS);
-    let corner = vec2(0u);
-    let own = tile;
-    let slice = thread / p.tiles;
+fn run(workgroup: u32, thread: u32) {
+    let part = workgroup / p.tiles;
+#if SYMMETRIC
+    let tile = in_triangle(workgroup % p.tiles);
 #else
-    let part = group / p.tiles;
-    let tile = tile_at(group % p.tiles, p.tiles_across);
+    let tile = vec2(workgroup % p.tiles / p.tiles_across, workgroup % p.tiles_across);
+#end
     let corner = tile * vec2(HEIGHT, WIDTH);
-    let own = vec2(thread / ACROSS, thread % ACROSS);
-    let slice = 0u;
-#end
+    let block = thread / 4u;
+    let own = 2u * vec2(block / (ACROSS / 2u), block % (ACROSS / 2u)) + vec2((thread >> 1u) & 1u, thread & 1u);
     let start = part * p.span;
     let end = min(start + p.span, p.depth);
 
+    let left_at = first_load(thread, LEFT_ALONG_K);
+    let right_at = first_load(thread, RIGHT_ALONG_K);
+#for n LEFT_LOADS
+    let left_row_$n = min(corner.x + left_at.y + $nu * LOADERS, p.rows - 1u);
+    var left_$n = fetch_left(min(start + left_at.x, end - 1u), left_row_$n);
+#end
+#for n RIGHT_LOADS
+    let right_col_$n = min(corner.y + right_at.y + $nu * LOADERS, p.cols - 1u);
+    var right_$n = fetch_right(min(start + right_at.x, end - 1u), right_col_$n);
+#end
 #for i ROWS
 #for j COLS
     var sum_$i_$j = ZERO;
 #end
 #end
-#for n LEFT_LOADS
-    let left_at_$n = load_at($nu, thread, HEIGHT, LEFT_ALONG_K);
-    var left_$n = fetch_left(start + left_at_$n.x, end, corner.x + left_at_$n.y);
-#end
-#for n RIGHT_LOADS
-    let right_at_$n = load_at($nu, thread, WIDTH, RIGHT_ALONG_K);
-    var right_$n = fetch_right(start + right_at_$n.x, end, corner.y + right_at_$n.y);
-#end
 
+    var half = 0u;
     for (var k = start; k < end; k += DEPTH) {
-        workgroupBarrier();
+        // Past the end of the sum both operands are 0, so that no infinity meets a 0.
 #for n LEFT_LOADS
-        left_stage[left_at_$n.x * (HEIGHT + 2u) + left_at_$n.y] = left_$n;
-        left_$n = fetch_left(k + DEPTH + left_at_$n.x, end, corner.x + left_at_$n.y);
+        stage[half + left_at.x * LEFT_STRIDE + left_at.y + $nu * LOADERS] =
+            select(ZERO, finish_left(min(k + left_at.x, end - 1u), left_row_$n, left_$n), k + left_at.x < end);
 #end
 #for n RIGHT_LOADS
-        right_stage[right_at_$n.x * (WIDTH + 2u) + right_at_$n.y] = right_$n;
-        right_$n = fetch_right(k + DEPTH + right_at_$n.x, end, corner.y + right_at_$n.y);
+        stage[half + DEPTH * LEFT_STRIDE + right_at.x * RIGHT_STRIDE + right_at.y + $nu * LOADERS] =
+            select(ZERO, finish_right(min(k + right_at.x, end - 1u), right_col_$n, right_$n), k + right_at.x < end);
+#end
+#for n LEFT_LOADS
+        left_$n = fetch_left(min(k + DEPTH + left_at.x, end - 1u), left_row_$n);
+#end
+#for n RIGHT_LOADS
+        right_$n = fetch_right(min(k + DEPTH + right_at.x, end - 1u), right_col_$n);
 #end
         workgroupBarrier();
 
-        if slice < SLICES {
-            for (var turn = 0u; turn < DEPTH / SLICES; turn++) {
-                let step = turn * SLICES + slice;
+        if after_loads(k) {
+#for step DEPTH
 #for j COLS
-                let b_$j = staged_right(step, own.y + $ju * ACROSS);
+            let b_$step_$j = stage[half + DEPTH * LEFT_STRIDE + $stepu * RIGHT_STRIDE + own.y + $ju * ACROSS];
 #end
 #for i ROWS
-                let a_$i = left_stage[step * (HEIGHT + 2u) + own.x + $iu * DOWN];
+            let a_$step_$i = stage[half + $stepu * LEFT_STRIDE + own.x + $iu * DOWN];
 #for j COLS
-                sum_$i_$j = fma(a_$i, b_$j, sum_$i_$j);
+            sum_$i_$j = fma(a_$step_$i, b_$step_$j, sum_$i_$j);
 #end
 #end
-            }
+#end
         }
+        half = HALF - half;
     }
 
-    if slice >= SLICES {
-        return;
-    }
-    let first = corner + own;
 #for i ROWS
 #for j COLS
-    finish(part * SLICES + slice, tile, first.x + $iu * DOWN, first.y + $ju * ACROSS, sum_$i_$j);
+    store(part, tile, corner.x + own.x + $iu * DOWN, corner.y + own.y + $ju * ACROSS, sum_$i_$j);
 #end
 #end
 }

@@ -1,6 +1,6 @@
 // Nothing but multiply-adds, in chains that do not wait for each other: the roof for arithmetic.
 
-fn run(group: u32, thread: u32) {
+fn run(workgroup: u32, thread: u32) {
 #for chain CHAINS
     var sum_$chain = real(thread + $chainu);
 #end
@@ -15,5 +15,5 @@ fn run(group: u32, thread: u32) {
 #for chain CHAINS
     total += sum_$chain;
 #end
-    set_result(group, thread, total);
+    set_result(workgroup, thread, total);
 }

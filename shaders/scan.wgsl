@@ -1,172 +1,160 @@
-// The five scans, in chunks of CHUNK rows. A thread takes one column of one chunk.
+// The five scans, by reduce-then-scan. A workgroup takes a strip of WIDTH columns, and a span of rows in tiles.
 //
-// TOTALS folds each chunk. The host scans those totals, with this same kernel, into `ends`: the value predicted for
-// each chunk's last row. APPLY then scans each chunk from the end before it. A chunk's own total can overflow or meet
-// 0 x Inf where the serial loop does not, so APPLY flags each prediction that it does not arrive at, and REPAIR scans
-// again from there, serially, until the predictions hold. `cumsumprod` (PAIRS) scans pairs of offset and multiplier.
+// TOTALS folds each span. The host scans those totals, with this same shader, into `ends`: the value predicted for each
+// span's last row. APPLY then scans each span from the end before it. Within a tile, a thread takes CHUNK rows of one
+// column, and a scan in workgroup memory predicts the value above them. Every order is fixed, and so are the bits.
+//
+// A stretch's own total can overflow or meet 0 x Inf where the serial loop does not. So each thread checks that it
+// arrives at the next one's prediction, and marks it for `scan_repair` if not.
+
+#import scan_step
+
+const TILE_ROWS = CHUNKS * CHUNK;
+const SOURCE_WIDTH = WIDTH + PAIRS;
+
+// Two halves take turns, so that a level of the scan needs one barrier.
+var<workgroup> effects: array<real, 2u * (1u + PAIRS) * THREADS>;
+
+fn publish(turn: u32, thread: u32, effect: Effect) {
+    effects[turn % 2u * THREADS + thread] = effect.x;
+#if PAIRS
+    effects[(2u + turn % 2u) * THREADS + thread] = effect.y;
+#end
+    workgroupBarrier();
+}
+
+fn published(turn: u32, thread: u32) -> Effect {
+    return Effect(effects[turn % 2u * THREADS + thread], effects[(2u * PAIRS + turn % 2u) * THREADS + thread]);
+}
 
 #if STAGED
 // With few columns neighbouring threads are a chunk apart, so cells pass through workgroup memory in their order.
-const CHUNKS = THREADS / COLS;
-const SOURCE_COLS = COLS + PAIRS;
-var<workgroup> stage: array<real, CHUNKS * SOURCE_COLS * (CHUNK + 1u)>;
+// The padding puts each thread's cell in a bank of its own.
+var<workgroup> stage: array<real, CHUNKS * SOURCE_WIDTH * (CHUNK + 1u)>;
 
-fn staged(row: u32, col: u32) -> u32 {
-    return ((row / CHUNK) % CHUNKS * SOURCE_COLS + col) * (CHUNK + 1u) + row % CHUNK;
-}
+fn staged(row: u32, col: u32) -> u32 { return (row + row / CHUNK) * SOURCE_WIDTH + col; }
+#end
 
-fn load(row: u32, col: u32) -> real { return stage[staged(row, col)]; }
+fn run(workgroup: u32, thread: u32) {
+    let span = workgroup / p.strips;
+    let chunk = min(thread / WIDTH, CHUNKS - 1u);
+    let lane = thread % WIDTH;
+    let col = min(workgroup % p.strips * WIDTH + lane, p.cols - 1u);
+    let is_owner = (thread < CHUNKS * WIDTH) & (workgroup % p.strips * WIDTH + lane < p.cols);
+    let start = span * p.span_rows;
+    let end = min(start + p.span_rows, p.rows);
+#if TOTALS
+    var total: Effect;
 #else
-fn load(row: u32, col: u32) -> real { return source(min(row, p.rows - 1u), col); }
+    var above = identity(HOW);
+    if span > 0u {
+        above = ends(span - 1u, col);
+    } else if p.carried == 1u {
+        above = carry(0u, col);
+    }
 #end
 
-// A row's cell, and for PAIRS its multiplier.
-fn entry(row: u32, col: u32) -> vec2<real> { return vec2(load(row, col), load(row, col + PAIRS)); }
-
-fn advance(so_far: real, next: vec2<real>) -> real {
-#if PAIRS
-    return keep(next.x + keep(next.y * so_far));
+    for (var top = start; top < end; top += TILE_ROWS) {
+        let first = top + chunk * CHUNK;
+#if STAGED
+#for n LOADS
+        let from_$n = vec2(min(($nu * THREADS + thread) / SOURCE_WIDTH, TILE_ROWS), ($nu * THREADS + thread) % SOURCE_WIDTH);
+        let loaded_$n = source(min(top + min(from_$n.x, TILE_ROWS - 1u), p.rows - 1u), from_$n.y);
+#end
+        workgroupBarrier();
+#for n LOADS
+        if from_$n.x < TILE_ROWS {
+            stage[staged(from_$n.x, from_$n.y)] = loaded_$n;
+        }
+#end
+        workgroupBarrier();
+        let own = staged(chunk * CHUNK, lane);
+#for i CHUNK
+        let next_$i = Effect(stage[own + $iu * SOURCE_WIDTH], stage[own + $iu * SOURCE_WIDTH + PAIRS]);
+#end
 #else
-    return keep(merge(HOW, so_far, next.x));
+#for i CHUNK
+        let next_$i = effect_at(first + $iu, col);
 #end
-}
+        workgroupBarrier();
+#end
 
-#if CHECKED
-// Row 0 of `flags` says whether any chunk of a column starts from a wrong prediction. Each later row says so for
-// BLOCK chunks.
-fn flag_row(chunk: u32) -> u32 { return 1u + chunk / BLOCK; }
+        // From the top of the tile to the end of this thread's chunk.
+        var reach = next_0;
+#for i CHUNK
+        if $iu > 0u {
+            reach = compose(reach, next_$i);
+        }
 #end
+#for level LEVELS
+        publish($levelu, thread, reach);
+        if chunk >= (1u << $levelu) {
+            reach = compose(published($levelu, thread - (WIDTH << $levelu)), reach);
+        }
+#end
+        publish(LEVELS, thread, reach);
+        let whole_tile = published(LEVELS, (CHUNKS - 1u) * WIDTH + lane);
 
 #if TOTALS
-fn take(chunk: u32, col: u32) {
-    var total = entry(chunk * CHUNK, col);
-#for i LATER_ROWS
-    let next_$i = entry(chunk * CHUNK + $iu + 1u, col);
-    total = vec2(advance(total.x, next_$i), total.y * next_$i.y);
-#end
-    set_totals(chunk, col, total.x);
-#if PAIRS
-    set_totals(chunk, 1u, total.y);
-#end
-#if CHECKED
-    if chunk == 0u {
-        set_flags(0u, col, ZERO);
-    }
-    if chunk == 0u || (chunk + 1u) % BLOCK == 0u {
-        set_flags(flag_row(chunk + 1u), col, ZERO);
-    }
-#end
-}
+        total = select(compose(total, whole_tile), whole_tile, top == start);
 #else
-fn store(row: u32, col: u32, value: real) {
-#if STAGED
-    stage[staged(row, col)] = value;
-#else
-    if row < p.rows {
-        set_result(row, col, value);
-    }
-#end
-}
-
-#if CHECKED
-// Whether the prediction for the end of `chunk` can stand for the value arrived at, as in `Scan::accepts_carry`.
-fn accepts(chunk: u32, col: u32, arrived: real) -> bool {
-    let predicted = ends(chunk, col);
-    var size = abs(arrived);
-#if PAIRS
-    // A sum that passes near 0 keeps the rounding of its terms. That is common, and a repair is slow.
-    if !is_zero(arrived) & !same(predicted, arrived) {
-        size = max(size, abs(source(chunk * CHUNK + LATER_ROWS, 0u)));
-    }
-#end
-    let close = MULTIPLIES == 0u || abs(predicted - arrived) <= p.tolerance * size;
-    return same(predicted, arrived) | (is_finite(predicted) & is_finite(arrived) & close);
-}
-#end
-
-// Returns the value in the chunk's last row.
-fn scan_chunk(chunk: u32, col: u32, start: real) -> real {
-#for i CHUNK
-    let next_$i = entry(chunk * CHUNK + $iu, col);
-#end
-    var value = start;
-#for i CHUNK
-    value = advance(value, next_$i);
-    store(chunk * CHUNK + $iu, col, value);
-#end
-    return value;
-}
-#end
-
-#if APPLY
-fn take(chunk: u32, col: u32) {
-    var start = identity(HOW);
-    if chunk > 0u {
-        start = ends(chunk - 1u, col);
-    } else if p.carried == 1u {
-        start = carry(0u, col);
-    }
-    let end = scan_chunk(chunk, col, start);
-#if CHECKED
-    if chunk + 1u < p.chunks && !accepts(chunk, col, end) {
-        set_flags(0u, col, ONE);
-        set_flags(flag_row(chunk + 1u), col, ONE);
-    }
-#end
-}
-#end
-
-#if REPAIR
-// One thread a column, for the chunks from `p.first` to `p.chunks`.
-fn run(group: u32, thread: u32) {
-    let col = group * THREADS + thread;
-    if col >= p.cols || is_zero(flags(0u, col)) {
-        return;
-    }
-    for (var chunk = p.first; chunk < p.chunks; chunk++) {
-        let start = result(chunk * CHUNK - 1u, col);
-        if !accepts(chunk - 1u, col, start) {
-            scan_chunk(chunk, col, start);
-        } else if is_zero(flags(flag_row(chunk), col)) {
-            chunk |= BLOCK - 1u;
+        var value = above;
+        if chunk > 0u {
+            value = advance(above, published(LEVELS, thread - WIDTH));
         }
-    }
-}
-#else
+        var last: Effect;
+#for i CHUNK
+        last = next_$i;
+        value = advance(value, last);
+        let value_$i = value;
+#end
+#if CHECKED
+        // The last chunk of a span answers for the next span's prediction.
+        var predicted = advance(above, reach);
+        if first + CHUNK == end {
+            predicted = ends(span, col);
+        }
+        if is_owner & !accepts(predicted, value, last) {
+            mark(first + CHUNK, col);
+        }
+#end
+        above = advance(above, whole_tile);
+
 #if STAGED
-fn run(group: u32, thread: u32) {
-    let top = group * CHUNKS * CHUNK;
-    let bottom = min(top + CHUNKS * CHUNK, p.rows);
-#for n LOADS
-    let from_$n = vec2(top + ($nu * THREADS + thread) / SOURCE_COLS, ($nu * THREADS + thread) % SOURCE_COLS);
-    let cell_$n = source(min(from_$n.x, bottom - 1u), from_$n.y);
+        if is_owner {
+#for i CHUNK
+            stage[own + $iu * SOURCE_WIDTH] = value_$i;
 #end
-#for n LOADS
-    if from_$n.x < bottom {
-        stage[staged(from_$n.x, from_$n.y)] = cell_$n;
-    }
-#end
-    workgroupBarrier();
-    let chunk = group * CHUNKS + thread / COLS;
-    if thread / COLS < CHUNKS && chunk < p.chunks {
-        take(chunk, thread % COLS);
-    }
-#if APPLY
-    workgroupBarrier();
+        }
+        workgroupBarrier();
 #for n CHUNK
-    let to_$n = vec2(top + ($nu * THREADS + thread) / COLS, ($nu * THREADS + thread) % COLS);
-    if to_$n.x < bottom {
-        set_result(to_$n.x, to_$n.y, load(to_$n.x, to_$n.y));
-    }
+        let to_$n = vec2(($nu * THREADS + thread) / WIDTH, ($nu * THREADS + thread) % WIDTH);
+        if to_$n.x < min(TILE_ROWS, end - top) {
+            set_result(top + to_$n.x, to_$n.y, stage[staged(to_$n.x, to_$n.y)]);
+        }
 #end
-#end
-}
 #else
-fn run(group: u32, thread: u32) {
-    let index = group * THREADS + thread;
-    if index / p.cols < p.chunks {
-        take(index / p.cols, index % p.cols);
+#for i CHUNK
+        if is_owner & (first + $iu < end) {
+            set_result(first + $iu, col, value_$i);
+        }
+#end
+#end
+#end
     }
+
+#if TOTALS
+    if is_owner & (chunk == 0u) {
+        set_totals(span, col, total.x);
+#if PAIRS
+        set_totals(span, 1u, total.y);
+#end
+#if CHECKED
+        atomicStore(&marks[mark_at(span, col)], 0u);
+        if span == 0u {
+            atomicStore(&marks[col], 0u);
+        }
+#end
+    }
+#end
 }
-#end
-#end

@@ -1,12 +1,12 @@
-// A sparse matrix, stored by rows, times a dense one. A team of LANES threads shares one cell of the result.
+// A sparse matrix, stored by rows, times a dense one. A group of LANES threads shares one cell of the result.
 //
 // A cell that is not stored is 0, and 0 times NaN or infinity is NaN. `irregular` counts those values in each
 // column of the dense side, so a row that has met fewer of them has skipped one.
 
-#import team
+#import lane_groups
 
-fn run(group: u32, thread: u32) {
-    let index = group * TEAMS + thread / LANES;
+fn run(workgroup: u32, thread: u32) {
+    let index = workgroup * GROUPS + thread / LANES;
     let row = min(index / p.cols, p.rows - 1u);
     let col = index % p.cols;
     var sum = ZERO;

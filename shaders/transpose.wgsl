@@ -6,8 +6,8 @@ const BAND = THREADS / SIDE;
 // The padding keeps a column of the square out of a single bank.
 var<workgroup> square: array<real, SIDE * (SIDE + 1u)>;
 
-fn run(group: u32, thread: u32) {
-    let corner = vec2(group / p.squares_across, group % p.squares_across) * SIDE;
+fn run(workgroup: u32, thread: u32) {
+    let corner = vec2(workgroup / p.squares_across, workgroup % p.squares_across) * SIDE;
     let fast = thread % SIDE;
 #for n BANDS
     let slow_$n = thread / SIDE + $nu * BAND;

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::sync::LazyLock;
 
 use fedmat::engine::{Cancel, DeviceChoice, DeviceOptions, Engine, EngineOptions, GpuOptions, Value};
-use fedmat::gpu::Variant;
+use fedmat::gpu::{Precision, Variant};
 use fedmat::matrix::{Dense, Shape};
 use fedmat::ops::{Op, Program, Slot};
 
@@ -14,27 +14,27 @@ pub const NAN: f64 = f64::NAN;
 pub const INF: f64 = f64::INFINITY;
 
 /// Runs each `fn(&Rig)` as three tests: on the CPU, on the GPU, and on the GPU with small panels and other variants.
+/// A body whose numbers are all exact in float32 can ask for a fourth.
 macro_rules! on_each_device {
-    ($($body:ident),* $(,)?) => {$(
+    (in_both_precisions: $($body:ident),* $(,)?) => {
+        $(on_each_device!(@tests $body: gpu GPU, gpu_in_panels GPU_IN_PANELS, gpu_in_float32 GPU_IN_FLOAT32);)*
+    };
+    ($($body:ident),* $(,)?) => {
+        $(on_each_device!(@tests $body: gpu GPU, gpu_in_panels GPU_IN_PANELS);)*
+    };
+    (@tests $body:ident: $($test:ident $rig:ident),*) => {
         mod $body {
-            use crate::harness::{CPU, GPU, GPU_IN_PANELS};
-
             #[test]
             fn cpu() {
-                super::$body(&CPU);
+                super::$body(&crate::harness::CPU);
             }
 
-            #[test]
-            fn gpu() {
-                crate::harness::present(&GPU).map(super::$body);
-            }
-
-            #[test]
-            fn gpu_in_panels() {
-                crate::harness::present(&GPU_IN_PANELS).map(super::$body);
-            }
+            $(#[test]
+            fn $test() {
+                crate::harness::present(&crate::harness::$rig).map(super::$body);
+            })*
         }
-    )*};
+    };
 }
 
 pub struct Rig {
@@ -49,17 +49,18 @@ pub static GPU_IN_PANELS: LazyLock<Result<Rig, String>> = LazyLock::new(|| {
     let options = GpuOptions { panel_bytes: Some(PANEL_BYTES), variant: Some(OTHER_VARIANT), ..GpuOptions::default() };
     Rig::new(DeviceChoice::Gpu, options)
 });
+pub static GPU_IN_FLOAT32: LazyLock<Result<Rig, String>> =
+    LazyLock::new(|| Rig::new(DeviceChoice::Gpu, GpuOptions { precision: Precision::F32, ..GpuOptions::default() }));
 
 const PANEL_BYTES: usize = 40_000;
 /// Differs from the default in every parameter.
 const OTHER_VARIANT: Variant = Variant {
+    multiprocessors: 3,
     subgroups: false,
     trusted: false,
-    sweep_cells: 2,
-    workgroups: 256,
-    gemm_tile: 8,
-    crossprod_tile: 8,
-    crossprod_staged: false,
+    loads: 8,
+    gemm_sums: 16,
+    gram_tile: 4,
     scan_chunk: 8,
 };
 
@@ -75,7 +76,9 @@ pub fn present<T>(found: &Result<T, String>) -> Option<&T> {
 }
 
 impl Rig {
-    pub fn new(choice: DeviceChoice, gpu: GpuOptions) -> Result<Self, String> {
+    pub fn new(choice: DeviceChoice, mut gpu: GpuOptions) -> Result<Self, String> {
+        // On a real card the first engine tunes, and the others read its results.
+        gpu.cache.get_or_insert_with(|| std::env::temp_dir().join("fedmat-kernels-tests"));
         let engine = Engine::new(EngineOptions { device: DeviceOptions { choice, gpu }, ..EngineOptions::default() });
         Ok(Self { engine: engine.map_err(|error| error.to_string())?, on_gpu: choice == DeviceChoice::Gpu })
     }

@@ -8,6 +8,8 @@ mod harness;
 mod arrange;
 mod elementwise;
 mod faults;
+mod fusion;
+mod nearest;
 mod passes;
 mod products;
 mod random;

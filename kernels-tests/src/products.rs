@@ -6,7 +6,8 @@ use fedmat::ops::{Op, Program};
 use crate::harness::{INF, NAN, Rig, assert_close, matrix, noise, planted, quarters};
 use crate::reference;
 
-on_each_device!(every_orientation, common_shapes, large_on_both_sides, tsmm, special_values, a_million_rows, sparse);
+on_each_device!(in_both_precisions: every_orientation, common_shapes, tsmm, special_values, sparse);
+on_each_device!(large_on_both_sides, a_million_rows);
 
 fn multiply(rig: &Rig, (rows, depth, cols): (usize, usize, usize), (transpose_left, transpose_right): (bool, bool)) {
     let stored = |rows, cols, transposed| if transposed { quarters(cols, rows) } else { quarters(rows, cols) };

@@ -72,7 +72,7 @@ fn random_program(program: &mut Program, inputs: &[Dense], seed: usize) -> Vec<S
 
 fn programs(rig: &Rig) {
     let whole = |(rows, cols)| matrix(rows, cols, |row, col| (noise(row, col + cols) * 5.0).floor() - 1.0);
-    let seeds = std::env::var("FEDMAT_TEST_PROGRAMS").map_or(5, |count| count.parse().unwrap());
+    let seeds = std::env::var("FEDMAT_TEST_PROGRAMS").map_or(SHAPES.len(), |count| count.parse().unwrap());
     for (seed, (rows, cols)) in (0..seeds).zip(SHAPES.into_iter().cycle()) {
         let inputs = [(rows, cols), (rows, 3), (rows, 1), (1, cols), (cols, 1), (cols, 3), (1, 1)].map(whole);
         rig.check_program(&inputs.each_ref(), 0.0, |program| random_program(program, &inputs, seed));

@@ -5,7 +5,8 @@ use fedmat::ops::{Op, Over, Reduction};
 
 use crate::harness::{INF, NAN, Rig, matrix, noise, planted, quarters};
 
-on_each_device!(every_size, special_values, products, over_a_million_rows, dissent);
+on_each_device!(in_both_precisions: every_size, special_values, dissent);
+on_each_device!(products, over_a_million_rows);
 
 const DIRECTIONS: [Over; 3] = [Over::All, Over::Rows, Over::Cols];
 

@@ -5,7 +5,8 @@ use fedmat::ops::{Op, Scan};
 
 use crate::harness::{INF, NAN, Rig, matrix, noise, planted, quarters};
 
-on_each_device!(every_size, carries, special_values, chunks_that_leave_the_range, rounding, over_a_million_rows);
+on_each_device!(in_both_precisions: every_size, carries, special_values);
+on_each_device!(chunks_that_leave_the_range, rounding, over_a_million_rows);
 
 /// Cells on which `scan` is exact in any order. `cumsumprod` always has two columns.
 fn exact(scan: Scan, rows: usize, cols: usize) -> Dense {
@@ -13,14 +14,14 @@ fn exact(scan: Scan, rows: usize, cols: usize) -> Dense {
     match scan {
         Scan::Sum => quarters(rows, cols),
         Scan::Prod => matrix(rows, cols, |row, col| sign(row, col) * [2.0, 4.0, 0.125][(row + col) % 3]),
-        Scan::Min | Scan::Max => matrix(rows, cols, |row, col| (noise(row, col) - 0.5) * row as f64),
+        Scan::Min | Scan::Max => matrix(rows, cols, |row, col| ((noise(row, col) - 0.5) * row as f64).floor()),
         Scan::SumProd => matrix(rows, 2, |row, col| sign(row, col) * if col == 0 { (row % 5) as f64 } else { 1.0 }),
     }
 }
 
 fn every_size(rig: &Rig) {
     for &scan in Scan::ALL {
-        for (rows, cols) in [(0, 1), (1, 1), (6007, 1), (1, 7), (17, 7), (1501, 7), (33, 301)] {
+        for (rows, cols) in [(0, 1), (1, 1), (6007, 1), (1, 7), (17, 7), (1501, 7), (301, 45), (33, 301)] {
             rig.check(Op::Scan(scan), &[&exact(scan, rows, cols)]);
         }
     }

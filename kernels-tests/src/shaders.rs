@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use fedmat::engine::{GpuOptions, shader_sources};
 use fedmat::gpu::wgpu::naga;
-use fedmat::gpu::{Precision, Variant};
+use fedmat::gpu::{Parameter, Precision, Variant};
 use fedmat::matrix::Dense;
 use fedmat::ops::{Binary, Op, Program};
 
@@ -13,7 +13,7 @@ use crate::harness::{GPU, Rig, present};
 #[test]
 fn naga_accepts_every_variant() {
     use naga::valid::{Capabilities, ValidationFlags, Validator};
-    let variants = (0..Variant::PARAMETERS).flat_map(|parameter| Variant::default().choices(parameter));
+    let variants = Parameter::ALL.into_iter().flat_map(|parameter| Variant::default().choices(parameter));
     let variants: Vec<Variant> =
         variants.filter(|&variant| variant != Variant::default()).chain([Variant::default()]).collect();
     let wide = Capabilities::FLOAT64 | Capabilities::SHADER_INT64;
@@ -23,9 +23,10 @@ fn naga_accepts_every_variant() {
         for source in &sources {
             let module =
                 naga::front::wgsl::parse_str(source).unwrap_or_else(|error| panic!("{}", error.emit_to_string(source)));
-            let subgroups =
-                if source.contains("subgroupShuffle") { Capabilities::SUBGROUP } else { Capabilities::empty() };
-            let verdict = Validator::new(ValidationFlags::all(), needs | subgroups).validate(&module);
+            let uses_subgroups = source.contains("const SHUFFLES = 1u");
+            let subgroups = if uses_subgroups { Capabilities::SUBGROUP } else { Capabilities::empty() };
+            let verdict =
+                Validator::new(ValidationFlags::all(), needs | subgroups | Capabilities::IMMEDIATES).validate(&module);
             verdict.unwrap_or_else(|error| panic!("{}", error.emit_to_string(source)));
         }
         let folder = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../shaders");

@@ -101,8 +101,8 @@ fn tuning_is_cached_and_its_speeds_place_the_work() {
         std::fs::write(&file, changed.to_string()).unwrap();
         auto(folder.path())
     };
-    let cached = restart_with("/variant/scan_chunk", json!(32));
-    assert!(!was_tuned(&cached) && cached.engine.devices().variant().unwrap().scan_chunk == 32);
+    let cached = restart_with("/variant/scan_chunk", json!(8));
+    assert!(!was_tuned(&cached) && cached.engine.devices().variant().unwrap().scan_chunk == 8);
 
     // A sum of 800 kB takes 800 us on this CPU and 108 us on this GPU, and the upload takes 2,000 us.
     let speeds = |gpu_bytes: f64, compile_seconds: f64| {
@@ -140,7 +140,7 @@ fn tuning_is_cached_and_its_speeds_place_the_work() {
     assert!((0..5).all(|_| stays_on_card(false)), "results that stay on the card");
     assert_eq!((0..28).filter(|_| stays_on_card(true)).count(), 4, "results that the host needs");
 
-    assert!(was_tuned(&restart_with("/variant/gemm_tile", json!(0))), "an impossible variant is ignored");
+    assert!(was_tuned(&restart_with("/variant/gemm_sums", json!(0))), "an impossible variant is ignored");
     std::fs::write(&file, &stored.to_string()[..40]).unwrap();
     assert!(was_tuned(&auto(folder.path())), "a truncated file is ignored");
 }

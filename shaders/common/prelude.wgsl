@@ -1,7 +1,7 @@
 // What every kernel starts from: the number type, its bits, and the entry point.
 //
 // The host puts the kernel's constants, its parameters `p` and an accessor for each matrix in front.
-// A kernel defines `run(group, thread)`.
+// A kernel defines `run(workgroup, thread)`.
 
 #if F64
 alias real = f64;
@@ -41,11 +41,26 @@ fn nan() -> real { return from_bits(~SIGN_BIT); }
 fn flag(condition: bool) -> real { return select(ZERO, ONE, condition); }
 fn negated_if(x: real, negate: bool) -> real { return from_bits(bitcast<bits>(x) ^ select(bits(0), SIGN_BIT, negate)); }
 
+// Always true, which the compiler cannot know. Work behind this test stays behind the loads in front of it, which the
+// compiler would otherwise delay until they are needed.
+fn after_loads(counter: u32) -> bool { return counter + 1u != p.zero; }
+
+var<private> subgroup_lane: u32;
+
 // Workgroups are numbered in one line, which the host folds because a dimension holds only 65,535.
 @compute @workgroup_size(THREADS)
-fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
-    let group = id.y * p.grid_width + id.x;
-    if group < p.groups {
-        run(group, thread);
+fn main(
+    @builtin(workgroup_id) id: vec3u,
+    @builtin(local_invocation_index) thread: u32,
+#if SHUFFLES
+    @builtin(subgroup_invocation_id) lane: u32,
+#end
+) {
+#if SHUFFLES
+    subgroup_lane = lane;
+#end
+    let workgroup = id.y * p.grid_width + id.x;
+    if workgroup < p.groups {
+        run(workgroup, thread);
     }
 }

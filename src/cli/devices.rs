@@ -27,7 +27,14 @@ pub(super) fn run(args: &DeviceArgs) -> Outcome {
 
     writeln!(out, "\nself-test of adapter {index}")?;
     let device = DeviceOptions { choice: DeviceChoice::Gpu, gpu };
-    let checks = Engine::new(EngineOptions { device, ..EngineOptions::default() })?.devices().self_test()?;
+    let engine = Engine::new(EngineOptions { device, ..EngineOptions::default() })?;
+    if let Some(variant) = engine.devices().variant() {
+        writeln!(out, "   the kernel variant has {variant}")?;
+    }
+    if let Some(problem) = engine.devices().variant_caution() {
+        writeln!(out, "   it is a cautious one, because the quickest failed: {problem}")?;
+    }
+    let checks = engine.devices().self_test()?;
     for check in &checks {
         match &check.problem {
             None => writeln!(out, "   ok      {}", check.name)?,

@@ -7,6 +7,9 @@ use wgpu::{DeviceType, Features};
 
 use super::{Gpu, GpuError, Precision, Result, Settings};
 
+/// Kernels run without these, but more slowly, or cannot be timed by the card's own clock.
+const OPTIONAL_FEATURES: Features = Features::SUBGROUP.union(Features::IMMEDIATES).union(Features::TIMESTAMP_QUERY);
+
 /// An adapter, as a person or a benchmark's record needs to know it.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
 pub struct AdapterReport {
@@ -107,13 +110,13 @@ impl Survey {
     pub(crate) fn open(&self, index: usize, settings: Settings) -> Result<Gpu> {
         let adapter = &self.adapters[index];
         let descriptor = wgpu::DeviceDescriptor {
-            required_features: needed_features(settings.precision) | (adapter.features() & Features::SUBGROUP),
+            required_features: needed_features(settings.precision) | (adapter.features() & OPTIONAL_FEATURES),
             required_limits: adapter.limits(),
             ..Default::default()
         };
         let opened = pollster::block_on(adapter.request_device(&descriptor));
         let (device, queue) = opened.map_err(|cause| GpuError::Lost(cause.to_string()))?;
-        Gpu::new(device, queue, settings)
+        Ok(Gpu::new(device, queue, settings))
     }
 }
 

@@ -4,9 +4,10 @@ use super::data::{Collector, Data, Destination, stretches};
 use super::graph::{Graph, Want};
 use super::kernel::THREADS;
 use super::memory::Tile;
+use super::shader::Code;
 use super::{Gpu, GpuError, Result};
 use crate::matrix::{Axis, Rect, Shape};
-use crate::ops::{Op, Pass};
+use crate::ops::{Exit, Op, Pass};
 
 /// The side of the square that a workgroup transposes.
 const SIDE: usize = 32;
@@ -31,6 +32,9 @@ impl Gpu {
             (&Op::MatMul { transpose_left, transpose_right }, [left, right]) => {
                 self.multiply((left, transpose_left), (right, transpose_right), false, &mut result)?;
             }
+            (&Op::Exit(Exit::NearestCentre { centres, group }), [x, cells]) => {
+                return self.nearest_centre_sums(x, cells, centres, group, to.cancel).map(Data::Host);
+            }
             (&Op::Gram(axis), [x]) => {
                 self.multiply((x, axis == Axis::Rows), (x, axis == Axis::Cols), true, &mut result)?
             }
@@ -44,11 +48,9 @@ impl Gpu {
         let inputs = inputs.iter().map(|input| input.whole(self)).collect::<Result<Vec<_>>>()?;
         let (cells, mut kernel) = (self.tile(shape)?, self.kernel("custom", THREADS));
         for (index, input) in inputs.iter().enumerate() {
-            kernel.read(&format!("input{index}"), input);
-            kernel.parameter(&format!("input{index}_rows"), input.shape.rows);
-            kernel.parameter(&format!("input{index}_cols"), input.shape.cols);
+            kernel.read(("input", index), input).size(("input", index), input);
         }
-        kernel.distrust().insert("CELL", wgsl.to_owned()).write("result", &cells);
+        kernel.code(Code::Custom(wgsl.to_owned())).write("result", &cells);
         kernel.parameter("rows", shape.rows).parameter("cols", shape.cols).run_threads(shape.cells(), shape.cells())?;
         let mut result = Collector::new(self, shape, to)?;
         result.push(cells)?;

@@ -1,5 +1,6 @@
 //! The release policy's check on the data: how many cells of a column differ from its commonest value.
 
+use super::expression::Accessor;
 use super::graph::{Graph, Id};
 use super::kernel::{Kernel, THREADS};
 use super::memory::Tile;
@@ -7,10 +8,10 @@ use super::{Gpu, Result};
 use crate::matrix::Shape;
 
 /// The election takes time that grows with the square of the count.
-pub const MOST_COUNTED: usize = 64;
+pub const MAX_COUNTED: usize = 64;
 /// The threads that count, unless each would then loop for too long.
 const COUNTING_THREADS: usize = 1 << 16;
-const MOST_STEPS: usize = 256;
+const MAX_STEPS: usize = 256;
 
 /// The count over the rows so far.
 pub struct Tally {
@@ -30,7 +31,7 @@ impl Tally {
         let (gpu, cols) = (graph.gpu, graph.width(id));
         let start = |tally: &Self, phase| {
             let mut kernel = tally.kernel(gpu, phase);
-            graph.provide(&[("cell", ["row", "col"], id)], &mut kernel);
+            graph.provide(&[(Accessor { name: "cell", is_transposed: false }, id)], &mut kernel);
             kernel
         };
         let (tally, first) = match so_far {
@@ -44,7 +45,7 @@ impl Tally {
             }
         };
         if first < graph.rows {
-            let parts = (COUNTING_THREADS / cols).clamp(graph.rows.div_ceil(MOST_STEPS), graph.rows);
+            let parts = (COUNTING_THREADS / cols).clamp(graph.rows.div_ceil(MAX_STEPS), graph.rows);
             let mut kernel = start(&tally, "COUNT");
             kernel.read("commonest", &tally.commonest).parameter("first", first).parameter("rows", graph.rows);
             kernel.parameter("parts", parts).run_threads(parts * cols, graph.rows * cols)?;
@@ -61,7 +62,7 @@ impl Tally {
 
     fn kernel<'a>(&self, gpu: &'a Gpu, phase: &'static str) -> Kernel<'a> {
         let mut kernel = gpu.kernel("dissent", THREADS);
-        kernel.constant(phase, true).counters("counts", &self.counts);
+        kernel.phase(&["HEAD", "COUNT", "REPORT"], phase).counters("counts", &self.counts);
         kernel.parameter("cols", self.counts.shape.cols).parameter("enough", self.enough);
         kernel
     }

@@ -1,17 +1,19 @@
-//! Values over one stretch of rows that are not computed yet, and the code that computes a cell of them.
+//! Values over one stretch of rows that are not computed yet, and which of them are computed together.
 //!
 //! Every kernel that fuses maps takes its operands from here. A value is stored only when a kernel cannot compute it
 //! in passing, and from then on it is a leaf.
+//!
+//! A row fold is computed once: a kernel that computes one which may be read again also stores it. Another kernel
+//! might add in another order, and then `D <= rowMins(D)` could hold nowhere.
 
-use super::kernel::Kernel;
+use super::map_reduce::{MAX_ROW_WIDTH, MapReduce};
 use super::memory::Tile;
-use super::sweep::{self, WIDEST_ROW};
 use super::{Gpu, Result};
 use crate::matrix::Shape;
 use crate::ops::{Binary, Op, Over, Reduction};
 
-/// Keeps a shader quick to compile. At this cost a cell, arithmetic bounds a sweep and more fusion gains nothing.
-const DEAREST_SHADER: usize = 256;
+/// Keeps a shader quick to compile. At this cost a cell, arithmetic bounds a kernel and more fusion gains nothing.
+const MAX_SHADER_COST: usize = 256;
 
 /// A value's position in its graph.
 pub type Id = usize;
@@ -25,8 +27,17 @@ pub enum Node {
     Map(Op, Vec<Id>),
     /// A product that only a sum reads, so the driver may fuse the two.
     Term([Id; 2]),
-    /// A fold across each row.
+    /// A row fold: a reduction across each row.
     Across(Reduction, Id),
+    /// A row fold: the first operand times the second, a stored matrix of a few columns.
+    Times([Id; 2]),
+    /// Each row's outer product of a narrow and a wide operand, which only a sum down the rows reads.
+    Outer {
+        narrow_and_wide: [Id; 2],
+        narrow_is_left: bool,
+    },
+    /// The same for operands of one width whose product is symmetric.
+    Gram([Id; 2]),
 }
 
 /// What to do with a value.
@@ -34,33 +45,64 @@ pub enum Node {
 pub enum Want {
     Keep,
     Into(Tile),
-    /// Over all cells or down the rows.
+    /// Over all cells or down the rows. The result is one row.
     Fold(Reduction, Over),
+}
+
+struct Entry {
+    node: Node,
+    width: usize,
+    /// Whether it may differ from row to row.
+    varies: bool,
+    /// Whether its columns come from a [`Node::Times`].
+    is_narrow: bool,
 }
 
 pub struct Graph<'a> {
     pub gpu: &'a Gpu,
     pub rows: usize,
-    /// Each with its number of columns.
-    nodes: Vec<(Node, usize)>,
+    /// Each after its operands.
+    entries: Vec<Entry>,
 }
 
 impl<'a> Graph<'a> {
     pub fn new(gpu: &'a Gpu, rows: usize) -> Self {
-        Self { gpu, rows, nodes: Vec::new() }
+        Self { gpu, rows, entries: Vec::new() }
     }
 
     pub fn node(&self, id: Id) -> &Node {
-        &self.nodes[id].0
+        &self.entries[id].node
     }
 
     pub fn width(&self, id: Id) -> usize {
-        self.nodes[id].1
+        self.entries[id].width
+    }
+
+    pub fn varies(&self, id: Id) -> bool {
+        self.entries[id].varies
+    }
+
+    pub fn is_narrow(&self, id: Id) -> bool {
+        self.entries[id].is_narrow
+    }
+
+    pub fn is_row_fold(&self, id: Id) -> bool {
+        matches!(self.node(id), Node::Across(..) | Node::Times(_))
     }
 
     fn push(&mut self, node: Node, width: usize) -> Id {
-        self.nodes.push((node, width));
-        self.nodes.len() - 1
+        self.entries.push(Entry { node, width, varies: false, is_narrow: false });
+        self.classify(self.entries.len() - 1);
+        self.entries.len() - 1
+    }
+
+    fn classify(&mut self, id: Id) {
+        let any = |holds: fn(&Self, Id) -> bool| self.operands(id).iter().any(|&operand| holds(self, operand));
+        (self.entries[id].varies, self.entries[id].is_narrow) = match self.node(id) {
+            Node::Cells(tile) => (tile.shape.rows > 1, false),
+            Node::Number(_) | Node::Map(..) | Node::Term(_) => (any(Self::varies), any(Self::is_narrow)),
+            node => (true, matches!(node, Node::Times(_))),
+        };
     }
 
     /// A stored value. A single row is repeated.
@@ -74,180 +116,72 @@ impl<'a> Graph<'a> {
     }
 
     pub fn map(&mut self, op: Op, operands: &[Id]) -> Result<Id> {
-        let width = if let Op::Repeat(shape) = op { shape.cols } else { 1 };
+        let repeated = if let Op::Repeat(shape) = op { shape.cols } else { 1 };
+        let width = operands.iter().map(|&id| self.width(id)).fold(repeated, usize::max);
         self.combine(Node::Map(op, operands.to_vec()), operands, width)
     }
 
-    pub fn term(&mut self, factors: [Id; 2]) -> Result<Id> {
-        self.combine(Node::Term(factors), &factors, 1)
+    pub fn term(&mut self, factors @ [a, b]: [Id; 2]) -> Result<Id> {
+        self.combine(Node::Term(factors), &factors, self.width(a).max(self.width(b)))
     }
 
-    pub fn across(&mut self, reduction: Reduction, id: Id) -> Id {
-        if self.width(id) == 1 { id } else { self.push(Node::Across(reduction, id), 1) }
+    pub fn across(&mut self, reduction: Reduction, mut id: Id) -> Result<Id> {
+        // A row that no workgroup can hold is first folded into a value for each strip.
+        while self.width(id) > MAX_ROW_WIDTH {
+            let strips = self.push(Node::Across(reduction, id), 1);
+            let by_strip = self.store(strips)?;
+            id = self.cells(by_strip);
+        }
+        Ok(if self.width(id) == 1 { id } else { self.push(Node::Across(reduction, id), 1) })
     }
 
     /// Adds `node`, first storing operands until two such values and a result fit in one shader.
-    fn combine(&mut self, node: Node, operands: &[Id], least_width: usize) -> Result<Id> {
-        let mut largest_first = operands.to_vec();
-        largest_first.sort_by_cached_key(|&id| std::cmp::Reverse(self.below(&[id]).len()));
-        for id in largest_first {
-            let nodes = self.below(operands);
-            if self.bindings(&nodes) * 2 < self.gpu.limits.bindings && self.cost(&nodes) < DEAREST_SHADER {
-                break;
-            }
-            if !self.operands(id).is_empty() {
-                self.store(id)?;
+    pub fn combine(&mut self, node: Node, operands: &[Id], width: usize) -> Result<Id> {
+        let fits = |graph: &Self| {
+            let nodes = graph.below(operands);
+            graph.bindings(&nodes) * 2 < graph.gpu.limits.bindings && graph.cost(&nodes) < MAX_SHADER_COST
+        };
+        if !fits(self) {
+            let mut largest_first = operands.to_vec();
+            largest_first.sort_by_cached_key(|&id| std::cmp::Reverse(self.below(&[id]).len()));
+            for id in largest_first {
+                if !self.operands(id).is_empty() && !fits(self) {
+                    self.store(id)?;
+                }
             }
         }
-        Ok(self.push(node, operands.iter().map(|&id| self.width(id)).fold(least_width, usize::max)))
+        Ok(self.push(node, width))
     }
 
     pub fn operands(&self, id: Id) -> &[Id] {
         match self.node(id) {
             Node::Cells(_) | Node::Number(_) => &[],
             Node::Map(_, operands) => operands,
-            Node::Term(factors) => factors,
+            Node::Term(pair) | Node::Times(pair) | Node::Gram(pair) | Node::Outer { narrow_and_wide: pair, .. } => pair,
             Node::Across(_, operand) => std::slice::from_ref(operand),
         }
     }
 
     /// `roots` and all that they are computed from, each after its operands.
     pub fn below(&self, roots: &[Id]) -> Vec<Id> {
-        fn visit(graph: &Graph, id: Id, order: &mut Vec<Id>) {
-            if !order.contains(&id) {
-                graph.operands(id).iter().for_each(|&operand| visit(graph, operand, order));
-                order.push(id);
+        let mut is_needed = vec![false; self.entries.len()];
+        roots.iter().for_each(|&root| is_needed[root] = true);
+        for id in (0..self.entries.len()).rev() {
+            if is_needed[id] {
+                self.operands(id).iter().for_each(|&operand| is_needed[operand] = true);
             }
         }
-        let mut order = Vec::new();
-        roots.iter().for_each(|&root| visit(self, root, &mut order));
-        order
+        (0..self.entries.len()).filter(|&id| is_needed[id]).collect()
     }
 
-    /// The most bindings that `nodes` can need. A fold across rows counts, since it may have to be stored.
+    /// The row folds among `roots` and under them, the innermost first.
+    pub fn row_folds(&self, roots: &[Id]) -> Vec<Id> {
+        self.below(roots).into_iter().filter(|&id| self.is_row_fold(id)).collect()
+    }
+
+    /// The most bindings that `nodes` can need. A row fold counts, since it may have to be stored.
     fn bindings(&self, nodes: &[Id]) -> usize {
-        nodes.iter().filter(|&&id| matches!(self.node(id), Node::Cells(_) | Node::Across(..))).count()
-    }
-
-    /// Each fold across rows under `roots` with the width that it folds, the outermost first.
-    pub fn row_folds(&self, roots: &[Id]) -> Vec<(Id, usize)> {
-        let folded = |id| if let &Node::Across(_, row) = self.node(id) { Some((id, self.width(row))) } else { None };
-        self.below(roots).into_iter().rev().filter_map(folded).collect()
-    }
-
-    /// The width of the sweep that computes `id`.
-    fn span(&self, id: Id) -> usize {
-        let folded = || self.row_folds(&[id]).into_iter().map(|fold| fold.1).find(|&width| width <= WIDEST_ROW);
-        if self.width(id) > 1 { self.width(id) } else { folded().unwrap_or(1) }
-    }
-
-    pub fn store(&mut self, id: Id) -> Result<Tile> {
-        Ok(self.evaluate(&[(id, Want::Keep)])?.remove(0))
-    }
-
-    /// Computes all of `wants`, with one sweep for as many of them as can share it.
-    pub fn evaluate(&mut self, wants: &[(Id, Want)]) -> Result<Vec<Tile>> {
-        let mut results: Vec<Option<Tile>> = vec![None; wants.len()];
-        loop {
-            let mut group: Vec<usize> = Vec::new();
-            let mut roots = Vec::new();
-            for (index, (id, want)) in wants.iter().enumerate() {
-                if results[index].is_some() {
-                    continue;
-                }
-                if let (Want::Keep, Node::Cells(tile)) = (want, self.node(*id))
-                    && tile.shape.rows == self.rows
-                {
-                    results[index] = Some(tile.clone());
-                    continue;
-                }
-                roots.push(*id);
-                let nodes = self.below(&roots);
-                let fits = self.bindings(&nodes) + roots.len() <= self.gpu.limits.bindings;
-                let joins = self.span(*id) == self.span(roots[0]) && fits && self.cost(&nodes) <= DEAREST_SHADER;
-                if group.is_empty() || joins {
-                    group.push(index);
-                } else {
-                    roots.pop();
-                }
-            }
-            let Some(&first) = roots.first() else { return Ok(results.into_iter().flatten().collect()) };
-            let width = self.span(first);
-            self.store_other_folds(&roots, width)?;
-            let members: Vec<_> = group.iter().map(|&index| wants[index].clone()).collect();
-            for (index, tile) in group.into_iter().zip(sweep::run(self, width, &members)?) {
-                if let (id, Want::Keep) = wants[index] {
-                    self.nodes[id].0 = Node::Cells(tile.clone());
-                }
-                results[index] = Some(tile);
-            }
-        }
-    }
-
-    /// Computes the folds across rows under `roots` that a sweep of `width` columns cannot do in passing.
-    fn store_other_folds(&mut self, roots: &[Id], width: usize) -> Result<()> {
-        while let Some((id, folded)) =
-            self.row_folds(roots).into_iter().find(|fold| fold.1 != width || width > WIDEST_ROW)
-        {
-            match self.node(id) {
-                &Node::Across(reduction, row) if folded > WIDEST_ROW => {
-                    self.store_other_folds(&[row], folded)?;
-                    let by_strip = sweep::run(self, folded, &[(id, Want::Keep)])?.remove(0);
-                    self.nodes[id].0 = Node::Across(reduction, self.cells(by_strip));
-                }
-                _ => drop(self.store(id)?),
-            }
-        }
-        Ok(())
-    }
-
-    /// Binds the leaves among `nodes`, under the names that [`Self::formula`] uses.
-    pub fn bind(&self, nodes: &[Id], kernel: &mut Kernel) {
-        for (place, &id) in nodes.iter().enumerate() {
-            match self.node(id) {
-                Node::Cells(tile) => kernel.read(&format!("leaf{place}"), tile),
-                &Node::Number(value) => kernel.number(&format!("leaf{place}"), value),
-                _ => continue,
-            };
-        }
-    }
-
-    /// The WGSL for one cell of the node at `place` among the bound ones, given its operands' cells.
-    /// The operands of a fold are the cells of its row that this thread holds.
-    pub fn formula(&self, id: Id, place: usize, row: &str, col: &str, operands: &[String]) -> String {
-        let call = |function: String| format!("keep(op_{}({}))", function.to_lowercase(), operands.join(", "));
-        match self.node(id) {
-            Node::Cells(_) => format!("leaf{place}({row}, {col})"),
-            Node::Number(_) => format!("p.leaf{place}"),
-            Node::Map(Op::Unary(member), _) => call(format!("{member:?}")),
-            Node::Map(Op::Binary(member), _) => call(format!("{member:?}")),
-            Node::Map(Op::IfElse, _) => call("ifelse".to_owned()),
-            Node::Map(..) => operands[0].clone(),
-            Node::Term(_) => operands.join(" * "),
-            &Node::Across(reduction, _) => {
-                let how = reduction as u32;
-                let merged = operands.iter().cloned().reduce(|a, b| format!("merge({how}u, {a}, {b})"));
-                format!("keep(fold_lanes({how}u, {}, thread))", merged.unwrap_or_default())
-            }
-        }
-    }
-
-    /// Gives `kernel` a function for each value: its name, then its parameters `row` and `col` in either order.
-    /// No fold across rows may be left under them.
-    pub fn provide(&self, functions: &[(&str, [&str; 2], Id)], kernel: &mut Kernel) {
-        let bound = self.below(&functions.iter().map(|function| function.2).collect::<Vec<_>>());
-        let place = |id: Id| bound.iter().position(|&other| other == id).expect("every operand is bound");
-        let mut code = String::new();
-        for &(name, [first, second], root) in functions {
-            code += &format!("fn {name}({first}: u32, {second}: u32) -> real {{\n");
-            for id in self.below(&[root]) {
-                let operands: Vec<_> = self.operands(id).iter().map(|&id| format!("v{}", place(id))).collect();
-                code += &format!("let v{} = {};\n", place(id), self.formula(id, place(id), "row", "col", &operands));
-            }
-            code += &format!("return v{};\n}}\n", place(root));
-        }
-        self.bind(&bound, kernel);
-        kernel.insert("OPERANDS", code);
+        nodes.iter().filter(|&&id| matches!(self.node(id), Node::Cells(_)) || self.is_row_fold(id)).count()
     }
 
     /// Roughly the arithmetic for one cell of each of `nodes`.
@@ -257,6 +191,84 @@ impl<'a> Graph<'a> {
             _ => 1,
         };
         nodes.iter().map(cost).sum()
+    }
+
+    pub fn store(&mut self, id: Id) -> Result<Tile> {
+        Ok(self.evaluate(&[(id, Want::Keep)])?.remove(0))
+    }
+
+    /// Computes all of `wants`, with one kernel for as many of them as can share it.
+    pub fn evaluate(&mut self, wants: &[(Id, Want)]) -> Result<Vec<Tile>> {
+        self.compute(wants.to_vec(), false)
+    }
+
+    /// The same, where no row fold is read afterwards unless `wants` keeps it.
+    pub fn conclude(&mut self, wants: &[(Id, Want)]) -> Result<Vec<Tile>> {
+        self.compute(wants.to_vec(), true)
+    }
+
+    fn compute(&mut self, mut wants: Vec<(Id, Want)>, is_last: bool) -> Result<Vec<Tile>> {
+        let (asked, mut results) = (wants.len(), Vec::new());
+        loop {
+            let mut ready = self.ready(&mut wants, &mut results);
+            // Those that others wait for were added last, and go first.
+            let Some((first, mut kernel)) = ready.pop() else { break };
+            let mut members = vec![first];
+            for (index, alone) in ready {
+                let roots: Vec<Id> = members.iter().chain([&index]).map(|&member| wants[member].0).collect();
+                let nodes = self.below(&roots);
+                if alone.width() == kernel.width()
+                    && self.bindings(&nodes) + roots.len() <= self.gpu.limits.bindings
+                    && self.cost(&nodes) <= MAX_SHADER_COST
+                    && let Ok(joined) = kernel.clone().with(&wants[index])
+                {
+                    kernel = joined;
+                    members.push(index);
+                }
+            }
+
+            let open = (0..wants.len()).filter(|index| results[*index].is_none() && !members.contains(index));
+            let read_later = self.row_folds(&open.map(|index| wants[index].0).collect::<Vec<_>>());
+            for id in self.row_folds(&members.iter().map(|&index| wants[index].0).collect::<Vec<_>>()) {
+                let is_kept = members.iter().any(|&index| matches!(wants[index], (kept, Want::Keep) if kept == id));
+                if !is_kept && (!is_last || read_later.contains(&id)) {
+                    members.push(wants.len());
+                    wants.push((id, Want::Keep));
+                    kernel = kernel.with(&(id, Want::Keep)).expect("the kernel computes this value already");
+                }
+            }
+
+            results.resize(wants.len(), None);
+            for (index, tile) in members.into_iter().zip(kernel.run()?) {
+                if let (id, Want::Keep) = wants[index] {
+                    self.entries[id].node = Node::Cells(tile.clone());
+                }
+                results[index] = Some(tile);
+            }
+            (0..self.entries.len()).for_each(|id| self.classify(id));
+        }
+        Ok(results.into_iter().take(asked).flatten().collect())
+    }
+
+    /// Each open want that a kernel can compute now, with that kernel. What the others wait for joins `wants`.
+    fn ready(&self, wants: &mut Vec<(Id, Want)>, results: &mut Vec<Option<Tile>>) -> Vec<(usize, MapReduce<'_>)> {
+        let (mut ready, mut index) = (Vec::new(), 0);
+        while let Some(want) = wants.get(index) {
+            results.resize(wants.len(), None);
+            match (&results[index], &want.1, self.node(want.0)) {
+                (Some(_), ..) => {}
+                (_, Want::Keep, Node::Cells(tile)) if tile.shape.rows == self.rows => {
+                    results[index] = Some(tile.clone())
+                }
+                _ => match MapReduce::new(self, want) {
+                    Ok(kernel) => ready.push((index, kernel)),
+                    Err(needed) if wants.iter().any(|want| matches!(*want, (id, Want::Keep) if id == needed)) => {}
+                    Err(needed) => wants.push((needed, Want::Keep)),
+                },
+            }
+            index += 1;
+        }
+        ready
     }
 }
 

@@ -7,6 +7,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
 
 use super::queue::guarded;
 use super::{ALIGNMENT, Counters, Gpu, GpuError, Result};
@@ -16,6 +17,10 @@ use crate::matrix::{Rect, Shape};
 const IDLE_ALLOWANCE: usize = 64 << 20;
 /// Under a memory limit a panel takes at most this share, which leaves room for a kernel's working set.
 const PANELS_IN_MEMORY: usize = 16;
+const MAX_BIND_GROUPS: usize = 4096;
+
+/// A bind group's layout, and the bytes of each buffer that it binds.
+type Bindings = (wgpu::BindGroupLayout, Vec<(wgpu::Buffer, Range<usize>)>);
 
 #[derive(Debug)]
 pub struct Stock {
@@ -30,13 +35,15 @@ pub struct Stock {
     idle_bytes: usize,
     peak: usize,
     allocations: u64,
+    /// They keep their buffers alive, so they are dropped whenever a buffer is.
+    bind_groups: FxHashMap<Bindings, wgpu::BindGroup>,
 }
 
 impl Stock {
     pub fn new(device: Option<wgpu::Device>, limit: Option<usize>) -> Self {
         let limit = limit.unwrap_or(usize::MAX);
-        let (in_use, most_in_use, idle, idle_bytes, peak, allocations) = Default::default();
-        Self { device, allowed: limit, limit, in_use, most_in_use, idle, idle_bytes, peak, allocations }
+        let (in_use, most_in_use, idle, idle_bytes, peak, allocations, bind_groups) = Default::default();
+        Self { device, allowed: limit, limit, in_use, most_in_use, idle, idle_bytes, peak, allocations, bind_groups }
     }
 
     pub fn count(&self, counters: Counters) -> Counters {
@@ -76,7 +83,8 @@ impl Stock {
     fn create(&mut self, bytes: usize) -> Result<Option<wgpu::Buffer>> {
         self.shed(self.idle_allowance(bytes).ok_or(GpuError::OutOfMemory)?);
         let Some(device) = &self.device else { return Ok(None) };
-        let usage = wgpu::BufferUsages::STORAGE | wgpu::BufferUsages::COPY_SRC | wgpu::BufferUsages::COPY_DST;
+        use wgpu::BufferUsages as Usages;
+        let usage = Usages::STORAGE | Usages::UNIFORM | Usages::COPY_SRC | Usages::COPY_DST;
         let descriptor = wgpu::BufferDescriptor { label: None, size: bytes as u64, usage, mapped_at_creation: false };
         self.allocations += 1;
         let created = guarded(device, || device.create_buffer(&descriptor));
@@ -91,6 +99,7 @@ impl Stock {
     fn shed(&mut self, keep_bytes: usize) {
         while self.idle_bytes > keep_bytes {
             self.wake(0);
+            self.bind_groups.clear();
         }
     }
 }
@@ -200,6 +209,44 @@ impl Gpu {
         }
         let buffer = self.stock.lock().take(bytes)?;
         Ok(Tile::packed(Lease { buffer, pool: Some((self.stock.clone(), bytes)) }, shape))
+    }
+
+    /// A tile for data that is not cells.
+    pub(super) fn tile_of_bytes(&self, bytes: usize) -> Result<Tile> {
+        self.tile(Shape::new(bytes.div_ceil(self.settings.precision.bytes()), 1))
+    }
+
+    /// The bind group for these bytes of each tile's buffer. A loop is handed the same buffers again and again.
+    pub(super) fn bind_group(
+        &self,
+        layout: &wgpu::BindGroupLayout,
+        tiles: &[(Tile, Range<usize>)],
+    ) -> Result<wgpu::BindGroup> {
+        let buffers = tiles.iter().filter_map(|(tile, bytes)| Some((tile.buffer()?.clone(), bytes.clone())));
+        let bindings: Bindings = (layout.clone(), buffers.collect());
+        let mut stock = self.stock.lock();
+        if let Some(group) = stock.bind_groups.get(&bindings) {
+            return Ok(group.clone());
+        }
+        let entries: Vec<_> = (bindings.1.iter().zip(0..))
+            .map(|((buffer, bytes), binding)| {
+                let (offset, size) = (bytes.start as u64, wgpu::BufferSize::new(bytes.len() as u64));
+                let resource = wgpu::BindingResource::Buffer(wgpu::BufferBinding { buffer, offset, size });
+                wgpu::BindGroupEntry { binding, resource }
+            })
+            .collect();
+        let device = stock.device.as_ref().ok_or(GpuError::Unfit("nothing is bound on paper"))?;
+        let descriptor = wgpu::BindGroupDescriptor { label: None, layout, entries: &entries };
+        let group = guarded(device, || device.create_bind_group(&descriptor))?;
+        // Nothing tells us when another owner wants its buffer gone.
+        let is_ours = |tile: &Tile| tile.lease.pool.as_ref().is_some_and(|pool| Arc::ptr_eq(&pool.0, &self.stock));
+        if tiles.iter().all(|(tile, _)| is_ours(tile)) {
+            if stock.bind_groups.len() == MAX_BIND_GROUPS {
+                stock.bind_groups.clear();
+            }
+            stock.bind_groups.insert(bindings, group.clone());
+        }
+        Ok(group)
     }
 
     /// The rows of this width in a panel.

@@ -1,25 +1,31 @@
 //! WGSL kernels, and the only user of wgpu.
 //!
 //! A matrix on the card is a list of row panels. An operation cuts its operands into stretches of rows that each lie
-//! in one buffer, and records kernels on those tiles as plain data. Nothing is submitted until a result is needed.
+//! in one buffer, and records kernels on those tiles as plain data. The host waits only when a result is needed.
 //! An operand may also stay in host memory, and then each stretch is uploaded in its turn.
 
 mod adapter;
 mod arrange;
 mod data;
 mod dissent;
+mod expression;
+mod gemm;
 mod graph;
 mod kernel;
+mod map_reduce;
 mod memory;
+mod nearest;
 mod pass;
 mod peak;
+mod pipeline;
 mod product;
 mod queue;
 mod scan;
+mod shader;
 mod sparse;
-mod sweep;
+mod staging;
+mod stopwatch;
 mod template;
-mod tiling;
 mod transfer;
 mod variant;
 
@@ -32,7 +38,7 @@ pub(crate) use data::{Data, Destination, Matrix};
 use parking_lot::Mutex;
 pub use peak::Peaks;
 pub(crate) use sparse::SparseMatrix;
-pub use variant::Variant;
+pub use variant::{Parameter, Variant};
 /// The version of wgpu that a host's own device must come from.
 pub use wgpu;
 /// What a host can share with fedmat. Other layers pass these on, and do not use them.
@@ -40,17 +46,18 @@ pub use wgpu::{Buffer as SharedBuffer, Device as SharedDevice, Queue as SharedQu
 
 use self::memory::Stock;
 use self::queue::Queue;
+use crate::cpu::Threads;
 use crate::matrix::Shape;
-use crate::ops::{ComputeError, Op};
+use crate::ops::{ComputeError, Exit, Op};
 
 /// Indexes are 32 bits wide, and NVIDIA binds less than 2 GiB.
-const LARGEST_BUFFER: u64 = 1 << 30;
+const MAX_BUFFER_BYTES: u64 = 1 << 30;
 /// The strictest alignment that an adapter may ask of a binding's start.
 const ALIGNMENT: usize = 256;
 /// Beyond this a row would not fit in the smallest binding that adapters offer.
-const MOST_COLUMNS: usize = 1 << 23;
+const MAX_COLUMNS: usize = 1 << 23;
 /// More bindings than this in one shader cost more in registers than fusing saves.
-const MOST_BINDINGS: u32 = 24;
+const MAX_BINDINGS: u32 = 24;
 
 /// The numbers that the GPU computes in. The CPU always computes in float64.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -116,7 +123,7 @@ pub struct Counters {
     pub bytes_in_use: u64,
     /// The most bytes that buffers for values have taken at once, idle ones included.
     pub peak_bytes: u64,
-    /// The time from each submit to its end: the card's own share, without the host's recording.
+    /// The time during which some submit was not yet seen to have ended.
     pub waited: Duration,
 }
 
@@ -126,22 +133,27 @@ struct Limits {
     tile_bytes: usize,
     bindings: usize,
     workgroup_bytes: usize,
+    /// 0 without immediates.
+    immediate_bytes: usize,
     /// The fewest threads in a subgroup, or 1 without subgroups.
     subgroup: usize,
     /// The steps that one thread may loop for. Mesa's software driver silently ends loops after 65,535, and a
     /// display driver resets a card that cannot be interrupted for 2 s.
     loop_steps: usize,
+    is_software: bool,
 }
 
 impl Limits {
-    fn new(limits: &wgpu::Limits, subgroup: u32, software: bool) -> Self {
-        let buffer = limits.max_storage_buffer_binding_size.min(limits.max_buffer_size).min(LARGEST_BUFFER);
+    fn new(limits: &wgpu::Limits, subgroup: u32, is_software: bool) -> Self {
+        let buffer = limits.max_storage_buffer_binding_size.min(limits.max_buffer_size).min(MAX_BUFFER_BYTES);
         Self {
             tile_bytes: (1 << buffer.ilog2()) - ALIGNMENT,
-            bindings: limits.max_storage_buffers_per_shader_stage.min(MOST_BINDINGS) as usize,
+            bindings: limits.max_storage_buffers_per_shader_stage.min(MAX_BINDINGS) as usize,
             workgroup_bytes: limits.max_compute_workgroup_storage_size as usize,
+            immediate_bytes: limits.max_immediate_size as usize,
             subgroup: subgroup.max(1) as usize,
-            loop_steps: if software { 1 << 14 } else { 1 << 20 },
+            loop_steps: if is_software { 1 << 14 } else { 1 << 20 },
+            is_software,
         }
     }
 }
@@ -154,11 +166,13 @@ enum Target {
 }
 
 /// The settings of a [`Gpu`].
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Settings {
     pub precision: Precision,
     pub memory_limit: Option<usize>,
     pub panel_bytes: Option<usize>,
+    /// They fill and empty the staging buffers.
+    pub threads: Arc<Threads>,
 }
 
 /// One device with its memory and its queue of recorded work. Clones share those.
@@ -173,17 +187,24 @@ pub(crate) struct Gpu {
 
 impl Gpu {
     /// Kernels on `device`, which is the host's own or comes from a [`Survey`].
-    pub fn new(device: wgpu::Device, queue: wgpu::Queue, settings: Settings) -> Result<Self> {
+    pub fn new(device: wgpu::Device, queue: wgpu::Queue, settings: Settings) -> Self {
         let (info, features) = (device.adapter_info(), device.features());
         let subgroup = if features.contains(wgpu::Features::SUBGROUP) { info.subgroup_min_size } else { 1 };
-        let limits = Limits::new(&device.limits(), subgroup, info.device_type == wgpu::DeviceType::Cpu);
-        let queue = Queue::new(device.clone(), queue)?;
-        Ok(Self::over(Target::Device(Box::new(Mutex::new(queue))), Some(device), limits, settings))
+        let mut limits = Limits::new(&device.limits(), subgroup, info.device_type == wgpu::DeviceType::Cpu);
+        limits.immediate_bytes *= usize::from(features.contains(wgpu::Features::IMMEDIATES));
+        let queue = Queue::new(device.clone(), queue, limits.is_software);
+        Self::over(Target::Device(Box::new(Mutex::new(queue))), Some(device), limits, settings)
     }
 
-    /// Kernels that run nowhere, for an adapter with wgpu's default limits.
+    /// Kernels that run nowhere, for an adapter with the limits of NVIDIA's cards.
     pub fn on_paper(settings: Settings) -> Self {
-        Self::over(Target::Paper(Mutex::default()), None, Limits::new(&wgpu::Limits::default(), 32, false), settings)
+        let limits = wgpu::Limits {
+            max_compute_workgroup_storage_size: 48 << 10,
+            max_storage_buffers_per_shader_stage: MAX_BINDINGS,
+            max_immediate_size: 256,
+            ..wgpu::Limits::default()
+        };
+        Self::over(Target::Paper(Mutex::default()), None, Limits::new(&limits, 32, false), settings)
     }
 
     fn over(target: Target, device: Option<wgpu::Device>, limits: Limits, settings: Settings) -> Self {
@@ -203,12 +224,13 @@ impl Gpu {
 
     /// Whether kernels here can read what `holder` has put on its device, which may be a host's own that both use.
     pub fn can_read(&self, holder: &Self) -> bool {
-        let shares_device = || {
-            let device = self.stock.lock().device.clone();
-            device == holder.stock.lock().device && self.precision() == holder.precision()
-        };
+        let shares_device = || self.device() == holder.device() && self.precision() == holder.precision();
         // Work that the holder has only recorded has to reach the device first.
         self.is(holder) || (shares_device() && holder.wait().is_ok())
+    }
+
+    fn device(&self) -> Option<wgpu::Device> {
+        self.stock.lock().device.clone()
     }
 
     pub fn precision(&self) -> Precision {
@@ -227,8 +249,9 @@ impl Gpu {
     pub fn has_kernel(op: &Op, inputs: &[Shape], output: Shape) -> bool {
         let fits = inputs.iter().chain([&output]).all(|&shape| Self::holds(shape));
         fits && match op {
-            &Op::Dissent { enough } => (1..=dissent::MOST_COUNTED).contains(&enough),
+            &Op::Dissent { enough } => (1..=dissent::MAX_COUNTED).contains(&enough),
             Op::Reduce(..) | Op::MatMul { .. } | Op::Gram(_) | Op::Scan(_) => true,
+            &Op::Exit(Exit::NearestCentre { centres, .. }) => nearest::fits(centres, output),
             Op::Slice(_) | Op::Transpose | Op::Bind(_) => true,
             _ => op.is_elementwise(),
         }
@@ -236,7 +259,7 @@ impl Gpu {
 
     /// Whether a matrix of this shape can lie on a card.
     pub fn holds(shape: Shape) -> bool {
-        shape.cells() > 0 && shape.cols <= MOST_COLUMNS
+        shape.cells() > 0 && shape.cols <= MAX_COLUMNS
     }
 
     /// The bytes that a matrix of this shape takes on the card.
@@ -256,16 +279,17 @@ impl Gpu {
 
     pub fn counters(&self) -> Counters {
         let queued = match &*self.target {
-            Target::Device(queue) => queue.lock().counters,
+            Target::Device(queue) => queue.lock().counters(),
             Target::Paper(_) => Counters::default(),
         };
         self.stock.lock().count(queued)
     }
 
-    fn with_queue(&self, work: impl FnOnce(&mut Queue) -> Result<()>) -> Result<()> {
+    /// On paper nothing is done, and the result is a default.
+    fn with_queue<T: Default>(&self, work: impl FnOnce(&mut Queue) -> Result<T>) -> Result<T> {
         match &*self.target {
             Target::Device(queue) => work(&mut queue.lock()),
-            Target::Paper(_) => Ok(()),
+            Target::Paper(_) => Ok(T::default()),
         }
     }
 }

@@ -1,15 +1,15 @@
 //! Runs a pass, one stretch of rows at a time.
 //!
-//! Maps, folds and products with a vector join one sweep. Other products, and the release check, have kernels of
-//! their own, which compute the cheap maps under them as they load.
+//! Maps, folds, narrow products and Gram matrices join one kernel. Other products, and the release check, have
+//! kernels of their own, which compute the cheap maps under them as they load.
 
 use rustc_hash::FxHashMap;
 
 use super::data::{Collector, Data, Destination, stretches};
 use super::dissent::Tally;
+use super::gemm::Side;
 use super::graph::{Graph, Id, Want};
 use super::memory::Tile;
-use super::product::Side;
 use super::{Gpu, GpuError, Result};
 use crate::matrix::{Axis, Rect, Shape};
 use crate::ops::{Binary, Op, Over, Pass, Reduction, Slot, Step};
@@ -56,7 +56,7 @@ impl Run<'_> {
         let widths = pass.shapes.iter().filter(|shape| shape.rows == pass.rows).map(|shape| shape.cols);
         let row_bytes = gpu.bytes(Shape::new(1, widths.clone().sum()));
         let by_memory = gpu.memory_limit() / STRETCHES_IN_MEMORY / row_bytes;
-        let by_time = super::queue::LONGEST_SUBMIT / pass.cost().div_ceil(pass.rows).max(1);
+        let by_time = super::queue::MAX_SUBMIT_COST / pass.cost().div_ceil(pass.rows).max(1);
         let longest = gpu.panel_rows(widths.max().unwrap_or(1)).min(by_memory).min(by_time).max(1);
 
         let head = |step: &Step| if let Op::Dissent { enough } = step.op { Tally::head(enough) } else { 0 };
@@ -89,10 +89,10 @@ impl Run<'_> {
         let (gpu, pass) = (self.gpu, self.pass);
         let mut graph = Graph::new(gpu, rows.len());
         let mut ids: Vec<Option<Id>> = vec![None; pass.shapes.len()];
-        // What the closing sweep computes, with the fold that each result belongs to.
+        // What the closing kernels computes, with the fold that each result belongs to.
         let mut wants: Vec<(Id, Want)> = Vec::new();
         let mut folds: Vec<(Slot, Reduction)> = Vec::new();
-        let mut afterwards: Vec<(Slot, &Op, Vec<Id>)> = Vec::new();
+        let mut afterwards: Vec<(Slot, &Op, [Id; 2])> = Vec::new();
 
         for (slot, step) in pass.program.numbered() {
             let mut operands = Vec::new();
@@ -112,19 +112,23 @@ impl Run<'_> {
                 folds.push((slot, reduction));
                 None
             };
+            let mut postpone = || {
+                afterwards.push((slot, &step.op, [first, last]));
+                None
+            };
             ids[slot] = match step.op {
-                Op::Reduce(reduction, Over::Cols) => Some(graph.across(reduction, first)),
+                Op::Reduce(reduction, Over::Cols) => Some(graph.across(reduction, first)?),
                 Op::Reduce(reduction, over) => fold(first, reduction, over),
                 Op::MatMul { transpose_left: false, transpose_right } => {
                     Some(graph.times(first, &self.whole(step.inputs[1])?.transposed_if(transpose_right))?)
                 }
-                Op::MatMul { .. } | Op::Gram(_) if graph.width(first) == 1 || graph.width(last) == 1 => {
-                    fold(graph.term([first, last])?, Reduction::Sum, Over::Rows)
+                Op::MatMul { .. } | Op::Gram(_) => {
+                    match graph.outer_products([first, last], pass.is_symmetric(slot))? {
+                        Some(terms) => fold(terms, Reduction::Sum, Over::Rows),
+                        None => postpone(),
+                    }
                 }
-                Op::MatMul { .. } | Op::Gram(_) | Op::Dissent { .. } => {
-                    afterwards.push((slot, &step.op, operands));
-                    None
-                }
+                Op::Dissent { .. } => postpone(),
                 Op::Slice(rect) => {
                     let part = graph.store(first)?.slice(Rect::new(0..rows.len(), rect.cols));
                     Some(graph.cells(part))
@@ -138,14 +142,14 @@ impl Run<'_> {
         let mut kept: Vec<Id> = pass.outputs.iter().filter_map(|&slot| ids[slot]).collect();
         for (_, op, operands) in &afterwards {
             kept.extend(match op {
-                Op::Dissent { .. } => graph.row_folds(operands).into_iter().map(|fold| fold.0).collect(),
+                Op::Dissent { .. } => graph.row_folds(operands),
                 _ => graph.too_dear_to_load(operands),
             });
         }
         kept.sort_unstable();
         kept.dedup();
         wants.extend(kept.into_iter().map(|id| (id, Want::Keep)));
-        for ((slot, reduction), part) in folds.into_iter().zip(graph.evaluate(&wants)?) {
+        for ((slot, reduction), part) in folds.into_iter().zip(graph.conclude(&wants)?) {
             self.add(slot, reduction.merge(), part.reshaped(pass.shapes[slot]))?;
         }
         for (slot, op, operands) in afterwards {
@@ -153,8 +157,8 @@ impl Run<'_> {
                 let tally = Tally::add(self.tallies.remove(&slot), &graph, operands[0], enough)?;
                 self.tallies.insert(slot, tally);
             } else {
-                let sides = [operands[0], operands[operands.len() - 1]].map(|id| Side::down(&graph, id));
-                self.add(slot, Binary::Add, graph.product(sides, rows.len(), pass.is_symmetric(slot))?)?;
+                let sides = operands.map(|id| Side::down(&graph, id));
+                self.add(slot, Binary::Add, graph.gemm(sides, rows.len(), pass.is_symmetric(slot))?)?;
             }
         }
         pass.outputs.iter().map(|&slot| ids[slot].map(|id| graph.store(id)).transpose()).collect()

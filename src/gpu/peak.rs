@@ -1,14 +1,15 @@
-//! The most that a card can do, measured: the roofline that kernels are held against.
+//! Times work on a card, and measures the card itself: its roofline and its multiprocessors.
 
 use std::time::{Duration, Instant};
 
 use super::kernel::THREADS;
-use super::{Gpu, Result};
+use super::{Gpu, Result, Variant};
 use crate::matrix::Shape;
 
 const TRIES: usize = 3;
-/// Enough runs in one submit to hide what the submit costs.
-const RUNS: usize = 8;
+/// Work is repeated until it takes this long, which hides the start of a submit and the ramp of the card's clock.
+const MIN_TIMING: Duration = Duration::from_millis(5);
+const MAX_REPEATS: usize = 256;
 const CHAINS: usize = 8;
 const REPEATS: usize = 8;
 
@@ -21,46 +22,70 @@ pub struct Peaks {
     pub flops_per_second: f64,
 }
 
+/// The quickest of a few tries of `run`, after one to warm up.
+fn quickest(mut run: impl FnMut() -> Result<Duration>) -> Result<Duration> {
+    run()?;
+    (0..TRIES).try_fold(Duration::MAX, |best, _| Ok(best.min(run()?)))
+}
+
 impl Gpu {
-    /// The seconds that the quickest of a few tries of `record` takes to run, after one try to warm up.
-    pub fn time(&self, record: impl FnMut() -> Result<()>) -> Result<f64> {
+    /// The seconds from the start of `record` until the card has done it.
+    pub fn time(&self, mut record: impl FnMut() -> Result<()>) -> Result<f64> {
+        Ok(quickest(|| self.elapsed(&mut record))?.as_secs_f64())
+    }
+
+    fn elapsed(&self, record: impl FnOnce() -> Result<()>) -> Result<Duration> {
         let start = Instant::now();
-        self.time_by(|| start.elapsed(), record)
+        record()?;
+        self.wait()?;
+        Ok(start.elapsed())
     }
 
-    /// The same without the host's recording, which can take longer than a quick card does to run the work.
-    pub fn time_on_card(&self, record: impl FnMut() -> Result<()>) -> Result<f64> {
-        self.time_by(|| self.counters().waited, record)
-    }
-
-    fn time_by(&self, clock: impl Fn() -> Duration, mut record: impl FnMut() -> Result<()>) -> Result<f64> {
-        let mut run = || -> Result<f64> {
-            let start = clock();
-            record()?;
-            self.wait()?;
-            Ok((clock() - start).as_secs_f64())
+    /// The seconds that the kernels of `record` take, by the card's own clock where it has one.
+    pub fn time_on_card(&self, mut record: impl FnMut() -> Result<()>) -> Result<f64> {
+        let mut run = |repeats: usize| {
+            let (elapsed, on_card) = self.time_kernels(|| self.elapsed(|| (0..repeats).try_for_each(|_| record())))?;
+            elapsed.map(|elapsed| on_card.unwrap_or(elapsed))
         };
-        run()?;
-        (0..TRIES).try_fold(f64::INFINITY, |best, _| Ok(best.min(run()?)))
+        run(1)?;
+        let repeats = (MIN_TIMING.div_duration_f64(run(1)?).ceil() as usize).clamp(1, MAX_REPEATS);
+        Ok(quickest(|| run(repeats))?.as_secs_f64() / repeats as f64)
     }
 
-    /// A software adapter is given less to do.
-    pub fn peaks(&self, software: bool) -> Result<Peaks> {
-        let (cells, groups, steps) = if software { (1 << 21, 16, 64) } else { (1 << 26, 4096, 128) };
+    pub fn peaks(&self) -> Result<Peaks> {
+        let (cells, workgroups) = if self.limits.is_software { (1 << 20, 1) } else { (1 << 27, 32) };
         let source = self.tile(Shape::new(self.panel_rows(1).min(cells), 1))?;
-        let copies = self.time_on_card(|| (0..RUNS).try_for_each(|_| self.packed(&source).map(drop)))?;
+        let copying = self.time_on_card(|| self.packed(&source).map(drop))?;
+        let (multiply_adds, computing) = self.time_multiply_adds(workgroups * self.variant.multiprocessors)?;
+        Ok(Peaks {
+            bytes_per_second: (2 * self.bytes(source.shape)) as f64 / copying,
+            flops_per_second: (2 * multiply_adds) as f64 / computing,
+        })
+    }
 
-        let (result, multiply_adds) =
-            (self.tile(Shape::new(groups, THREADS))?, groups * THREADS * steps * CHAINS * REPEATS);
-        let compute = |_| {
+    /// The multiply-adds that this many workgroups do, and the seconds that they take.
+    fn time_multiply_adds(&self, workgroups: usize) -> Result<(usize, f64)> {
+        let steps = if self.limits.is_software { 64 } else { 512 };
+        let result = self.tile(Shape::new(workgroups, THREADS))?;
+        let multiply_adds = workgroups * THREADS * steps * CHAINS * REPEATS;
+        let seconds = self.time_on_card(|| {
             let mut kernel = self.kernel("peak", THREADS);
             kernel.constant("CHAINS", CHAINS).constant("REPEATS", REPEATS).write("result", &result);
-            kernel.number("factor", 0.5).parameter("steps", steps).run(groups, multiply_adds)
-        };
-        let arithmetic = self.time_on_card(|| (0..RUNS).try_for_each(compute))?;
-        Ok(Peaks {
-            bytes_per_second: (2 * RUNS * self.bytes(source.shape)) as f64 / copies,
-            flops_per_second: (2 * RUNS * multiply_adds) as f64 / arithmetic,
-        })
+            kernel.number("factor", 0.5).parameter("steps", steps).run(workgroups, multiply_adds)
+        })?;
+        Ok((multiply_adds, seconds))
+    }
+
+    /// wgpu does not tell how many multiprocessors a card has. One workgroup of multiply-adds keeps one busy, so the
+    /// time doubles as soon as there is one workgroup more than there are multiprocessors.
+    pub fn count_multiprocessors(&self) -> Result<usize> {
+        let alone = self.time_multiply_adds(1)?.1;
+        let (mut side_by_side, mut too_many) = (1, Variant::MAX_MULTIPROCESSORS + 1);
+        while side_by_side + 1 < too_many {
+            let workgroups = usize::midpoint(side_by_side, too_many).min(2 * side_by_side);
+            let is_side_by_side = self.time_multiply_adds(workgroups)?.1 < 1.4 * alone;
+            *(if is_side_by_side { &mut side_by_side } else { &mut too_many }) = workgroups;
+        }
+        Ok(side_by_side)
     }
 }

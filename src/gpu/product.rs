@@ -1,48 +1,26 @@
-//! The GEMM family: products of values in a graph, and products whose operands span panels.
+//! Which kernel computes a product, and products whose operands span panels.
 
 use super::data::{Collector, Data, stretches};
+use super::gemm::{MAX_TILE_SIDE, Side};
 use super::graph::{Graph, Id, Node, Want};
+use super::map_reduce::{GramTiling, MAX_NARROW_WIDTH, holds_columns};
 use super::memory::Tile;
-use super::queue::LONGEST_SUBMIT;
-use super::tiling::{Plan, SMALL_SIDE};
+use super::queue::MAX_SUBMIT_COST;
 use super::{Gpu, Result};
 use crate::matrix::{Axis, Rect, Shape};
 use crate::ops::{Binary, Over, Reduction};
 
-/// A product loads each cell several times, so a value that costs more than this a cell is stored first.
-const DEAREST_LOAD: usize = 6;
-
-/// An operand of a product.
-#[derive(Clone, Copy, PartialEq)]
-pub struct Side {
-    id: Id,
-    /// The length of the axis that is not summed over.
-    pub len: usize,
-    /// Whether the sum runs along the operand's rows, where neighbouring cells lie.
-    pub along_rows: bool,
-}
-
-impl Side {
-    /// An operand that is summed down its rows.
-    pub fn down(graph: &Graph, id: Id) -> Self {
-        Self { id, len: graph.width(id), along_rows: false }
-    }
-
-    /// A stored operand that is summed down its rows.
-    fn stored(graph: &mut Graph, tile: &Tile) -> Self {
-        let along_rows = !tile.is_row_major();
-        Self { id: graph.cells(tile.transposed_if(along_rows)), len: tile.shape.cols, along_rows }
-    }
-}
+/// GEMM loads each cell several times, so a value that costs more than this a cell is stored first.
+const MAX_LOAD_COST: usize = 6;
 
 impl Graph<'_> {
-    /// What to store before a product loads `operands`: folds across rows, and dear values.
+    /// What to store before GEMM loads `operands`: row folds, and dear values.
     pub fn too_dear_to_load(&self, operands: &[Id]) -> Vec<Id> {
         fn visit(graph: &Graph, id: Id, stored: &mut Vec<Id>) -> usize {
             match graph.node(id) {
                 Node::Cells(_) | Node::Number(_) => return 0,
                 // A column is computed once a row, rather than again for each cell.
-                _ if graph.width(id) == 1 => stored.push(id),
+                _ if graph.width(id) == 1 || graph.is_row_fold(id) => stored.push(id),
                 _ => {
                     return graph.cost(&[id])
                         + graph.operands(id).iter().map(|&x| visit(graph, x, stored)).sum::<usize>();
@@ -52,37 +30,48 @@ impl Graph<'_> {
         }
         let needs = |&id: &Id| {
             let mut stored = Vec::new();
-            let is_cheap = self.below(&[id]).len() <= 4 * DEAREST_LOAD && visit(self, id, &mut stored) <= DEAREST_LOAD;
+            let is_cheap =
+                self.below(&[id]).len() <= 4 * MAX_LOAD_COST && visit(self, id, &mut stored) <= MAX_LOAD_COST;
             if is_cheap { stored } else { vec![id] }
         };
         operands.iter().flat_map(needs).collect()
     }
 
-    /// `left %*% right`. With one column on the right it is a fold across rows, which is not computed yet.
+    /// `left %*% right`. With a few columns on the right it is a row fold, which is not computed yet.
     pub fn times(&mut self, left: Id, right: &Tile) -> Result<Id> {
-        if right.shape.cols == 1 {
+        let Shape { rows: depth, cols } = right.shape;
+        if cols == 1 {
             let weights = self.cells(right.transposed());
             let terms = self.term([left, weights])?;
-            return Ok(self.across(Reduction::Sum, terms));
+            return self.across(Reduction::Sum, terms);
+        }
+        if depth > 1 && cols <= MAX_NARROW_WIDTH && holds_columns(depth, cols, true) {
+            let operands = [left, self.cells(right.clone())];
+            return self.combine(Node::Times(operands), &operands, cols);
         }
         let stored: Vec<_> = self.too_dear_to_load(&[left]).into_iter().map(|id| (id, Want::Keep)).collect();
         self.evaluate(&stored)?;
         let sides = [Side { id: left, len: self.rows, along_rows: true }, Side::stored(self, right)];
-        let result = self.product(sides, right.shape.rows, false)?;
+        let result = self.gemm(sides, depth, false)?;
         Ok(self.cells(result))
     }
 
-    /// The sums of `depth` products, for each position of the left side and each of the right.
-    pub fn product(&self, [left, right]: [Side; 2], depth: usize, symmetric: bool) -> Result<Tile> {
-        let (gpu, shape) = (self.gpu, Shape::new(left.len, right.len));
-        let Plan { mut kernel, parts, groups } = gpu.plan_product([left, right], depth, symmetric);
-        let order = |side: Side| if side.along_rows { ["col", "row"] } else { ["row", "col"] };
-        self.provide(&[("left", order(left), left.id), ("right", order(right), right.id)], &mut kernel);
-        let partial = gpu.tile(Shape::new(parts, shape.cells()))?;
-        kernel.constant("SYMMETRIC", symmetric).write("partial", &partial);
-        kernel.parameter("rows", shape.rows).parameter("cols", shape.cols).parameter("depth", depth);
-        kernel.run(groups, shape.cells() * depth)?;
-        Ok(gpu.folded(Reduction::Sum, Over::Rows, partial)?.reshaped(shape))
+    /// The value whose sum down the rows is `t(left) %*% right`, unless that product needs GEMM.
+    pub fn outer_products(&mut self, operands @ [left, right]: [Id; 2], symmetric: bool) -> Result<Option<Id>> {
+        let narrow_is_left = (!self.is_narrow(left), self.width(left)) <= (!self.is_narrow(right), self.width(right));
+        let narrow_and_wide @ [narrow, wide] = if narrow_is_left { operands } else { [right, left] };
+        let width = self.width(wide);
+        let is_column_major = matches!(self.node(wide), Node::Cells(tile) if !tile.is_row_major());
+        let node = if self.width(left).min(self.width(right)) == 1 {
+            return self.term(operands).map(Some);
+        } else if symmetric && GramTiling::fits(self.gpu, width, 1 + usize::from(left != right)) {
+            Node::Gram(operands)
+        } else if !symmetric && self.width(narrow) <= MAX_NARROW_WIDTH && !is_column_major {
+            Node::Outer { narrow_and_wide, narrow_is_left }
+        } else {
+            return Ok(None);
+        };
+        self.combine(node, &operands, width).map(Some)
     }
 }
 
@@ -99,14 +88,15 @@ impl Gpu {
             return graph.store(product);
         }
         let mut graph = Graph::new(self, depth);
-        if cols == 1 {
-            let factors = [graph.cells(left.transposed()), graph.cells(right.clone())];
-            let terms = graph.term(factors)?;
-            return Ok(graph.evaluate(&[(terms, Want::Fold(Reduction::Sum, Over::Rows))])?[0].transposed());
+        let first = graph.cells(left.transposed());
+        let second = if symmetric { first } else { graph.cells(right.clone()) };
+        if let Some(terms) = graph.outer_products([first, second], symmetric)? {
+            let sums = graph.conclude(&[(terms, Want::Fold(Reduction::Sum, Over::Rows))])?;
+            return Ok(sums[0].reshaped(Shape::new(rows, cols)));
         }
         let left = Side::stored(&mut graph, &left.transposed());
         let right = if symmetric { left } else { Side::stored(&mut graph, right) };
-        graph.product([left, right], depth, symmetric)
+        graph.gemm([left, right], depth, symmetric)
     }
 
     /// Multiplies two operands, each with whether it is read transposed, block by block.
@@ -129,7 +119,7 @@ impl Gpu {
         let inner: Vec<_> =
             stretches(depth, usize::MAX, [cuts(left, Axis::Cols), cuts(right, Axis::Rows)].concat()).collect();
         let deepest = inner.iter().map(|span| span.len()).fold(1, usize::max);
-        let tallest = self.panel_rows(cols).min((LONGEST_SUBMIT / (deepest * cols)).max(SMALL_SIDE));
+        let tallest = self.panel_rows(cols).min((MAX_SUBMIT_COST / (deepest * cols)).max(MAX_TILE_SIDE));
         let bands: Vec<_> = stretches(rows, tallest, cuts(left, Axis::Rows)).collect();
         // The blocks above the diagonal are kept to be mirrored, where the memory allows.
         let mirrors = symmetric && (bands.len() == 1 || self.bytes(Shape::new(rows, cols)) <= self.room() / 2);

@@ -1,27 +1,34 @@
-//! Recorded work, and the one place where it is compiled and submitted.
+//! Recorded work, and the one place where it is submitted and waited for.
 //!
-//! Uploads, parameters and results pass through three buffers that live as long as the queue, so a request that
-//! fits them is one submit and allocates nothing.
+//! A small request is one submit. A large one is submitted in batches as it is recorded, so that the card works while
+//! the host goes on recording.
 
+use std::collections::VecDeque;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use rustc_hash::FxHashMap;
-use wgpu::{BufferUsages, MapMode};
+use wgpu::MapMode;
 
-use super::kernel::{Launch, Shader};
-use super::{ALIGNMENT, Counters, GpuError, Result};
+use super::pipeline::{Pipeline, Pipelines};
+use super::shader::Shader;
+use super::staging::{Ring, STAGING_BYTES};
+use super::stopwatch::Stopwatch;
+use super::{Counters, GpuError, Result};
 
-/// The most bytes that one submit carries to the card, and back.
-pub const STAGING_BYTES: usize = 16 << 20;
-/// The parameters of a thousand kernels, which ride behind the uploads.
-const PARAMETER_BYTES: usize = 256 << 10;
-/// The arithmetic in one submit: half a second on a card with weak float64, well inside drivers' watchdogs.
-pub const LONGEST_SUBMIT: usize = 1 << 36;
-/// A program that keeps making new shaders must not fill the memory with them.
-const MOST_PIPELINES: usize = 1024;
+/// The most arithmetic in one submit: half a second on a card with weak float64, well inside drivers' watchdogs.
+pub const MAX_SUBMIT_COST: usize = 1 << 36;
+/// Work that costs this much keeps a quick card busy for longer than a submit takes.
+const EARLY_SUBMIT_COST: usize = 1 << 25;
+/// So do this many kernels, however small.
+const MAX_SUBMIT_DISPATCHES: usize = 32;
+/// More would not keep the card busier, and would delay a cancellation.
+const MAX_IN_FLIGHT: usize = 4;
+/// A sleeping thread wakes tens of microseconds late, which only a wait as short as this notices.
+const SPIN: Duration = Duration::from_millis(2);
+
+type Fallible<T = ()> = Result<T, Box<dyn std::error::Error>>;
 
 /// Runs calls to wgpu so that their failure is an error, which neither panics nor reaches a host's own handler.
 pub fn guarded<T>(device: &wgpu::Device, calls: impl FnOnce() -> T) -> Result<T> {
@@ -37,56 +44,81 @@ pub fn guarded<T>(device: &wgpu::Device, calls: impl FnOnce() -> T) -> Result<T>
     }
 }
 
-#[derive(Clone, Debug)]
-struct Pipeline {
-    pipeline: wgpu::ComputePipeline,
-    layout: wgpu::BindGroupLayout,
+/// One run of a shader.
+#[derive(Debug)]
+pub struct Dispatch {
+    pub pipeline: wgpu::ComputePipeline,
+    pub bind_group: wgpu::BindGroup,
+    pub immediates: Vec<u8>,
+    pub grid: [u32; 2],
 }
 
 #[derive(Debug)]
 enum Command {
-    Dispatch { pipeline: Pipeline, launch: Launch, parameters: Range<usize> },
+    Dispatch(Dispatch),
     Copy { from: wgpu::Buffer, bytes: Range<usize>, to: wgpu::Buffer, at: usize },
+    Resolve { queries: wgpu::QuerySet, count: u32, to: wgpu::Buffer },
+}
+
+/// The work that is not submitted yet.
+#[derive(Debug, Default)]
+struct Batch {
+    commands: Vec<Command>,
+    dispatches: usize,
+    cost: usize,
+    /// The staging buffers that its uploads lie in, and how full the last one is.
+    outbound: Vec<wgpu::Buffer>,
+    staged_bytes: usize,
+}
+
+#[derive(Debug)]
+struct Submission {
+    /// Counts this queue's submits from 1.
+    serial: u64,
+    index: Option<wgpu::SubmissionIndex>,
+    /// When it was submitted, or when the one before it was seen to end.
+    since: Instant,
+    outbound: Vec<wgpu::Buffer>,
+    /// Tells how the mapping of each of its staging buffers went.
+    mapped: mpsc::Receiver<Result<(), wgpu::BufferAsyncError>>,
+}
+
+/// Bytes on their way to the host.
+#[derive(Debug)]
+pub struct ReadBack {
+    pub buffer: wgpu::Buffer,
+    pub len: usize,
+    serial: u64,
 }
 
 #[derive(Debug)]
 pub struct Queue {
     device: wgpu::Device,
     queue: wgpu::Queue,
-    pipelines: FxHashMap<Shader, Pipeline>,
-    /// Mapped between submits.
-    outbound: wgpu::Buffer,
-    inbound: wgpu::Buffer,
-    uniforms: wgpu::Buffer,
-    commands: Vec<Command>,
-    parameters: Vec<u8>,
-    staged_bytes: usize,
-    cost: usize,
+    pipelines: Pipelines,
+    outbound: Ring,
+    inbound: Ring,
+    batch: Batch,
+    in_flight: VecDeque<Submission>,
+    /// The cost of what has been submitted since the card was last seen idle.
+    backlog: usize,
+    spin: Duration,
+    stopwatch: Option<Stopwatch>,
     lost: Option<String>,
-    pub counters: Counters,
+    counters: Counters,
 }
 
 impl Queue {
-    pub fn new(device: wgpu::Device, queue: wgpu::Queue) -> Result<Self> {
-        let create = |size: usize, usage: BufferUsages| {
-            let mapped_at_creation = usage.contains(BufferUsages::MAP_WRITE);
-            let descriptor = wgpu::BufferDescriptor { label: None, size: size as u64, usage, mapped_at_creation };
-            guarded(&device, || device.create_buffer(&descriptor))
-        };
-        Ok(Self {
-            outbound: create(STAGING_BYTES + PARAMETER_BYTES, BufferUsages::MAP_WRITE | BufferUsages::COPY_SRC)?,
-            inbound: create(STAGING_BYTES, BufferUsages::MAP_READ | BufferUsages::COPY_DST)?,
-            uniforms: create(PARAMETER_BYTES, BufferUsages::UNIFORM | BufferUsages::COPY_DST)?,
-            device,
-            queue,
-            pipelines: FxHashMap::default(),
-            commands: Vec::new(),
-            parameters: Vec::new(),
-            staged_bytes: 0,
-            cost: 0,
-            lost: None,
-            counters: Counters::default(),
-        })
+    pub fn new(device: wgpu::Device, queue: wgpu::Queue, is_software: bool) -> Self {
+        // A software adapter needs the core that would spin.
+        let spin = if is_software { Duration::ZERO } else { SPIN };
+        let (outbound, inbound) = (Ring::outbound(), Ring::inbound());
+        let (pipelines, batch, in_flight, backlog, stopwatch, lost, counters) = Default::default();
+        Self { device, queue, pipelines, outbound, inbound, batch, in_flight, backlog, spin, stopwatch, lost, counters }
+    }
+
+    pub fn counters(&self) -> Counters {
+        Counters { compilations: self.pipelines.compilations, ..self.counters }
     }
 
     pub fn check(&self) -> Result<()> {
@@ -94,179 +126,214 @@ impl Queue {
     }
 
     /// Runs `calls`. If they fail, recorded work is missing and no value on the card can be trusted again.
-    fn or_lose(&mut self, calls: impl FnOnce(&mut Self) -> Result<(), Box<dyn std::error::Error>>) -> Result<()> {
+    fn or_lose(&mut self, calls: impl FnOnce(&mut Self) -> Fallible) -> Result<()> {
         self.check()?;
         self.lost = match guarded(&self.device.clone(), || calls(self)) {
             Ok(outcome) => outcome.err().map(|cause| cause.to_string()),
             Err(GpuError::Lost(cause)) => Some(cause),
             Err(error) => Some(error.to_string()),
         };
-        self.check().inspect_err(|_| self.commands.clear())
+        self.check().inspect_err(|_| (self.batch, self.in_flight) = Default::default())
     }
 
-    pub fn dispatch(&mut self, shader: Shader, launch: Launch, cost: usize) -> Result<()> {
+    pub fn pipeline(&mut self, shader: Shader) -> Result<Pipeline> {
         self.check()?;
-        let pipeline = self.pipeline(shader)?;
-        let size = launch.parameters.len().next_multiple_of(ALIGNMENT);
-        if self.parameters.len() + size > PARAMETER_BYTES || self.cost.saturating_add(cost) > LONGEST_SUBMIT {
-            self.flush()?;
+        self.pipelines.get_or_compile(&self.device, shader)
+    }
+
+    pub fn dispatch(&mut self, dispatch: Dispatch, cost: usize) -> Result<()> {
+        if self.batch.cost.saturating_add(cost) > MAX_SUBMIT_COST {
+            self.submit(None)?;
         }
-        let parameters = self.parameters.len()..self.parameters.len() + size;
-        self.parameters.extend(&launch.parameters);
-        self.parameters.resize(parameters.end, 0);
-        self.commands.push(Command::Dispatch { pipeline, launch, parameters });
-        self.cost += cost;
+        self.batch.commands.push(Command::Dispatch(dispatch));
+        self.batch.dispatches += 1;
+        self.batch.cost += cost;
         self.counters.dispatches += 1;
-        Ok(())
+        // The longer the card has work for, the larger the next batch may grow.
+        let is_due =
+            self.batch.cost >= EARLY_SUBMIT_COST.max(self.backlog) || self.batch.dispatches >= MAX_SUBMIT_DISPATCHES;
+        if is_due { self.submit(None) } else { self.check() }
     }
 
-    /// Records that `bytes` go to position `at` of a buffer.
-    pub fn upload(&mut self, bytes: &[u8], to: &wgpu::Buffer, at: usize) -> Result<()> {
-        for (index, piece) in bytes.chunks(STAGING_BYTES).enumerate() {
-            if self.staged_bytes + piece.len() > STAGING_BYTES {
-                self.flush()?;
-            }
-            let staged = self.staged_bytes..self.staged_bytes + piece.len();
-            self.or_lose(|queue| Ok(queue.stage(staged.start, piece)?))?;
-            self.staged_bytes = staged.end.next_multiple_of(wgpu::MAP_ALIGNMENT as usize);
-            let (from, at) = (self.outbound.clone(), at + index * STAGING_BYTES);
-            self.commands.push(Command::Copy { from, bytes: staged, to: to.clone(), at });
+    /// Records that a few `bytes` go to position `at` of a buffer. They share a staging buffer with other uploads.
+    pub fn write(&mut self, bytes: &[u8], to: &wgpu::Buffer, at: usize) -> Result<()> {
+        if self.batch.outbound.is_empty() || self.batch.staged_bytes + bytes.len() > STAGING_BYTES {
+            let staging = self.take_outbound()?;
+            self.batch.outbound.push(staging);
+            self.batch.staged_bytes = 0;
         }
-        self.counters.bytes_uploaded += bytes.len() as u64;
+        self.or_lose(|queue| {
+            let (staging, start) = (&queue.batch.outbound[queue.batch.outbound.len() - 1], queue.batch.staged_bytes);
+            staging.get_mapped_range_mut(start as u64..(start + bytes.len()) as u64)?.copy_from_slice(bytes);
+            Ok(())
+        })?;
+        self.copy_staged(bytes.len(), to, at);
         Ok(())
     }
 
-    fn stage(&self, at: usize, bytes: &[u8]) -> Result<(), wgpu::MapRangeError> {
-        self.outbound.get_mapped_range_mut(at as u64..(at + bytes.len()) as u64)?.copy_from_slice(bytes);
+    /// A mapped staging buffer for the caller alone, to fill and hand to [`Self::send`].
+    pub fn take_outbound(&mut self) -> Result<wgpu::Buffer> {
+        if !self.batch.outbound.is_empty() {
+            self.submit(None)?;
+        }
+        while self.outbound.is_exhausted() && !self.in_flight.is_empty() {
+            self.wait_for(self.in_flight[0].serial)?;
+        }
+        self.check()?;
+        self.outbound.take(&self.device)
+    }
+
+    /// Records that the first `len` bytes of `staging` go to position `at` of a buffer.
+    pub fn send(&mut self, staging: wgpu::Buffer, len: usize, to: &wgpu::Buffer, at: usize) -> Result<()> {
+        self.check()?;
+        self.batch.outbound.push(staging);
+        self.batch.staged_bytes = 0;
+        self.copy_staged(len, to, at);
         Ok(())
     }
 
-    /// Submits the recorded work, and hands `receive` the `pieces`, end to end. They must fit [`STAGING_BYTES`].
-    pub fn download(&mut self, pieces: &[(&wgpu::Buffer, Range<usize>)], receive: impl FnOnce(&[u8])) -> Result<()> {
-        let mut total = 0;
+    fn copy_staged(&mut self, len: usize, to: &wgpu::Buffer, at: usize) {
+        let Batch { commands, outbound, staged_bytes, .. } = &mut self.batch;
+        let (from, bytes) = (outbound[outbound.len() - 1].clone(), *staged_bytes..*staged_bytes + len);
+        *staged_bytes = bytes.end.next_multiple_of(wgpu::MAP_ALIGNMENT as usize);
+        commands.push(Command::Copy { from, bytes, to: to.clone(), at });
+    }
+
+    pub fn count_upload(&mut self, bytes: usize) {
+        self.counters.bytes_uploaded += bytes as u64;
+    }
+
+    /// Submits the recorded work, and a copy of `pieces`, end to end. They must fit [`STAGING_BYTES`].
+    pub fn request(&mut self, pieces: &[(&wgpu::Buffer, Range<usize>)]) -> Result<ReadBack> {
+        self.check()?;
+        let (buffer, mut len) = (self.inbound.take(&self.device)?, 0);
         for (from, bytes) in pieces {
-            let (from, to) = ((*from).clone(), self.inbound.clone());
-            self.commands.push(Command::Copy { from, bytes: bytes.clone(), to, at: total });
-            total += bytes.len();
+            let (from, to) = ((*from).clone(), buffer.clone());
+            self.batch.commands.push(Command::Copy { from, bytes: bytes.clone(), to, at: len });
+            len += bytes.len();
         }
         self.counters.read_backs += 1;
-        self.counters.bytes_downloaded += total as u64;
+        self.counters.bytes_downloaded += len as u64;
+        self.submit(Some(buffer.slice(..len as u64)))?;
+        Ok(ReadBack { buffer, len, serial: self.counters.submits })
+    }
+
+    /// Waits until the buffer of `read_back` is mapped.
+    pub fn await_read_back(&mut self, read_back: &ReadBack) -> Result<()> {
+        self.wait_for(read_back.serial)
+    }
+
+    pub fn recycle(&mut self, read_back: ReadBack) -> Result<()> {
         self.or_lose(|queue| {
-            queue.submit(total as u64)?;
-            receive(&queue.inbound.get_mapped_range(..total as u64)?);
-            queue.inbound.unmap();
+            read_back.buffer.unmap();
+            queue.inbound.put_back(read_back.buffer);
             Ok(())
         })
     }
 
     /// Submits the recorded work and waits for it.
     pub fn flush(&mut self) -> Result<()> {
-        if self.commands.is_empty() { self.check() } else { self.or_lose(|queue| queue.submit(0)) }
+        self.submit(None)?;
+        self.wait_for(self.counters.submits)
     }
 
-    fn submit(&mut self, inbound_bytes: u64) -> Result<(), Box<dyn std::error::Error>> {
+    /// Has `stopwatch` time the work from here on, and returns the one that has timed it so far.
+    pub fn swap_stopwatch(&mut self, stopwatch: Option<Stopwatch>) -> Result<Option<Stopwatch>> {
+        self.flush()?;
+        Ok(std::mem::replace(&mut self.stopwatch, stopwatch))
+    }
+
+    /// Records that the first `count` timestamps go to a buffer, and returns the nanoseconds in a tick.
+    pub fn resolve(&mut self, queries: wgpu::QuerySet, count: u32, to: &wgpu::Buffer) -> f32 {
+        self.batch.commands.push(Command::Resolve { queries, count, to: to.clone() });
+        self.queue.get_timestamp_period()
+    }
+
+    /// Hands the recorded work to the card, and has `inbound` mapped once it is done.
+    fn submit(&mut self, inbound: Option<wgpu::BufferSlice>) -> Result<()> {
+        if self.batch.commands.is_empty() {
+            return self.check();
+        }
+        if self.in_flight.len() >= MAX_IN_FLIGHT {
+            self.wait_for(self.in_flight[0].serial)?;
+        }
+        self.or_lose(|queue| {
+            let Batch { commands, cost, outbound, .. } = std::mem::take(&mut queue.batch);
+            outbound.iter().for_each(wgpu::Buffer::unmap);
+            let encoded = queue.encode(&commands);
+            let (since, index) = (Instant::now(), queue.queue.submit([encoded]));
+            queue.counters.submits += 1;
+            queue.backlog = queue.backlog.saturating_add(cost);
+
+            let (sender, mapped) = mpsc::channel();
+            let to_write = outbound.iter().map(|buffer| (buffer.slice(..), MapMode::Write));
+            for (slice, mode) in to_write.chain(inbound.map(|slice| (slice, MapMode::Read))) {
+                let sender = sender.clone();
+                slice.map_async(mode, move |outcome| drop(sender.send(outcome)));
+            }
+            queue.in_flight.push_back(Submission { serial: queue.counters.submits, index, since, outbound, mapped });
+            Ok(())
+        })
+    }
+
+    fn encode(&mut self, commands: &[Command]) -> wgpu::CommandBuffer {
         let mut encoder = self.device.create_command_encoder(&Default::default());
-        if !self.parameters.is_empty() {
-            self.stage(STAGING_BYTES, &self.parameters)?;
-            let size = self.parameters.len() as u64;
-            encoder.copy_buffer_to_buffer(&self.outbound, STAGING_BYTES as u64, &self.uniforms, 0, size);
-        }
-        self.outbound.unmap();
-        self.encode(&mut encoder);
-        let (recorded, submitted) = (encoder.finish(), Instant::now());
-        let submission_index = self.queue.submit([recorded]);
-        self.commands.clear();
-        self.parameters.clear();
-        (self.staged_bytes, self.cost) = (0, 0);
-        self.counters.submits += 1;
-
-        let (sender, mapped) = mpsc::channel();
-        let report = |sender: mpsc::Sender<_>| move |outcome| drop(sender.send(outcome));
-        if inbound_bytes > 0 {
-            self.inbound.map_async(MapMode::Read, ..inbound_bytes, report(sender.clone()));
-        }
-        self.outbound.map_async(MapMode::Write, .., report(sender));
-        self.device.poll(wgpu::PollType::Wait { submission_index, timeout: None })?;
-        self.counters.waited += submitted.elapsed();
-        Ok(mapped.iter().collect::<Result<(), _>>()?)
-    }
-
-    fn encode(&self, encoder: &mut wgpu::CommandEncoder) {
         // Neighbouring dispatches share a compute pass, which ends when it is dropped.
         let mut pass = None;
-        for command in &self.commands {
+        for command in commands {
             match command {
                 Command::Copy { from, bytes, to, at } => {
                     pass = None;
                     encoder.copy_buffer_to_buffer(from, bytes.start as u64, to, *at as u64, bytes.len() as u64);
                 }
-                Command::Dispatch { pipeline, launch, parameters } => {
-                    let storage = launch.buffers.iter().map(|(buffer, bytes)| (buffer, bytes));
-                    let bindings = [(&self.uniforms, parameters)].into_iter().chain(storage).zip(0..);
-                    let entry = |((buffer, bytes), binding): ((_, &Range<usize>), u32)| {
-                        let (offset, size) = (bytes.start as u64, wgpu::BufferSize::new(bytes.len() as u64));
-                        let resource = wgpu::BindingResource::Buffer(wgpu::BufferBinding { buffer, offset, size });
-                        wgpu::BindGroupEntry { binding, resource }
-                    };
-                    let (layout, entries) = (&pipeline.layout, &bindings.map(entry).collect::<Vec<_>>());
-                    let group =
-                        self.device.create_bind_group(&wgpu::BindGroupDescriptor { label: None, layout, entries });
-                    let pass =
-                        pass.get_or_insert_with(|| encoder.begin_compute_pass(&Default::default()).forget_lifetime());
-                    pass.set_pipeline(&pipeline.pipeline);
-                    pass.set_bind_group(0, &group, &[]);
-                    pass.dispatch_workgroups(launch.grid[0], launch.grid[1], 1);
+                Command::Resolve { queries, count, to } => {
+                    pass = None;
+                    encoder.resolve_query_set(queries, 0..*count, to, 0);
+                }
+                Command::Dispatch(Dispatch { pipeline, bind_group, immediates, grid }) => {
+                    let pass = pass.get_or_insert_with(|| {
+                        let timestamp_writes = self.stopwatch.as_mut().and_then(Stopwatch::next_pass);
+                        let descriptor = wgpu::ComputePassDescriptor { label: None, timestamp_writes };
+                        encoder.begin_compute_pass(&descriptor).forget_lifetime()
+                    });
+                    pass.set_pipeline(pipeline);
+                    pass.set_bind_group(0, bind_group, &[]);
+                    if !immediates.is_empty() {
+                        pass.set_immediates(0, immediates);
+                    }
+                    pass.dispatch_workgroups(grid[0], grid[1], 1);
                 }
             }
         }
+        drop(pass);
+        encoder.finish()
     }
 
-    fn pipeline(&mut self, shader: Shader) -> Result<Pipeline> {
-        if let Some(pipeline) = self.pipelines.get(&shader) {
-            return Ok(pipeline.clone());
+    /// Waits until the submits up to `serial` are done, and takes their staging buffers back.
+    fn wait_for(&mut self, serial: u64) -> Result<()> {
+        let awaited = self.in_flight.partition_point(|submission| submission.serial <= serial);
+        if awaited == 0 {
+            return self.check();
         }
-        self.counters.compilations += 1;
-        let pipeline = guarded(&self.device, || compile(&self.device, &shader)).map_err(|error| match error {
-            GpuError::Lost(cause) => GpuError::Shader(cause),
-            other => other,
-        })?;
-        if self.pipelines.len() == MOST_PIPELINES {
-            self.pipelines.clear();
-        }
-        self.pipelines.insert(shader, pipeline.clone());
-        Ok(pipeline)
+        self.or_lose(|queue| {
+            let (started, index) = (Instant::now(), &queue.in_flight[awaited - 1].index);
+            loop {
+                let timeout = (started.elapsed() < queue.spin).then_some(Duration::ZERO);
+                match queue.device.poll(wgpu::PollType::Wait { submission_index: index.clone(), timeout }) {
+                    Err(wgpu::PollError::Timeout) => std::hint::spin_loop(),
+                    outcome => break outcome.map(drop)?,
+                }
+            }
+            queue.counters.waited += queue.in_flight[0].since.elapsed();
+            for Submission { outbound, mapped, .. } in queue.in_flight.drain(..awaited) {
+                mapped.iter().collect::<Result<(), _>>()?;
+                outbound.into_iter().for_each(|buffer| queue.outbound.put_back(buffer));
+            }
+            match queue.in_flight.front_mut() {
+                Some(next) => next.since = Instant::now(),
+                None => queue.backlog = 0,
+            }
+            Ok(())
+        })
     }
-}
-
-fn compile(device: &wgpu::Device, shader: &Shader) -> Pipeline {
-    let label = Some(shader.template.file);
-    let source =
-        wgpu::ShaderModuleDescriptor { label, source: wgpu::ShaderSource::Wgsl(shader.template.source().into()) };
-    let module = if shader.trusted {
-        // SAFETY: our shaders clamp or test each index against the shapes of their tiles, which lie inside their
-        // bindings, never divide an integer by 0, and loop only to bounds that the host sets.
-        unsafe { device.create_shader_module_trusted(source, wgpu::ShaderRuntimeChecks::unchecked()) }
-    } else {
-        device.create_shader_module(source)
-    };
-    let storage = shader.writes.iter().map(|&writes| wgpu::BufferBindingType::Storage { read_only: !writes });
-    let entry = |(ty, binding)| {
-        let ty = wgpu::BindingType::Buffer { ty, has_dynamic_offset: false, min_binding_size: None };
-        wgpu::BindGroupLayoutEntry { binding, visibility: wgpu::ShaderStages::COMPUTE, ty, count: None }
-    };
-    let entries: Vec<_> = [wgpu::BufferBindingType::Uniform].into_iter().chain(storage).zip(0..).map(entry).collect();
-    let layout = device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor { label, entries: &entries });
-    let groups = wgpu::PipelineLayoutDescriptor { label, bind_group_layouts: &[Some(&layout)], immediate_size: 0 };
-    let pipeline = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
-        label,
-        layout: Some(&device.create_pipeline_layout(&groups)),
-        module: &module,
-        entry_point: None,
-        compilation_options: wgpu::PipelineCompilationOptions {
-            constants: &[],
-            zero_initialize_workgroup_memory: !shader.trusted,
-        },
-        cache: None,
-    });
-    Pipeline { pipeline, layout }
 }

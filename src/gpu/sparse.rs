@@ -84,7 +84,7 @@ impl Gpu {
                 let lanes = (entries / rows.len() / (2 * cols)).min(32).max(panel.longest_row.div_ceil(LONGEST_SUM));
                 let (lanes, cells) = (lanes.next_power_of_two(), self.tile(Shape::new(rows.len(), cols))?);
                 let mut kernel = self.kernel("sparse", THREADS);
-                kernel.teams(lanes).indexes("starts", &panel.starts_on_card).indexes("columns", &panel.columns);
+                kernel.lane_groups(lanes).indexes("starts", &panel.starts_on_card).indexes("columns", &panel.columns);
                 kernel.read("values", &panel.values).read("dense", &dense).read("irregular", &irregular);
                 kernel.write("result", &cells).parameter("first", rows.start);
                 kernel.parameter("rows", rows.len()).parameter("cols", cols);

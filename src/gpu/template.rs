@@ -4,8 +4,10 @@
 //! |---|---|
 //! | `#import name` | The snippet `common/name.wgsl` |
 //! | `#insert NAME` | Code that the host has generated |
-//! | `#if NAME`, `#else`, `#end` | Kept where the constant is not 0. A constant that is not given is 0 |
+//! | `#if NAME`, `#else`, `#end` | Kept where the constant is not 0 |
 //! | `#for i COUNT`, `#end` | Repeated, with `$i` counting from 0. `COUNT` is a constant or a number |
+//!
+//! A name that the host has not given is a mistake in fedmat, and panics.
 
 macro_rules! files {
     ($folder:literal: $($name:literal),*) => {
@@ -13,28 +15,25 @@ macro_rules! files {
     };
 }
 
-const KERNELS: &[(&str, &str)] =
-    files!("": "crossprod", "custom", "dissent", "gemm", "peak", "scan", "sparse", "sweep", "transpose");
-const SNIPPETS: &[(&str, &str)] =
-    files!("common/": "arithmetic", "exponential", "prelude", "product", "team", "trigonometry");
+const KERNELS: &[(&str, &str)] = files!("":
+    "arg_min", "custom", "dissent", "gemm", "gram_unpack", "grouped_deviations", "map_reduce", "peak", "scan",
+    "scan_repair", "sparse", "transpose"
+);
+const SNIPPETS: &[(&str, &str)] = files!("common/":
+    "arithmetic", "exponential", "gram", "lane_groups", "prelude", "scan_step", "step_rows", "triangle", "trigonometry"
+);
 const IN_EVERY_KERNEL: [&str; 4] =
     ["#import prelude", "#import arithmetic", "#import exponential", "#import trigonometry"];
 
-/// A kernel's file, and everything else that decides its source.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Template {
-    pub file: &'static str,
-    pub constants: Vec<(&'static str, usize)>,
-    pub insertions: Vec<(&'static str, String)>,
-    pub declarations: String,
+/// What the directives refer to.
+pub struct Template<'a> {
+    pub constants: &'a [(&'static str, usize)],
+    pub insertions: &'a [(&'static str, String)],
 }
 
-fn find<'a, T>(table: &'a [(&str, T)], name: &str) -> Option<&'a T> {
-    table.iter().find(|entry| entry.0 == name).map(|entry| &entry.1)
-}
-
-fn lines(files: &[(&str, &'static str)], name: &str) -> Vec<&'static str> {
-    find(files, name).expect("every shader file is listed").lines().collect()
+fn find<'a, T>(table: &'a [(&str, T)], name: &str) -> &'a T {
+    let entry = table.iter().find(|entry| entry.0 == name);
+    &entry.unwrap_or_else(|| panic!("a shader uses `{name}`, which the host does not give")).1
 }
 
 /// The lines up to the `#else` or `#end` that closes a block, and the lines from there on.
@@ -47,15 +46,18 @@ fn split_block<'a>(lines: &'a [&'a str]) -> (&'a [&'a str], &'a [&'a str]) {
     lines.split_at(lines.iter().position(closes).expect("every block is closed"))
 }
 
-impl Template {
-    pub fn source(&self) -> String {
-        let mut source = String::from(if self.constant("F64") == 0 { "" } else { "enable wgpu_f64;\n" });
-        source.extend(self.constants.iter().map(|(name, value)| format!("const {name} = {value}u;\n")));
-        source + &self.declarations + &self.expand(&IN_EVERY_KERNEL) + &self.expand(&lines(KERNELS, self.file))
+impl Template<'_> {
+    /// The text of `shaders/{file}.wgsl`, after the snippets that every kernel has.
+    pub fn kernel(&self, file: &str) -> String {
+        self.expand(&IN_EVERY_KERNEL) + &self.expand_file(KERNELS, file)
     }
 
-    fn constant(&self, name: &str) -> usize {
-        find(&self.constants, name).copied().or_else(|| name.parse().ok()).unwrap_or(0)
+    pub fn constant(&self, name: &str) -> usize {
+        name.parse().unwrap_or_else(|_| *find(self.constants, name))
+    }
+
+    fn expand_file(&self, files: &[(&str, &str)], name: &str) -> String {
+        self.expand(&find(files, name).lines().collect::<Vec<_>>())
     }
 
     fn expand<'a>(&self, mut rest: &'a [&'a str]) -> String {
@@ -63,8 +65,8 @@ impl Template {
         while let [line, after @ ..] = rest {
             rest = after;
             match line.splitn(3, ' ').collect::<Vec<_>>()[..] {
-                ["#import", name] => text += &self.expand(&lines(SNIPPETS, name)),
-                ["#insert", name] => text.extend(find(&self.insertions, name).map(String::as_str)),
+                ["#import", name] => text += &self.expand_file(SNIPPETS, name),
+                ["#insert", name] => text += find(self.insertions, name).as_str(),
                 ["#if", name] => {
                     let (yes, closing) = split_block(after);
                     let (no, closing) =
@@ -82,5 +84,24 @@ impl Template {
             }
         }
         text
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const TEMPLATE: Template = Template { constants: &[("TWO", 2), ("OFF", 0)], insertions: &[] };
+
+    #[test]
+    fn blocks_nest() {
+        let lines = ["#for i TWO", "#if OFF", "no", "#else", "#for j 2", "$i$j", "#end", "#end", "#end"];
+        assert_eq!(TEMPLATE.expand(&lines), "00\n01\n10\n11\n");
+    }
+
+    #[test]
+    #[should_panic(expected = "`OF`")]
+    fn a_mistyped_constant_is_not_taken_for_zero() {
+        TEMPLATE.expand(&["#if OF", "#end"]);
     }
 }

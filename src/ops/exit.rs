@@ -4,6 +4,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Fate;
+use super::nearest::EXTRA_COLUMNS;
 use crate::matrix::{Axis, Shape};
 
 /// A named exit. The first input holds the records. Parameters come as one row, which no site mistakes for records.
@@ -117,7 +118,8 @@ impl Exit {
             (Self::Folds { .. }, &[x]) => return Ok(Shape::new(x.rows, 1)),
             (Self::SharedHinge, &[x]) => return Ok(x),
             (&Self::NearestCentre { centres, .. }, &[x, row]) => (
-                multiple(row, centres.saturating_mul(x.cols)).map(|sets| Shape::new(sets * centres, x.cols + 3)),
+                multiple(row, centres.saturating_mul(x.cols))
+                    .map(|sets| Shape::new(sets * centres, x.cols + EXTRA_COLUMNS)),
                 "whole sets of centres with as many columns as the records",
             ),
             (Self::Bins { .. }, &[x, row]) => {

@@ -10,6 +10,7 @@ mod exponential;
 mod fate;
 pub mod frame;
 pub(crate) mod math;
+pub(crate) mod nearest;
 mod op;
 mod pass;
 mod program;

@@ -1,6 +1,6 @@
 //! The shape of each operation's result.
 
-use super::{Factor, Op, Scan, ShapeError};
+use super::{Exit, Factor, Op, Scan, ShapeError};
 use crate::matrix::{Axis, Shape};
 
 /// The most positions along one axis: row numbers travel as float64 values and 32-bit indexes.
@@ -127,6 +127,10 @@ impl Op {
             }
             (&Self::Gram(axis), &[x]) => (output.cells(), x.len(axis).div_ceil(2)),
             (Self::Solve | Self::Factor(_), &[x, ..]) => (largest, x.rows.min(x.cols)),
+            // A product with every centre, and a subtraction and two additions for the nearest of each set.
+            (&Self::Exit(Exit::NearestCentre { centres, .. }), &[x, _]) => {
+                (x.cells(), output.rows + 3 * output.rows / centres.max(1))
+            }
             (Self::SortIndex { .. } | Self::Random { .. } | Self::Sample { .. }, _) => (largest, 20),
             _ => (largest, 1),
         };

@@ -92,7 +92,16 @@ impl Device {
 
     /// Describes the device, and measures its roofline.
     pub(super) fn probe(&self) -> Outcome<DeviceRecord> {
+        #[cfg(feature = "gpu")]
+        let (variant, variant_caution) = (
+            self.devices().variant().map(|variant| variant.to_string()),
+            self.devices().variant_caution().map(str::to_owned),
+        );
+        #[cfg(not(feature = "gpu"))]
+        let (variant, variant_caution) = (None, None);
         Ok(DeviceRecord {
+            variant,
+            variant_caution,
             kind: self.kind,
             name: self.name.clone(),
             details: self.details.clone(),
@@ -134,6 +143,17 @@ impl Device {
             laps.push((seconds, self.waited() - waited));
         }
         let after = self.devices().kernel_counts();
+        #[cfg(feature = "gpu")]
+        let kernel_time = match self.kind {
+            Kind::Cpu => None,
+            _ => {
+                let (lap, time) = self.devices().time_kernels(|| self.lap(trial.case, &inputs))?;
+                lap.map(|_| time)?
+            }
+        };
+        #[cfg(not(feature = "gpu"))]
+        let kernel_time: Option<Duration> = None;
+        let roofline = if self.kind == Kind::Gpu { self.roofline()? } else { roofline };
         let (cells, download) = timed(|| result.to_dense())?;
 
         laps.sort_by(|a, b| a.0.total_cmp(&b.0));
@@ -145,10 +165,12 @@ impl Device {
             device: self.kind,
             seconds,
             adapter_seconds: upload.map(|_| waited.as_secs_f64()),
+            kernel_seconds: kernel_time.map(|time| time.as_secs_f64()),
             laps: laps.len(),
             gbs,
             gflops,
             roofline_share: (gbs / roofline.copy_gbs).max(gflops / roofline.peak_gflops),
+            roofline,
             upload_seconds: upload,
             download_seconds: upload.map(|_| download),
             error: trial.expected.error_of(&cells),

@@ -51,6 +51,10 @@ pub(super) struct DeviceRecord {
     pub details: String,
     pub precision: &'static str,
     pub tolerance: f64,
+    /// The kernel variant of an adapter.
+    pub variant: Option<String>,
+    /// What the self-test found wrong with the quickest variant, if that has forced a cautious one.
+    pub variant_caution: Option<String>,
     #[serde(flatten)]
     pub roofline: Roofline,
 }
@@ -98,11 +102,15 @@ pub(super) struct Timing {
     pub seconds: f64,
     /// The part of that lap from its submits to their ends. The rest is the host's.
     pub adapter_seconds: Option<f64>,
+    /// The time that a lap's kernels take by the adapter's own clock, measured in a lap of its own.
+    pub kernel_seconds: Option<f64>,
     pub laps: usize,
     pub gbs: f64,
     pub gflops: f64,
     /// The share of the copy bandwidth or of the multiply-add peak, whichever is larger.
     pub roofline_share: f64,
+    /// What that share is of. A GPU's is measured again beside each case, since its clock can change.
+    pub roofline: Roofline,
     pub upload_seconds: Option<f64>,
     pub download_seconds: Option<f64>,
     pub error: f64,
@@ -126,6 +134,11 @@ impl Report {
             let warning = "is a software adapter. It runs on the CPU, so no figure here is GPU speed.";
             self.warnings.push(format!("{} {warning}", device.name));
         }
+        if let Some(problem) = &device.variant_caution {
+            let warning = "runs a cautious kernel variant, because the quickest one failed the self-test";
+            self.warnings.push(format!("{} {warning}: {problem}", device.name));
+        }
+        self.notes.extend(device.variant.iter().map(|variant| format!("The kernel variant has {variant}.")));
         self.devices.push(device);
     }
 
@@ -191,14 +204,17 @@ mod tests {
     /// A run in which the CPU always takes a second, and the transfers half of one.
     fn report(kind: Kind, name: &str, adapter_seconds: &[f64]) -> Report {
         let case = Case::all().next().unwrap();
+        let roofline = Roofline { copy_gbs: 2.0, peak_gflops: 2.0 };
         let timing = |device, seconds, transfer| Timing {
             device,
             seconds,
             adapter_seconds: None,
+            kernel_seconds: None,
             laps: 3,
             gbs: 1.0,
             gflops: 1.0,
             roofline_share: 0.5,
+            roofline,
             upload_seconds: transfer,
             download_seconds: transfer,
             error: 0.0,
@@ -211,13 +227,14 @@ mod tests {
         };
         let mut report = Report::new(name.to_owned(), None);
         for kind in [Kind::Cpu, kind] {
-            let roofline = Roofline { copy_gbs: 2.0, peak_gflops: 2.0 };
             report.add_device(DeviceRecord {
                 kind,
                 name: name.to_owned(),
                 details: name.to_owned(),
                 precision: "f64",
                 tolerance: 1e-9,
+                variant: None,
+                variant_caution: None,
                 roofline,
             });
         }

@@ -17,6 +17,8 @@ use crate::ops::{Cancel, ComputeError, Op};
 pub struct Card {
     pub gpu: Gpu,
     pub adapter: AdapterReport,
+    /// What the self-test found wrong with the quickest variant, if a cautious one is in use.
+    pub caution: Option<String>,
     /// Missing where nothing was measured, as on a software adapter.
     placement: Option<Placement>,
     residents: Residents,
@@ -80,27 +82,29 @@ impl Card {
         if options.variant.is_some_and(|variant| !variant.is_offered()) {
             return Err("the kernel variant is not one of those offered".to_owned());
         }
+        let settings = options.settings(cpu.threads.clone());
         let (adapter, gpu) = match options.device.clone() {
             Some((device, queue)) => {
                 let adapter = AdapterReport::of(&device);
                 adapter.suits(options.precision, allow_software)?;
-                (adapter, Gpu::new(device, queue, options.settings()))
+                (adapter, Ok(Gpu::new(device, queue, settings)))
             }
             None => {
                 let survey = Survey::take();
                 let index = survey.choose(options.index, options.precision, allow_software)?;
-                (survey.adapters()[index].clone(), survey.open(index, options.settings()))
+                (survey.adapters()[index].clone(), survey.open(index, settings))
             }
         };
         let mut gpu = gpu.map_err(|error| format!("{adapter} did not start: {error}"))?;
-        let mut placement = None;
+        let (mut placement, mut caution) = (None, None);
         if !adapter.software || options.software_counts_as_hardware {
             let tuning = Tuning::load_or_measure(&gpu, &adapter, options.cache.as_deref(), cpu, cancel);
             let tuning = tuning.map_err(|problem| format!("{adapter} {problem}"))?;
             (gpu.variant, placement) = (tuning.variant, Some(Placement::new(tuning.speeds)));
+            caution = tuning.caution.filter(|_| options.variant.is_none());
         }
         gpu.variant = options.variant.unwrap_or(gpu.variant);
-        Ok(Self { gpu, adapter, placement, residents: Residents::default(), given_up: AtomicBool::new(false) })
+        Ok(Self { gpu, adapter, caution, placement, residents: Residents::default(), given_up: AtomicBool::new(false) })
     }
 
     pub fn is_given_up(&self) -> bool {

@@ -11,6 +11,7 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::thread::JoinHandle;
+use std::time::Duration;
 
 use self::card::Card;
 pub use self::probe::{Check, shader_sources};
@@ -18,6 +19,7 @@ pub use self::recovery::{bring_to_host, settle};
 pub use self::residence::Residence;
 use super::work::{Cpu, Work};
 use super::{DeviceChoice, DeviceError, DeviceOptions, Devices};
+use crate::cpu::Threads;
 use crate::engine::Value;
 use crate::gpu::{
     AdapterReport, Counters, GpuError, Peaks, Precision, SharedBuffer, SharedDevice, SharedQueue, Variant,
@@ -190,6 +192,19 @@ impl Devices {
         self.gpu.card().map(|card| card.gpu.variant)
     }
 
+    /// What the self-test found wrong with the quickest variant, if that has forced a cautious one.
+    pub fn variant_caution(&self) -> Option<&str> {
+        self.gpu.card()?.caution.as_deref()
+    }
+
+    /// Runs `work`, and gives the time that the GPU spent in kernels meanwhile, if it has a clock of its own.
+    pub fn time_kernels<T>(&self, work: impl FnOnce() -> T) -> Result<(T, Option<Duration>), GpuError> {
+        match self.gpu.card() {
+            Some(card) => card.gpu.time_kernels(work),
+            None => Ok((work(), None)),
+        }
+    }
+
     /// What the GPU has been asked to do so far.
     pub fn gpu_counters(&self) -> Counters {
         self.gpu.card().map(|card| card.gpu.counters()).unwrap_or_default()
@@ -206,9 +221,9 @@ impl Devices {
         self.gpu.card().map_or(Ok(()), |card| card.gpu.wait())
     }
 
-    /// Measures the limits of the GPU in use, which takes about a second.
+    /// Measures the limits of the GPU in use, which takes about 50 ms.
     pub fn gpu_peaks(&self) -> Result<Option<Peaks>, GpuError> {
-        self.gpu.card().map(|card| card.gpu.peaks(card.adapter.software)).transpose()
+        self.gpu.card().map(|card| card.gpu.peaks()).transpose()
     }
 
     /// Runs one of each kernel, with NaN, infinities and subnormal numbers, and compares it with the CPU's.
@@ -227,15 +242,15 @@ impl Value {
         shape: Shape,
         precision: Precision,
     ) -> Result<Self, GpuError> {
-        let settings = GpuOptions { precision, ..GpuOptions::default() }.settings();
-        let gpu = crate::gpu::Gpu::new(device.clone(), queue.clone(), settings)?;
+        let settings = GpuOptions { precision, ..GpuOptions::default() }.settings(Threads::new(None).into());
+        let gpu = crate::gpu::Gpu::new(device.clone(), queue.clone(), settings);
         Ok(residence::on_card(&gpu, gpu.adopt(buffer, shape)?, None))
     }
 }
 
 impl GpuOptions {
-    fn settings(&self) -> crate::gpu::Settings {
+    fn settings(&self, threads: Arc<Threads>) -> crate::gpu::Settings {
         let Self { precision, memory_limit, panel_bytes, .. } = *self;
-        crate::gpu::Settings { precision, memory_limit, panel_bytes }
+        crate::gpu::Settings { precision, memory_limit, panel_bytes, threads }
     }
 }

@@ -4,10 +4,11 @@ use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use super::GpuOptions;
+use crate::cpu::Threads;
 use crate::engine::device::work::{Cpu, Work};
 use crate::gpu::{Data, Destination, Gpu, GpuError, Precision, Variant};
 use crate::matrix::{Axis, Block, Dense, Pool, Rect, Shape, Sparse};
-use crate::ops::{Binary, Cancel, Op, Over, Pass, Program, Reduction, Scan, Slot, Unary};
+use crate::ops::{Binary, Cancel, Exit, Op, Over, Pass, Program, Reduction, Scan, Slot, Unary};
 
 /// One line of a self-test.
 #[derive(Clone, Debug, serde::Serialize)]
@@ -56,6 +57,14 @@ impl Probe {
         Self::whole("GEMM", Op::MATMUL, vec![sample(side, side), sample(side, side)])
     }
 
+    pub fn tall_product(rows: usize, depth: usize, cols: usize) -> Self {
+        Self::whole("tall times skinny", Op::MATMUL, vec![sample(rows, depth), sample(depth, cols)])
+    }
+
+    pub fn cumsum(rows: usize, cols: usize) -> Self {
+        Self::whole("cumsum", Op::Scan(Scan::Sum), vec![sample(rows, cols)])
+    }
+
     pub fn tsmm(rows: usize, cols: usize) -> Self {
         Self::whole("tsmm", Op::Gram(Axis::Rows), vec![sample(rows, cols)])
     }
@@ -93,6 +102,8 @@ impl Probe {
     }
 }
 
+const NEAREST_CENTRE: Op = Op::Exit(Exit::NearestCentre { centres: 3, group: 1 });
+
 /// One of each kernel.
 fn probes(precision: Precision) -> Vec<Probe> {
     let mut edges = vec![0.0, -0.0, 0.5, 1.0, -1.0, -2.5, 3.0, 0.125, 7.75, f64::INFINITY, f64::NEG_INFINITY, f64::NAN];
@@ -122,10 +133,17 @@ fn probes(precision: Precision) -> Vec<Probe> {
         Probe::whole("tsmm of few columns", Op::Gram(Axis::Rows), vec![sample(3001, 7)]),
         Probe::gemm(131),
         Probe::whole("tsmm of rows", Op::Gram(Axis::Cols), vec![sample(150, 19)]),
-        Probe::whole("tall times skinny", Op::MATMUL, vec![sample(1001, 19), sample(19, 5)]),
+        Probe::tall_product(1001, 19, 23),
+        Probe::pass("t(X %*% W) %*% X", vec![sample(1001, 37), sample(37, 5)], |program| {
+            let product = program.push(Op::MATMUL, [0, 1]);
+            let largest = program.push(Op::Reduce(Reduction::Max, Over::Cols), [product]);
+            let shares = program.push(Op::Binary(Binary::Div), [product, largest]);
+            vec![program.push(Op::CROSSPROD, [shares, 0]), product]
+        }),
+        Probe::whole("sums by nearest centre", NEAREST_CENTRE, vec![sample(1001, 7), sample(1, 6 * 7)]),
         Probe::whole("slice", Op::Slice(Rect::new(5..50, 3..10)), vec![sample(70, 41)]),
         Probe::whole("transpose", Op::Transpose, vec![sample(70, 41)]),
-        Probe::whole("cumsum", Op::Scan(Scan::Sum), vec![sample(3001, 7)]),
+        Probe::cumsum(3001, 37),
         Probe::whole("cummax", Op::Scan(Scan::Max), vec![sample(3001, 3)]),
         Probe::whole("cumprod past an overflow", Op::Scan(Scan::Prod), vec![overflowing]),
         Probe::whole("cumsumprod", Op::Scan(Scan::SumProd), vec![sample(3001, 2)]),
@@ -144,7 +162,8 @@ pub fn self_test(gpu: &Gpu, cpu: &Cpu) -> impl Iterator<Item = Check> {
 
 /// The WGSL that `variant` generates for one use of each kernel. No GPU is needed.
 pub fn shader_sources(precision: Precision, variant: Variant) -> Result<BTreeSet<String>, GpuError> {
-    let gpu = Gpu::on_paper(GpuOptions { precision, ..GpuOptions::default() }.settings()).with_variant(variant);
+    let gpu = Gpu::on_paper(GpuOptions { precision, ..GpuOptions::default() }.settings(Threads::new(None).into()))
+        .with_variant(variant);
     for probe in probes(precision) {
         probe.on_gpu(&gpu, &probe.upload(&gpu)?)?;
     }
@@ -157,6 +176,6 @@ pub fn shader_sources(precision: Precision, variant: Variant) -> Result<BTreeSet
         Shape::SCALAR,
         to,
     )?;
-    gpu.peaks(true)?;
+    gpu.peaks()?;
     Ok(gpu.written_shaders())
 }

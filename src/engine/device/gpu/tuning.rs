@@ -13,15 +13,16 @@ use super::placement::{Load, Rates, Speeds};
 use super::probe::{Probe, sample, self_test};
 use crate::engine::Value;
 use crate::engine::device::work::Cpu;
-use crate::gpu::{AdapterReport, Data, Gpu, GpuError, Variant};
+use crate::gpu::{AdapterReport, Data, Gpu, GpuError, Parameter, Variant};
 use crate::matrix::{Pool, Shape};
-use crate::ops::{Cancel, Op, Scan, Unary};
+use crate::ops::{Cancel, Op, Unary};
 
-const FORMAT_VERSION: u32 = 1;
+const FORMAT_VERSION: u32 = 2;
 /// Well past a card's cache, and quick on a weak card. A software adapter gets a token amount.
 const PROBE_CELLS: usize = 1 << 24;
 const SOFTWARE_PROBE_CELLS: usize = 1 << 14;
-const PROBE_COLUMNS: usize = 64;
+/// One width that every tile divides, and one that none does.
+const PROBE_WIDTHS: [usize; 2] = [64, 101];
 /// A variant must be this much quicker to displace the one before, so that noise does not choose.
 const CLEAR_WIN: f64 = 0.97;
 
@@ -44,6 +45,8 @@ pub struct Tuning {
     /// Everything that the results depend on.
     measured_on: String,
     pub variant: Variant,
+    /// What the self-test found wrong with the quickest variant, if this is the cautious one.
+    pub caution: Option<String>,
     pub speeds: Speeds,
 }
 
@@ -57,7 +60,7 @@ impl Tuning {
         cancel: &Cancel,
     ) -> Result<Self, Untuned> {
         let cells = if adapter.software { SOFTWARE_PROBE_CELLS } else { PROBE_CELLS };
-        let cells = cells.min(gpu.capacity() / Shape::new(1, 4).bytes()).max(PROBE_COLUMNS);
+        let cells = cells.min(gpu.capacity() / Shape::new(1, 4).bytes()).max(PROBE_WIDTHS[1]);
         let (driver, precision, threads) = (&adapter.driver, gpu.precision(), cpu.threads.install(current_num_threads));
         let version = env!("CARGO_PKG_VERSION");
         let measured_on = format!("{adapter}, {driver}, {precision:?}, {cells} cells, {threads} threads, {version}");
@@ -79,8 +82,8 @@ impl Tuning {
         let cpu = &Cpu { pool: Pool::default(), ..cpu.clone() };
         let measured = measure(gpu, cpu, cells, cancel);
         gpu.trim();
-        let (variant, speeds) = measured?;
-        let tuning = Self { version: FORMAT_VERSION, measured_on, variant, speeds };
+        let (variant, caution, speeds) = measured?;
+        let tuning = Self { version: FORMAT_VERSION, measured_on, variant, caution, speeds };
         if let Some(Err(cause)) = cache.map(|folder| tuning.save(folder, &name)) {
             tracing::warn!("the results of tuning could not be kept: {cause}");
         }
@@ -108,46 +111,63 @@ fn proceed(cancel: &Cancel) -> Result<(), Untuned> {
     cancel.check().map_err(|_| Untuned::Cancelled)
 }
 
-fn measure(gpu: &Gpu, cpu: &Cpu, cells: usize, cancel: &Cancel) -> Result<(Variant, Speeds), Untuned> {
-    let rows = cells / PROBE_COLUMNS;
-    let (chain, gemm) = (Probe::chain(rows, PROBE_COLUMNS), Probe::gemm(cells.isqrt() / 2));
-    let (tsmm, scan) =
-        (Probe::tsmm(rows, PROBE_COLUMNS), Probe::whole("scan", Op::Scan(Scan::Sum), vec![sample(cells / 8, 8)]));
-    let probe_for: [&Probe; Variant::PARAMETERS] = [&chain, &gemm, &chain, &chain, &gemm, &tsmm, &tsmm, &scan];
-    let mut tuned = gpu.variant;
-    for (parameter, probe) in probe_for.into_iter().enumerate() {
+/// The work that decides `parameter`.
+fn probes(parameter: Parameter, cells: usize) -> [Probe; 2] {
+    let at_each_width = |probe: fn(usize, usize) -> Probe| PROBE_WIDTHS.map(|cols| probe(cells / cols, cols));
+    let [even, odd] = PROBE_WIDTHS;
+    match parameter {
+        Parameter::Subgroups | Parameter::Trusted | Parameter::Loads => at_each_width(Probe::chain),
+        Parameter::GemmSums => [Probe::gemm(cells.isqrt() / 2), Probe::tall_product(cells / odd, odd, even)],
+        Parameter::GramTile => at_each_width(Probe::tsmm),
+        Parameter::ScanChunk => [Probe::cumsum(cells / 8, 8), Probe::cumsum(cells / odd, odd)],
+    }
+}
+
+fn measure(gpu: &Gpu, cpu: &Cpu, cells: usize, cancel: &Cancel) -> Result<(Variant, Option<String>, Speeds), Untuned> {
+    let untuned = Variant { multiprocessors: gpu.count_multiprocessors()?, ..Variant::default() };
+    let mut tuned = untuned;
+    for parameter in Parameter::ALL {
         proceed(cancel)?;
-        tuned = quickest(&gpu.with_variant(tuned), parameter, probe, cpu)?;
+        tuned = quickest(&gpu.with_variant(tuned), parameter, &probes(parameter, cells), cpu)?;
     }
 
-    let tested = |variant| {
+    let test = |variant| {
         let gpu = gpu.with_variant(variant);
         let checks = self_test(&gpu, cpu).take_while(|_| !cancel.is_cancelled());
         let problems: Vec<_> = checks.filter_map(|check| Some(format!("{}: {}", check.name, check.problem?))).collect();
         proceed(cancel)?;
-        if problems.is_empty() { Ok(variant) } else { Err(Untuned::Wrong(problems)) }
+        if problems.is_empty() { Ok(()) } else { Err(Untuned::Wrong(problems)) }
     };
-    let cautious = Variant { subgroups: false, trusted: false, ..Variant::default() };
-    let variant = tested(tuned).or_else(|_| proceed(cancel).and_then(|()| tested(cautious)))?;
-    Ok((variant, speeds(&gpu.with_variant(variant), cpu, &chain, &gemm)?))
+    let (variant, caution) = match test(tuned) {
+        Err(Untuned::Wrong(problems)) => {
+            let cautious = Variant { subgroups: false, trusted: false, ..untuned };
+            test(cautious)?;
+            (cautious, Some(problems.join("; ")))
+        }
+        outcome => outcome.map(|()| (tuned, None))?,
+    };
+    let (chain, gemm) = (Probe::chain(cells / PROBE_WIDTHS[0], PROBE_WIDTHS[0]), Probe::gemm(cells.isqrt() / 2));
+    Ok((variant, caution, speeds(&gpu.with_variant(variant), cpu, &chain, &gemm)?))
 }
 
-/// The variant of `gpu` with the quickest choice for one parameter, among those that give the right result.
-fn quickest(gpu: &Gpu, parameter: usize, probe: &Probe, cpu: &Cpu) -> Result<Variant, GpuError> {
-    let (inputs, expected) = (probe.upload(gpu)?, probe.on_cpu(cpu)?);
+/// The variant of `gpu` with the quickest choice for one parameter, among those that give the right results.
+fn quickest(gpu: &Gpu, parameter: Parameter, probes: &[Probe], cpu: &Cpu) -> Result<Variant, GpuError> {
     let mut choices = gpu.variant.choices(parameter);
     choices.sort_by_key(|&variant| variant != gpu.variant);
-    let mut best = (gpu.variant, f64::INFINITY);
-    for gpu in choices.into_iter().map(|variant| gpu.with_variant(variant)) {
-        if probe.check(&gpu, &inputs, &expected).is_ok() {
-            // Several runs in one submit, since one may be over before the submit has begun to tell.
-            let seconds = gpu.time_on_card(|| (0..4).try_for_each(|_| probe.on_gpu(&gpu, &inputs).map(drop)))?;
-            if seconds < best.1 * CLEAR_WIN {
-                best = (gpu.variant, seconds);
-            }
+    // The product of the probes' times, so that each counts alike.
+    let mut scores = vec![1.0; choices.len()];
+    for probe in probes {
+        let (inputs, expected) = (probe.upload(gpu)?, probe.on_cpu(cpu)?);
+        for (gpu, score) in choices.iter().map(|&variant| gpu.with_variant(variant)).zip(&mut scores) {
+            *score *= match probe.check(&gpu, &inputs, &expected) {
+                Ok(()) => gpu.time_on_card(|| probe.on_gpu(&gpu, &inputs).map(drop))?,
+                Err(_) => f64::INFINITY,
+            };
         }
     }
-    Ok(best.0)
+    let margin = CLEAR_WIN.powi(probes.len() as i32);
+    let best = choices.into_iter().zip(scores).reduce(|best, next| if next.1 < best.1 * margin { next } else { best });
+    Ok(best.map_or(gpu.variant, |(variant, _)| variant))
 }
 
 /// Both devices run the same two probes: one that memory bounds, and one that arithmetic does.
@@ -158,7 +178,7 @@ fn speeds(gpu: &Gpu, cpu: &Cpu, by_memory: &Probe, by_arithmetic: &Probe) -> Res
     };
     let on_gpu = |probe: &Probe| {
         let inputs = probe.upload(gpu)?;
-        gpu.time(|| probe.on_gpu(gpu, &inputs).map(drop))
+        gpu.time_on_card(|| probe.on_gpu(gpu, &inputs).map(drop))
     };
     let on_cpu = |probe: &Probe| gpu.time(|| probe.on_cpu(cpu).map(drop));
     let load =
