@@ -1,7 +1,9 @@
-"""PyTorch and CuPy behind one interface: the few places where they differ."""
+"""PyTorch, CuPy and JAX behind one interface: the few places where they differ."""
 
 import importlib
+import os
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -20,6 +22,14 @@ class Arrays(ABC):
     name: str
     device: str
     xp: Any
+    version: str
+
+    def takes(self, family: str) -> bool:
+        """Whether it is timed on this family of cases."""
+        return True
+
+    def compile(self, workload: Callable[..., Array]) -> Callable[..., Array]:
+        return workload
 
     @abstractmethod
     def upload(self, cells: NDArray[np.float64]) -> Array: ...
@@ -28,8 +38,8 @@ class Arrays(ABC):
     def download(self, x: Array) -> NDArray[np.float64]: ...
 
     @abstractmethod
-    def wait(self) -> None:
-        """Returns once the device is idle."""
+    def wait(self, x: Array) -> None:
+        """Returns once the device has computed `x`."""
 
     @abstractmethod
     def free(self) -> None:
@@ -38,8 +48,21 @@ class Arrays(ABC):
     @abstractmethod
     def numbers(self, mask: Array) -> Array: ...
 
-    @abstractmethod
-    def column_sds(self, x: Array) -> Array: ...
+    def column_sds(self, x: Array) -> Array:
+        return x.std(0, ddof=1)
+
+    def identity(self, like: Array) -> Array:
+        """With as many columns as `like`, and on its device."""
+        return self.xp.eye(like.shape[1])
+
+    def cumsumprod(self, total: Array, weight: Array) -> Array:
+        """Most libraries have no such scan, so it is built by doubling."""
+        total, weight, distance = total + 0, weight + 0, 1
+        while distance < len(total):
+            total[distance:] += weight[distance:] * total[:-distance]
+            weight[distance:] = weight[distance:] * weight[:-distance]
+            distance *= 2
+        return total
 
     @abstractmethod
     def cummin(self, x: Array) -> Array: ...
@@ -64,7 +87,7 @@ class PyTorch(Arrays):
 
     def __init__(self, adapter: str | None, index: int | None) -> None:
         self.xp = importlib.import_module("torch")
-        self.device = self.place = "cpu"
+        self.device, self.place, self.version = "cpu", "cpu", self.xp.__version__
         if adapter is not None:
             cuda = self.xp.cuda
             cards = [cuda.get_device_name(card) for card in range(cuda.device_count())]
@@ -77,7 +100,7 @@ class PyTorch(Arrays):
     def download(self, x: Array) -> NDArray[np.float64]:
         return np.asarray(x.cpu().numpy())
 
-    def wait(self) -> None:
+    def wait(self, x: Array) -> None:
         if self.place != "cpu":
             self.xp.cuda.synchronize(self.place)
 
@@ -90,11 +113,26 @@ class PyTorch(Arrays):
     def column_sds(self, x: Array) -> Array:
         return x.std(0)
 
+    def identity(self, like: Array) -> Array:
+        return self.xp.eye(like.shape[1], dtype=like.dtype, device=like.device)
+
     def cummin(self, x: Array) -> Array:
         return x.cummin(0).values
 
     def cummax(self, x: Array) -> Array:
         return x.cummax(0).values
+
+
+class CompiledPyTorch(PyTorch):
+    """`torch.compile` of a whole algorithm. It takes too long to compile to be timed on single kernels too."""
+
+    name = "torch.compile"
+
+    def takes(self, family: str) -> bool:
+        return family == "algorithms"
+
+    def compile(self, workload: Callable[..., Array]) -> Callable[..., Array]:
+        return self.xp.compile(workload, dynamic=False)
 
 
 class CuPy(Arrays):
@@ -110,6 +148,7 @@ class CuPy(Arrays):
             card = same_card(cards, adapter, index)
             self.xp.cuda.Device(card).use()
             self.device = cards[card]
+        self.version = self.xp.__version__
 
     def upload(self, cells: NDArray[np.float64]) -> Array:
         return self.xp.asarray(cells)
@@ -117,7 +156,7 @@ class CuPy(Arrays):
     def download(self, x: Array) -> NDArray[np.float64]:
         return np.asarray(x if self.xp is np else x.get())
 
-    def wait(self) -> None:
+    def wait(self, x: Array) -> None:
         if self.xp is not np:
             self.xp.cuda.Device().synchronize()
 
@@ -128,11 +167,54 @@ class CuPy(Arrays):
     def numbers(self, mask: Array) -> Array:
         return mask.astype(np.float64)
 
-    def column_sds(self, x: Array) -> Array:
-        return x.std(0, ddof=1)
-
     def cummin(self, x: Array) -> Array:
         return self.xp.minimum.accumulate(x, axis=0)
 
     def cummax(self, x: Array) -> Array:
         return self.xp.maximum.accumulate(x, axis=0)
+
+
+class Jax(Arrays):
+    """`jax.jit` of each whole case. With no adapter it runs on the CPU."""
+
+    name = "jax.jit"
+
+    def __init__(self, adapter: str | None, index: int | None) -> None:
+        # It would otherwise take most of the card's memory from the other libraries.
+        os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+        self.jax = importlib.import_module("jax")
+        self.jax.config.update("jax_enable_x64", True)
+        self.xp, self.version = self.jax.numpy, self.jax.__version__
+        places = self.jax.devices("cpu" if adapter is None else "gpu")
+        self.place = places[0 if adapter is None else same_card([x.device_kind for x in places], adapter, index)]
+        self.device = self.place.device_kind
+
+    def compile(self, workload: Callable[..., Array]) -> Callable[..., Array]:
+        return self.jax.jit(workload)
+
+    def upload(self, cells: NDArray[np.float64]) -> Array:
+        return self.jax.device_put(cells, self.place)
+
+    def download(self, x: Array) -> NDArray[np.float64]:
+        return np.asarray(x)
+
+    def wait(self, x: Array) -> None:
+        x.block_until_ready()
+
+    def free(self) -> None:
+        """JAX has no call for it."""
+
+    def numbers(self, mask: Array) -> Array:
+        return mask.astype(np.float64)
+
+    def cummin(self, x: Array) -> Array:
+        return self.jax.lax.cummin(x, 0)
+
+    def cummax(self, x: Array) -> Array:
+        return self.jax.lax.cummax(x, 0)
+
+    def cumsumprod(self, total: Array, weight: Array) -> Array:
+        def compose(first: Array, then: Array) -> Array:
+            return then[0] + then[1] * first[0], first[1] * then[1]
+
+        return self.jax.lax.associative_scan(compose, (total, weight))[0]

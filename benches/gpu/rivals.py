@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times PyTorch and CuPy, where installed, on the cases, data and card in fedmat's reports.
+"""Times PyTorch, torch.compile, CuPy and jax.jit, where installed, on the cases, data and card in fedmat's reports.
 
 Exits 1 if a rival's result differs from fedmat's reference, since the two then time different work.
 """
@@ -30,10 +30,10 @@ def open_libraries(adapter: str | None, index: int | None) -> list["Arrays"]:
     if importlib.util.find_spec("numpy") is None:
         print("no rival is timed: NumPy is not installed")
         return []
-    from libraries import CuPy, PyTorch, Unavailable
+    from libraries import CompiledPyTorch, CuPy, Jax, PyTorch, Unavailable
 
     opened: list[Arrays] = []
-    for library in (PyTorch, CuPy):
+    for library in (PyTorch, CompiledPyTorch, CuPy, Jax):
         try:
             opened.append(library(adapter, index))
         except (ImportError, OSError, RuntimeError, Unavailable) as why:
@@ -47,18 +47,22 @@ def time_rival(arrays: "Arrays", measurement: Measurement) -> tuple[float, float
 
     specified = enumerate(measurement.inputs)
     inputs = [arrays.upload(generate(stream, *spec)) for stream, spec in specified]
+    workload = WORKLOADS[measurement.case]
+    compiled = arrays.compile(lambda *operands: workload(arrays, *operands))
 
     def lap(operands: list["Array"]) -> tuple["Array", float]:
-        arrays.wait()
+        for operand in operands:
+            arrays.wait(operand)
         started = time.perf_counter()
-        result = WORKLOADS[measurement.case](arrays, *operands)
+        result = compiled(*operands)
         if 8 * math.prod(result.shape) <= READ_BACK_BYTES:
             arrays.download(result)
-        arrays.wait()
+        arrays.wait(result)
         return result, time.perf_counter() - started
 
-    # A rival's scan of a narrow matrix can take many seconds, so a few rows warm it up.
-    lap([x[:WARM_UP_ROWS] for x in inputs] if measurement.family == "scans" else inputs)
+    # PyTorch's scan of a narrow matrix can take many seconds, so a few rows warm it up.
+    is_slow = measurement.family == "scans" and arrays.name == "pytorch"
+    lap([x[:WARM_UP_ROWS] for x in inputs] if is_slow else inputs)
     laps: list[float] = []
     while sum(laps) < (LONGEST_TIMING if len(laps) < FEWEST_LAPS else SHORTEST_TIMING):
         result: Array = None  # Its memory is then free for the next lap.
@@ -85,7 +89,7 @@ def main() -> None:
     adapter = None if args.on_cpu else measurements[0].adapter["name"]
     libraries = open_libraries(adapter, args.cuda_device)
     rivals: dict[str, Any] = {
-        arrays.name: {"version": arrays.xp.__version__, "device": arrays.device, "seconds": {}} for arrays in libraries
+        arrays.name: {"version": arrays.version, "device": arrays.device, "seconds": {}} for arrays in libraries
     }
 
     def save() -> None:
@@ -93,8 +97,8 @@ def main() -> None:
 
     save()
     differing = []
-    for measurement, arrays in ((m, arrays) for m in measurements for arrays in libraries):
-        label = f"{arrays.name:8} {measurement.key:32}"
+    for measurement, arrays in ((m, arrays) for m in measurements for arrays in libraries if arrays.takes(m.family)):
+        label = f"{arrays.name:14} {measurement.key:32}"
         if time.monotonic() > deadline:
             print(f"{label} not timed: out of time")
             continue

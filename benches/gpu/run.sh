@@ -1,10 +1,10 @@
 #!/usr/bin/env bash
-# The whole hardware check, from a prebuilt binary, in under 8 minutes.
+# The whole hardware check, from a prebuilt binary, in under 10 minutes.
 #
 #   run.sh [--rehearse] [--fedmat PATH] [--out DIR] [--gpu INDEX] [--cuda-device INDEX]
 #
 # --rehearse runs the same steps at small sizes, accepts a software adapter, and runs the rivals
-# on the CPU. $PYTHON names the interpreter that has PyTorch or CuPy.
+# on the CPU. $PYTHON names the interpreter that has NumPy, and PyTorch, CuPy or JAX.
 # Exits 1 if a step fails or a result is wrong. A missed speed target is reported, and is no failure.
 set -euo pipefail
 
@@ -16,6 +16,7 @@ python=${PYTHON:-python3}
 rehearse=false
 device=(--device gpu)
 rival_options=()
+worker_options=()
 
 fail() {
     echo "error: $*" >&2
@@ -27,7 +28,7 @@ while (($#)); do
     --rehearse) rehearse=true ;;
     --fedmat) fedmat=${2:?--fedmat needs a path} && shift ;;
     --out) out=${2:?--out needs a folder} && shift ;;
-    --gpu) device+=(--gpu "${2:?--gpu needs an index}") && shift ;;
+    --gpu) device+=(--gpu "${2:?--gpu needs an index}") && worker_options+=(--gpu "$2") && shift ;;
     --cuda-device) rival_options+=(--cuda-device "${2:?--cuda-device needs an index}") && shift ;;
     -h | --help) sed -n '2,8s/^# \{0,1\}//p' "$0" && exit ;;
     *) fail "unknown argument $1; see --help" ;;
@@ -42,16 +43,17 @@ if $rehearse; then
     columns=20011x1,10007x2,2003x10,211x100,23x1000 pairs=10007x2
     sweep_seconds=5
     rival_options+=(--on-cpu)
+    worker_options+=(--rehearse --rows 5003 --cols 7)
 else
     tall=2700001x101 narrow=8000009x16,2000003x64 square=4096x4096 table=1000003x100
     columns=48000013x1,24000001x2,4800007x10,480013x100,48017x1000 pairs=24000001x2
-    sweep_seconds=45
+    sweep_seconds=20
 fi
 
-readonly TOTAL_SECONDS=465
+readonly TOTAL_SECONDS=580
 failed=()
 mkdir -p "$out"
-rm -f "$out/rivals.json"
+rm -f "$out/rivals.json" "$out/workers.json"
 measured=()
 
 # step NAME SECONDS COMMAND...: keeps the output in NAME.txt, and notes a failure without stopping.
@@ -89,7 +91,7 @@ if ! $rehearse && ! grep -q '"kind": "gpu"' "$out/adapter.json"; then
 fi
 
 step self-test 90 "$fedmat" devices "${device[@]}"
-targeted tall 150 --only slices,maps,reductions,matvec,vecmat,matmul,crossprod,chains --shape $tall
+targeted tall 150 --only slices,maps,reductions,matvec,vecmat,matmul,crossprod,tsmm,tsmm_weighted,chains --shape $tall
 targeted scans 90 --only cumsum,cumprod,cummin,cummax --shape $columns
 targeted pairs 20 --only cumsumprod --shape $pairs
 targeted tsmm 60 --only grams --shape $narrow
@@ -97,11 +99,15 @@ targeted gemm 45 --only gemm --shape $square
 targeted algorithms 90 --only algorithms --shape $table
 
 if command -v "$python" >/dev/null && ((${#measured[@]})); then
-    step rivals 130 "$python" "$here/rivals.py" --seconds 100 --out "$out/rivals.json" \
+    step workers 120 "$python" "$here/workers.py" --fedmat "$(command -v "$fedmat")" --out "$out/workers.json" \
+        ${worker_options[@]+"${worker_options[@]}"}
+    [[ -s $out/workers.json ]] && measured_too=(--workers "$out/workers.json") || measured_too=()
+    step rivals 260 "$python" "$here/rivals.py" --seconds 230 --out "$out/rivals.json" \
         ${rival_options[@]+"${rival_options[@]}"} "${measured[@]}"
-    step targets 5 "$python" "$here/targets.py" --rivals "$out/rivals.json" "${measured[@]}" >/dev/null
+    step targets 5 "$python" "$here/targets.py" --rivals "$out/rivals.json" \
+        ${measured_too[@]+"${measured_too[@]}"} "${measured[@]}" >/dev/null
 else
-    echo "== rivals and targets are skipped: they need $python and a measurement" | tee "$out/targets.txt"
+    echo "== workers, rivals and targets are skipped: they need $python and a measurement" | tee "$out/targets.txt"
 fi
 
 # The sweep shrinks to the time that is left.

@@ -8,7 +8,7 @@ import argparse
 import statistics
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import reports
 from reports import Measurement
@@ -31,7 +31,7 @@ def leads(m: Measurement, rivals: Rivals) -> dict[str, float]:
 
 def standings(m: Measurement, rivals: Rivals) -> Iterator[Standing]:
     def of_copy(target: float) -> Standing:
-        share = m.timing["gbs"] / m.adapter["copy_gbs"]
+        share = m.timing["gbs"] / m.timing["roofline"]["copy_gbs"]
         return Standing(m.key, "share of copy bandwidth", target, share)
 
     if m.family in ("slices", "maps", "reductions") or m.case in ("matvec", "vecmat"):
@@ -42,25 +42,39 @@ def standings(m: Measurement, rivals: Rivals) -> Iterator[Standing]:
         yield of_copy(0.60)
         if 2 <= m.cols <= 100:
             lead = min(leads(m, rivals).values(), default=None)
-            yield Standing(m.key, "times the quicker rival", 2, lead)
+            yield Standing(m.key, "times the quickest rival", 2, lead)
     elif m.family == "grams" and m.cols <= 64:
         yield Standing(m.key, "share of roofline", 2 / 3, m.timing["roofline_share"])
+    elif m.case in ("tsmm", "tsmm_weighted") and m.cols <= 128:
+        yield Standing(m.key, "share of roofline", 0.55, m.timing["roofline_share"])
+    elif m.case == "matmul":
+        yield Standing(m.key, "share of roofline", 0.60, m.timing["roofline_share"])
     elif m.case == "gemm" and m.rows == m.cols == 4096:
         yield Standing(m.key, "TFLOP/s, set for an H100", 20, m.timing["gflops"] / 1000)
 
 
-def algorithms_standing(measurements: list[Measurement], rivals: Rivals) -> Standing:
-    """There is a figure only if PyTorch was timed on every algorithm that fedmat was."""
-    found = [leads(m, rivals) for m in measurements if m.family == "algorithms"]
-    over = [lead["pytorch"] for lead in found if "pytorch" in lead]
-    mean = statistics.geometric_mean(over) if over and len(over) == len(found) else None
-    return Standing(f"{len(found)} algorithms", "times PyTorch, geometric mean", 2, mean)
+def algorithm_standings(measurements: list[Measurement], rivals: Rivals) -> Iterator[Standing]:
+    """One mean for each shape. There is a figure only if the rival was timed on every algorithm that fedmat was."""
+    algorithms = [m for m in measurements if m.family == "algorithms"]
+    for rows, cols in sorted({(m.rows, m.cols) for m in algorithms}):
+        found = [leads(m, rivals) for m in algorithms if (m.rows, m.cols) == (rows, cols)]
+        for rival, target in (("pytorch", 2), ("torch.compile", 1), ("jax.jit", 1)):
+            is_timed = all(rival in lead for lead in found)
+            mean = statistics.geometric_mean(lead[rival] for lead in found) if is_timed else None
+            yield Standing(f"{len(found)} algorithms {rows}x{cols}", f"times {rival}, geometric mean", target, mean)
+
+
+def worker_standings(report: Any) -> Iterator[Standing]:
+    for name, on in report["calls"].items():
+        lead = on["cpu"]["seconds"] / on["gpu"]["seconds"]
+        yield Standing(f"{name} {report['rows']}x{report['cols']}", "times the worker on the CPU", 5, lead)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("reports", type=Path, nargs="+", help="files from fedmat bench --json")
     parser.add_argument("--rivals", type=Path, help="the file from rivals.py")
+    parser.add_argument("--workers", type=Path, help="the file from workers.py")
     args = parser.parse_args()
     measurements = reports.measurements(args.reports)
     timed = reports.load(args.rivals)["rivals"] if args.rivals else {}
@@ -70,26 +84,29 @@ def main() -> None:
     )
 
     adapter = measurements[0].adapter
-    print(f"fedmat on {adapter['name']!r} ({adapter['kind']})")
+    print(f"fedmat on {adapter['name']!r} ({adapter['kind']}), with {adapter['variant']}")
+    if adapter["variant_caution"]:
+        print(f"That is a cautious variant, since the quickest failed: {adapter['variant_caution']}")
     for name, rival in timed.items():
         print(f"{name} {rival['version']} on {rival['device']!r}")
-    headings = ["fedmat ms", "on the card", *(f"times {name}" for name in rivals)]
-    print(f"\n{'work':32}" + "".join(f"{heading:>15}" for heading in headings))
+    headings = ["fedmat ms", "in kernels", *(f"x {name}" for name in rivals)]
+    print(f"\n{'work':32}" + "".join(f"{heading:>16}" for heading in headings))
     for m in measurements:
         lead = leads(m, rivals)
-        cells = [f"{m.timing[part] * 1e3:.3f}" for part in ("seconds", "adapter_seconds")]
+        cells = [f"{m.timing[part] * 1e3:.3f}" if m.timing[part] else "-" for part in ("seconds", "kernel_seconds")]
         cells += [f"{lead[name]:.2f}" if name in lead else "-" for name in rivals]
-        print(f"{m.key:32}" + "".join(f"{cell:>15}" for cell in cells))
+        print(f"{m.key:32}" + "".join(f"{cell:>16}" for cell in cells))
 
-    print(f"\n{'work':32}{'measure':31}{'target':>7}{'figure':>8}{'ratio':>7}")
+    print(f"\n{'work':32}{'measure':36}{'target':>7}{'figure':>8}{'ratio':>7}")
     rows = [standing for m in measurements for standing in standings(m, rivals)]
-    rows.append(algorithms_standing(measurements, rivals))
+    rows.extend(algorithm_standings(measurements, rivals))
+    rows.extend(worker_standings(reports.load(args.workers)) if args.workers else [])
     for work, measure, target, figure in rows:
         outcome = f"{'-':>8}{'-':>7}  not measured"
         if figure is not None:
             verdict = "rehearsal" if not is_real else "met" if figure >= target else "MISSED"
             outcome = f"{figure:8.2f}{figure / target:7.2f}  {verdict}"
-        print(f"{work:32}{measure:31}{target:7.2f}{outcome}")
+        print(f"{work:32}{measure:36}{target:7.2f}{outcome}")
     if is_real:
         met = sum(row.figure is not None and row.figure >= row.target for row in rows)
         print(f"\n{met} of {len(rows)} targets are met.")

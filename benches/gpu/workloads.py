@@ -1,23 +1,25 @@
-"""The cases of `fedmat bench` as a user of PyTorch or CuPy would write them, on the same data.
+"""The cases of `fedmat bench` as a user of an array library would write them, on the same data.
 
 Each takes an `Arrays` and the inputs. Nothing here knows which library it runs on.
 """
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 
 import numpy as np
 from libraries import Array, Arrays
 from numpy.typing import NDArray
 
-BLOCK = 1 << 16
+BLOCK = 1 << 18
 
 
 @lru_cache(maxsize=4)
 def generate(stream: int, rows: int, cols: int, fill: str) -> NDArray[np.float64]:
     """The cells that src/cli/bench/case.rs makes: SplitMix64 of each cell's position."""
     cells = np.empty((rows + 1) * cols)
-    for start in range(0, len(cells), BLOCK):
+
+    def fill_block(start: int) -> None:
         first = (stream << 48) + start + 1
         bits = np.arange(min(BLOCK, len(cells) - start), dtype=np.uint64) + np.uint64(first)
         bits *= np.uint64(0x9E3779B97F4A7C15)
@@ -26,6 +28,9 @@ def generate(stream: int, rows: int, cols: int, fill: str) -> NDArray[np.float64
             bits *= np.uint64(factor)
         unit = (bits >> np.uint64(11)).view(np.int64) / 2.0**53
         cells[start : start + BLOCK] = 2 * unit - 1 if fill in ("signed", "features") else unit
+
+    with ThreadPoolExecutor() as threads:
+        list(threads.map(fill_block, range(0, len(cells), BLOCK)))
     matrix = cells[:-cols].reshape(rows, cols)
     if fill == "ratios":
         return (1 + cells[cols:].reshape(rows, cols)) / (1 + matrix)
@@ -36,17 +41,6 @@ def generate(stream: int, rows: int, cols: int, fill: str) -> NDArray[np.float64
 
 def sigmoid(a: Arrays, x: Array) -> Array:
     return 1 / (1 + a.xp.exp(-x))
-
-
-def cumsumprod(a: Arrays, x: Array) -> Array:
-    """Neither library has this scan, so it is built by doubling."""
-    total, weight = x[:, 0] + 0, x[:, 1] + 0
-    distance = 1
-    while distance < len(total):
-        total[distance:] += weight[distance:] * total[:-distance]
-        weight[distance:] = weight[distance:] * weight[:-distance]
-        distance *= 2
-    return total
 
 
 def ridge_cg(a: Arrays, x: Array, y: Array) -> Array:
@@ -62,7 +56,7 @@ def ridge_cg(a: Arrays, x: Array, y: Array) -> Array:
 
 
 def logistic_newton(a: Arrays, x: Array, y: Array) -> Array:
-    label, penalty = a.numbers(y > 0), a.upload(np.eye(x.shape[1]))
+    label, penalty = a.numbers(y > 0), a.identity(x)
     weights = penalty[:, :1] * 0
     for _ in range(5):
         chance = sigmoid(a, x @ weights)
@@ -112,7 +106,7 @@ WORKLOADS: dict[str, Callable[..., Array]] = {
     "cumprod": lambda a, x: x.cumprod(0),
     "cummin": lambda a, x: a.cummin(x),
     "cummax": lambda a, x: a.cummax(x),
-    "cumsumprod": cumsumprod,
+    "cumsumprod": lambda a, x: a.cumsumprod(x[:, 0], x[:, 1]),
     "mmchain": lambda a, x, v: x.T @ (x @ v[:, 0]),
     "mmchain_weighted": lambda a, x, v, w: x.T @ (w[:, 0] * (x @ v[:, 0])),
     "ridge_cg": ridge_cg,

@@ -1,4 +1,4 @@
-"""Real workers and analysts on loopback, for the benchmarks in this folder. Linux only."""
+"""Real workers and analysts on loopback, for the benchmarks. Linux only."""
 
 import argparse
 import contextlib
@@ -72,11 +72,12 @@ class Installation:
 
     @contextlib.contextmanager
     def worker(self, name: str, data: Path, analysts: "list[Installation]", *flags: str) -> Iterator[Worker]:
-        """Serves `data` to the analysts, who know it as the site `name`."""
-        log = self.home / "worker.log"
+        """Serves `data` to the analysts, who know it as the site `name`. It uses the CPU unless `flags` say."""
+        log = self.home / f"{name}.log"
+        device = [] if "--device" in flags else ["--device", "cpu"]
         ports = ["--listen", "127.0.0.1:0", "--metrics", "127.0.0.1:0"]
         allowed = [f"--allow={analyst.id}" for analyst in analysts]
-        words = ["worker", "--log-format", "json", "--device", "cpu", *ports, *allowed, *flags]
+        words = ["worker", "--log-format", "json", *device, *ports, *allowed, *flags]
         with log.open("w") as file, self.start(*words, "--data", data, stderr=file.fileno()) as process:
             try:
                 wait_until("the worker serves", lambda: '"serving"' in log.read_text() and log.read_text()[-1] == "\n")

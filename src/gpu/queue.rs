@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 
 use wgpu::MapMode;
 
+use super::clocks::Clocks;
 use super::pipeline::{Pipeline, Pipelines};
 use super::shader::Shader;
 use super::staging::{Ring, STAGING_BYTES};
@@ -103,6 +104,7 @@ pub struct Queue {
     /// The cost of what has been submitted since the card was last seen idle.
     backlog: usize,
     spin: Duration,
+    pub clocks: Option<Clocks>,
     stopwatch: Option<Stopwatch>,
     lost: Option<String>,
     counters: Counters,
@@ -112,9 +114,23 @@ impl Queue {
     pub fn new(device: wgpu::Device, queue: wgpu::Queue, is_software: bool) -> Self {
         // A software adapter needs the core that would spin.
         let spin = if is_software { Duration::ZERO } else { SPIN };
-        let (outbound, inbound) = (Ring::outbound(), Ring::inbound());
+        let (outbound, inbound, clocks) = (Ring::outbound(), Ring::inbound(), Clocks::of(&device.adapter_info()));
         let (pipelines, batch, in_flight, backlog, stopwatch, lost, counters) = Default::default();
-        Self { device, queue, pipelines, outbound, inbound, batch, in_flight, backlog, spin, stopwatch, lost, counters }
+        Self {
+            device,
+            queue,
+            pipelines,
+            outbound,
+            inbound,
+            batch,
+            in_flight,
+            backlog,
+            spin,
+            clocks,
+            stopwatch,
+            lost,
+            counters,
+        }
     }
 
     pub fn counters(&self) -> Counters {
@@ -254,6 +270,7 @@ impl Queue {
         if self.batch.commands.is_empty() {
             return self.check();
         }
+        self.clocks.iter().for_each(Clocks::note_work);
         if self.in_flight.len() >= MAX_IN_FLIGHT {
             self.wait_for(self.in_flight[0].serial)?;
         }

@@ -123,6 +123,8 @@ impl Device {
 
     /// Times a case on resident inputs, times the transfers apart, and checks the last lap's result.
     pub(super) fn measure(&self, trial: &Trial, roofline: Roofline) -> Outcome<Timing> {
+        // This also wakes a card that has idled while the reference was computed.
+        let roofline = if self.kind == Kind::Gpu { self.roofline()? } else { roofline };
         #[cfg(feature = "gpu")]
         let upload = (self.kind != Kind::Cpu).then(|| self.time_upload(&trial.inputs)).transpose()?;
         #[cfg(not(feature = "gpu"))]
@@ -153,7 +155,6 @@ impl Device {
         };
         #[cfg(not(feature = "gpu"))]
         let kernel_time: Option<Duration> = None;
-        let roofline = if self.kind == Kind::Gpu { self.roofline()? } else { roofline };
         let (cells, download) = timed(|| result.to_dense())?;
 
         laps.sort_by(|a, b| a.0.total_cmp(&b.0));

@@ -13,6 +13,8 @@ const MAX_PREFETCHED: usize = 16;
 const MAX_UNROLLED: usize = 1024;
 /// The float64 numbers that workgroup memory serves at once.
 const BANKS: usize = 16;
+/// Arithmetic that takes no longer than this for a thousand cells is hidden behind their loads.
+const HIDDEN_CYCLES: usize = 350;
 /// Threads that read one operand column by column take this many rows side by side.
 const COLUMN_MAJOR_ROWS: usize = 32;
 
@@ -40,7 +42,10 @@ impl GramTiling {
             return None;
         }
         // The tuned side is a limit only where some tiling keeps within it.
-        let rank = |(layout, tiling): &(Layout, Self)| (tiling.side.max(gpu.variant.gram_tile), tiling.cycles(*layout));
+        // Among those that memory bounds, the first has the smallest tiles and so the most loads in flight.
+        let rank = |(layout, tiling): &(Layout, Self)| {
+            (tiling.side.max(gpu.variant.gram_tile), tiling.cycles(*layout).max(demand.width * HIDDEN_CYCLES))
+        };
         let best = |by_columns| Self::candidates(gpu, demand.width, demand.gram_operands, by_columns).min_by_key(rank);
         best(demand.is_plain && demand.is_column_major).or_else(|| best(false)).map(|(layout, _)| layout)
     }

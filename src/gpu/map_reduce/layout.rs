@@ -133,9 +133,9 @@ impl Layout {
         Self { threads, lanes, cells, rows, narrow_width, has_strips, prefetches, is_column_major: false, gram: None }
     }
 
-    /// How many workgroups of a heavy kernel fit the 64 Ki registers of a multiprocessor, by a cautious estimate.
+    /// How many workgroups of a heavy kernel fit the 64 Ki registers of a multiprocessor, by an estimate.
     fn resident_workgroups(self, gpu: &Gpu, demand: &Demand) -> usize {
-        const OTHER_REGISTERS: usize = 48;
+        const OTHER_REGISTERS: usize = 36;
         let loaded = self.rows * self.cells;
         let narrow = self.cells * demand.held_columns + 2 * loaded + self.rows * self.narrow_width / 2;
         let numbers = self.gram.map_or(narrow, |tiling| tiling.side * (tiling.side + 2) + loaded);
