@@ -13,8 +13,6 @@ fn run(workgroup: u32, thread: u32) {
 }
 #else
 #insert OPERANDS
-
-fn cell(row: u32, col: u32) -> real { return finish_cell(row, col, fetch_cell(row, col)); }
 #end
 
 #if HEAD

@@ -73,7 +73,7 @@ fn unary_functions(rig: &Rig) {
     };
     let x = Dense::column(signed_edges().chain((0..30_000).map(spread)).collect());
     let units = |member| match member {
-        Unary::Exp | Unary::Log => 2,
+        Unary::Exp | Unary::Log | Unary::Log1p | Unary::Expm1 | Unary::Log10 | Unary::Log2 => 2,
         Unary::Sin | Unary::Cos | Unary::Atan | Unary::Asin | Unary::Acos | Unary::Sinh | Unary::Cosh => 4,
         Unary::Tan | Unary::Tanh => 6,
         _ => 0,

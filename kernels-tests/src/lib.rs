@@ -9,7 +9,7 @@ mod arrange;
 mod elementwise;
 mod faults;
 mod fusion;
-mod nearest;
+mod groups;
 mod passes;
 mod products;
 mod random;

@@ -1,7 +1,7 @@
 //! Each operation as the plainest loop that computes it.
 
 use fedmat::matrix::{Axis, Dense, Shape, View};
-use fedmat::ops::{Binary, Op, Over, Program, Reduction, Scan, Unary};
+use fedmat::ops::{ArgRule, Binary, Op, Over, Program, Reduction, Scan, Unary};
 
 use crate::harness::matrix;
 
@@ -16,17 +16,80 @@ pub fn run(program: &Program, inputs: &[&Dense]) -> Vec<Dense> {
     slots
 }
 
-/// The standard library's function, where fedmat has one of its own.
-fn unary(member: Unary, x: f64) -> f64 {
+/// Each function from the standard library, and none of fedmat's.
+pub fn unary(member: Unary, x: f64) -> f64 {
     match member {
+        Unary::Neg => -x,
+        Unary::Not => f64::from(x == 0.0),
+        Unary::Abs => x.abs(),
+        Unary::Sign => if x == 0.0 { 0.0 } else { x.signum() },
+        Unary::Square => x * x,
+        Unary::Sqrt => x.sqrt(),
         Unary::Exp => x.exp(),
         Unary::Log => x.ln(),
-        _ => member.apply(x),
+        Unary::Round => if x.fract() == -0.5 { x.ceil() } else { x.round() },
+        Unary::Floor => x.floor(),
+        Unary::Ceil => x.ceil(),
+        Unary::Sin => x.sin(),
+        Unary::Cos => x.cos(),
+        Unary::Tan => x.tan(),
+        Unary::Asin => x.asin(),
+        Unary::Acos => x.acos(),
+        Unary::Atan => x.atan(),
+        Unary::Sinh => x.sinh(),
+        Unary::Cosh => x.cosh(),
+        Unary::Tanh => x.tanh(),
+        Unary::NormalCdf => panic!("the standard library has no pnorm, so its test has a table"),
+        Unary::IsNan => f64::from(x.is_nan()),
+        Unary::IsInfinite => f64::from(x.is_infinite()),
+        Unary::Log1p => x.ln_1p(),
+        Unary::Expm1 => x.exp_m1(),
+        Unary::Log10 => x.log10(),
+        Unary::Log2 => x.log2(),
+        Unary::Rint => x.round_ties_even(),
+    }
+}
+
+pub fn binary(member: Binary, a: f64, b: f64) -> f64 {
+    let floored = if a % b * b.signum() < 0.0 { a % b + b } else { a % b };
+    match member {
+        Binary::Add => a + b,
+        Binary::Sub => a - b,
+        Binary::Mul => a * b,
+        Binary::Div => a / b,
+        Binary::Min | Binary::Max if a.is_nan() => a,
+        Binary::Pow | Binary::Min | Binary::Max if b.is_nan() => b,
+        Binary::Pow => a.powf(b),
+        Binary::Mod => a % b,
+        Binary::IntDiv => (a / b).trunc(),
+        Binary::Min => a.min(b),
+        Binary::Max => a.max(b),
+        Binary::Eq => f64::from(a == b),
+        Binary::Ne => f64::from(a != b),
+        Binary::Lt => f64::from(a < b),
+        Binary::Le => f64::from(a <= b),
+        Binary::Gt => f64::from(a > b),
+        Binary::Ge => f64::from(a >= b),
+        Binary::Same => f64::from(a == b || (a.is_nan() && b.is_nan())),
+        Binary::And => f64::from(a != 0.0 && b != 0.0),
+        Binary::Or => f64::from(a != 0.0 || b != 0.0),
+        Binary::Xor => f64::from((a != 0.0) != (b != 0.0)),
+        Binary::FloorMod => floored,
+        Binary::FloorDiv if b == 0.0 => a / b,
+        Binary::FloorDiv => unary(Unary::Round, (a - a % b) / b) - f64::from(a % b * b.signum() < 0.0),
     }
 }
 
 fn fold(reduction: Reduction, cells: impl Iterator<Item = f64>) -> f64 {
-    cells.fold(reduction.identity(), |total, cell| reduction.merge().apply((total, cell)))
+    cells.fold(identity(reduction), |total, cell| merge(reduction, total, cell))
+}
+
+fn identity(reduction: Reduction) -> f64 {
+    [0.0, 1.0, f64::INFINITY, f64::NEG_INFINITY][reduction as usize]
+}
+
+fn merge(reduction: Reduction, a: f64, b: f64) -> f64 {
+    binary([Binary::Add, Binary::Mul, Binary::Min, Binary::Max][reduction as usize], a, b)
 }
 
 /// One operation, whose result has this shape.
@@ -46,7 +109,7 @@ pub fn apply(op: &Op, inputs: &[View], Shape { rows, cols }: Shape) -> Dense {
     }
     matrix(rows, cols, |row, col| match *op {
         Op::Unary(member) => unary(member, x.at(row, col)),
-        Op::Binary(member) => member.apply((repeated(0, row, col), repeated(1, row, col))),
+        Op::Binary(member) => binary(member, repeated(0, row, col), repeated(1, row, col)),
         Op::IfElse => repeated(if repeated(0, row, col) != 0.0 { 1 } else { 2 }, row, col),
         Op::Repeat(_) => repeated(0, row, col),
         Op::Reduce(reduction, Over::All) => fold(reduction, x.cells()),
@@ -54,7 +117,7 @@ pub fn apply(op: &Op, inputs: &[View], Shape { rows, cols }: Shape) -> Dense {
         Op::Reduce(reduction, Over::Cols) => fold(reduction, x.row(row).iter().copied()),
         Op::Dissent { enough } => {
             let differing =
-                |value| column(col).filter(|&cell| Binary::Same.apply((cell, value)) == 0.0).take(enough).count();
+                |value| column(col).filter(|&cell| binary(Binary::Same, cell, value) == 0.0).take(enough).count();
             // A value that all but `enough` cells have is among the first few.
             column(col).take(4 * enough).map(differing).min().unwrap_or(0) as f64
         }
@@ -62,6 +125,28 @@ pub fn apply(op: &Op, inputs: &[View], Shape { rows, cols }: Shape) -> Dense {
             product((x, transpose_left), (inputs[1], transpose_right), row, col)
         }
         Op::Gram(axis) => product((x, axis == Axis::Rows), (x, axis == Axis::Cols), row, col),
+        Op::ArgExtreme { largest, rule, set } => {
+            let cells = &x.row(row)[col * set..][..set];
+            let numbers = cells.iter().copied().filter(|cell| !cell.is_nan());
+            let extreme = numbers.reduce(if largest { f64::max } else { f64::min });
+            let mut equals = (0..set).filter(|&at| Some(cells[at]) == extreme);
+            let first_nan = cells.iter().position(|cell| cell.is_nan()).filter(|_| rule == ArgRule::FirstOrNan);
+            (1 + first_nan.or(if rule == ArgRule::Last { equals.next_back() } else { equals.next() }).unwrap_or(0)) as f64
+        }
+        Op::GroupDeviations => {
+            let (members, centre) = (rows / inputs[1].shape().cols, inputs[2].row(row));
+            let is_member = |record: &usize| inputs[1].at(*record, row / members).floor() == (1 + row % members) as f64;
+            let term = |record| match col.checked_sub(centre.len()) {
+                None => x.at(record, col) - centre[col],
+                Some(0) => 1.0,
+                Some(_) => x.row(record).iter().zip(centre).map(|(cell, middle)| (cell - middle).powi(2)).sum(),
+            };
+            (0..x.shape().rows).filter(is_member).map(term).sum()
+        }
+        Op::BinCounts => {
+            let bin = |value: f64| inputs[1].row(row).iter().filter(|&&edge| edge < value).count();
+            column(row).filter(|&value| !value.is_nan() && bin(value) == col).count() as f64
+        }
         Op::Slice(rect) => x.at(rect.rows.start + row, rect.cols.start + col),
         Op::Transpose => x.at(col, row),
         Op::Bind(axis) => {
@@ -77,12 +162,12 @@ pub fn apply(op: &Op, inputs: &[View], Shape { rows, cols }: Shape) -> Dense {
 }
 
 fn serial_scan(scan: Scan, x: View, carry: Option<&View>, shape: Shape) -> Dense {
-    let mut running = carry.map_or(vec![scan.identity(); shape.cols], |carry| carry.row(0).to_vec());
+    let mut running = carry.map_or(vec![scan.reduction().map_or(0.0, identity); shape.cols], |carry| carry.row(0).to_vec());
     let mut cells = Vec::new();
     for row in x.rows() {
         for (value, &cell) in running.iter_mut().zip(row) {
             *value = match scan.reduction() {
-                Some(reduction) => reduction.merge().apply((*value, cell)),
+                Some(reduction) => merge(reduction, *value, cell),
                 None => cell + row[1] * *value,
             };
         }

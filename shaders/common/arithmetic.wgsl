@@ -23,6 +23,13 @@ fn op_round(x: real) -> real {
     return select(x, below + flag(keep(x - below) >= 0.5), is_finite(x));
 }
 
+// Halves go to the even neighbour.
+fn op_rint(x: real) -> real {
+    let up = op_round(op_abs(x));
+    let is_odd_half = (keep(up - op_abs(x)) == 0.5) & (keep(2.0 * floor(0.5 * up)) != up);
+    return select(x, negated_if(up - flag(is_odd_half), is_negative(x)), is_finite(x));
+}
+
 fn op_add(a: real, b: real) -> real { return a + b; }
 fn op_sub(a: real, b: real) -> real { return a + op_neg(b); }
 fn op_mul(a: real, b: real) -> real { return a * b; }
@@ -77,6 +84,21 @@ fn op_mod(a: real, b: real) -> real {
         rest = (rest << u32(min(shift, spare_bits))) % divisor.digits;
     }
     return negated_if(scaled(real(rest), divisor.exponent), is_negative(a));
+}
+
+fn is_opposed(remainder: real, divisor: real) -> bool {
+    return !is_zero(remainder) & (less(remainder, ZERO) != less(divisor, ZERO));
+}
+
+fn op_floormod(a: real, b: real) -> real {
+    let remainder = op_mod(a, b);
+    return select(remainder, remainder + b, is_opposed(remainder, b));
+}
+
+fn op_floordiv(a: real, b: real) -> real {
+    let remainder = op_mod(a, b);
+    let quotient = op_round(keep(op_div(keep(a - remainder), b))) - flag(is_opposed(remainder, b));
+    return select(quotient, op_div(a, b), is_zero(b));
 }
 
 // The members of `Reduction`, in its order.

@@ -73,9 +73,40 @@ fn wide_log(x: real) -> Wide {
     return exact_sum(leading.high, keep(small + rounded * square * series));
 }
 
-fn op_log(x: real) -> real {
+// `logarithm`, where `x` has a finite one.
+fn log_or_special(x: real, logarithm: real) -> real {
     let special = select(select(x, nan(), is_negative(x)), -infinity(), is_zero(x));
-    return select(special, wide_log(x).high, is_finite(x) & !is_negative(x) & !is_zero(x));
+    return select(special, logarithm, is_finite(x) & !is_negative(x) & !is_zero(x));
+}
+
+fn op_log(x: real) -> real { return log_or_special(x, wide_log(x).high); }
+
+// The logarithm times a factor in two parts, the first so short that its product is exact. The spare bits make the
+// logarithm of a whole power of the base a whole number.
+fn scaled_log(x: real, high: real, low: real) -> real {
+    let natural = wide_log(x);
+    let leading = chop(natural.high);
+    let rest = keep(keep(natural.high - leading) + natural.low);
+    return log_or_special(x, keep(leading * high) + keep(leading * low + rest * (high + low)));
+}
+
+fn op_log10(x: real) -> real { return scaled_log(x, 0.43408203125, 0.00021245065325182765); }
+fn op_log2(x: real) -> real { return scaled_log(x, 1.4423828125, 0.00031222838896340733); }
+
+// The last term undoes the rounding of the sum.
+fn op_log1p(x: real) -> real {
+    let sum = exact_sum(ONE, x);
+    let natural = wide_log(sum.high);
+    return log_or_special(sum.high, natural.high + keep(natural.low + keep(sum.low / sum.high)));
+}
+
+// Near 0 the subtraction would cancel, so there it is a series.
+fn op_expm1(x: real) -> real {
+    var series = ZERO;
+#for k 18
+    series = series * x + 1.0 / FACTORIAL[19 - $k];
+#end
+    return select(keep(op_exp(x)) - ONE, x + keep(x * keep(x * series)), less(op_abs(x), ONE));
 }
 
 // `a` to the power `b`, where `a` is not negative and neither is NaN.

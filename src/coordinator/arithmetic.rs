@@ -100,7 +100,11 @@ impl Matrix {
         if self.transposed {
             return Ok(self.t().reduce(member, over.transposed())?.t());
         }
-        let partials = self.tiles().zip(self.nodes()).map(|((rect, place), node)| {
+        let x = match self.record_axis().filter(|&axis| over.folds(axis)) {
+            Some(axis) => &self.by_sites(axis)?,
+            None => self,
+        };
+        let partials = x.tiles().zip(x.nodes()).map(|((rect, place), node)| {
             let node = self.session.node(place, Op::Reduce(member, over), [node.clone()])?;
             Ok(Part { rect: broadcast_rect(rect, over.shape(self.shape())), node })
         });

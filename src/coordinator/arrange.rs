@@ -205,9 +205,13 @@ impl Matrix {
         Self::at_one_place(keys.sole_place(), Op::SortIndex { decreasing }, &[&keys])
     }
 
-    /// The rows that `numbers`, a column of row numbers from 1, names. Rows that lie at several sites are collected.
+    /// The rows that `numbers`, a column of row numbers from 1, names. A batch of up to 4,096 rows stays at its
+    /// sites. Otherwise rows that lie at several sites are collected.
     pub fn take_rows(&self, numbers: &Self) -> Result<Self> {
         let shape = Op::TakeRows.shape(&[self.shape(), numbers.shape()])?;
+        if let Some(batch) = self.pick_at_sites(numbers)? {
+            return Ok(batch);
+        }
         let tiles = self.bands(Axis::Cols).into_iter().map(|(strip, place)| {
             (Rect::new(0..shape.rows, strip.cols), if self.cost(strip, place) == 0 { place } else { Place::Local })
         });

@@ -34,6 +34,8 @@ pub(super) struct Layout {
     pub shape: Shape,
     parts: Vec<Part>,
     copies: Mutex<Vec<Part>>,
+    /// The same cells with each site's records together, and the order of spans that gave it.
+    pub reordered: Mutex<Option<(Axis, Vec<Span>, Matrix)>>,
 }
 
 /// The spans into which the edges of `rects` cut `axis`.
@@ -71,12 +73,13 @@ impl Matrix {
     fn of_tiling(session: &Session, shape: Shape, parts: Vec<Part>) -> Self {
         Self {
             session: session.clone(),
-            layout: Arc::new(Layout { shape, parts, copies: Mutex::default() }),
+            layout: Arc::new(Layout { shape, parts, copies: Mutex::default(), reordered: Mutex::default() }),
             transposed: false,
         }
     }
 
     /// The matrix that `parts` cover. Summaries among them come to the coordinator, and local parts become one.
+    /// So do neighbouring parts of one site's records.
     pub(super) fn from_parts(session: &Session, shape: Shape, mut parts: Vec<Part>) -> Result<Self> {
         parts.retain(|part| part.rect.shape().cells() > 0 || part.rect == shape.rect());
         if shape.cells() == 0 {
@@ -84,7 +87,7 @@ impl Matrix {
             return Ok(Self::of_node(session, session.homed(node)));
         }
         let parts = parts.into_iter().map(|Part { rect, node }| Part { rect, node: session.homed(node) }).collect();
-        let mut matrix = Self::of_tiling(session, shape, parts);
+        let mut matrix = Self::of_tiling(session, shape, session.join_neighbours(parts)?);
         if !matrix.is_federated() && matrix.layout.parts.len() > 1 {
             matrix = Self::of_node(session, matrix.whole(Place::Local)?);
         }
@@ -268,7 +271,7 @@ impl Matrix {
 
     /// `op` on each site's records, as partial results. The first operand's rows are the records; others with as many
     /// rows are split in the same way, and the rest go to each site whole. Each partial comes with its rows.
-    pub(super) fn by_records(op: &Op, operands: &[&Self]) -> Result<Vec<(Span, Node)>> {
+    fn by_records(op: &Op, operands: &[&Self]) -> Result<Vec<(Span, Node)>> {
         let rows = operands[0].shape().rows;
         let reads = |band: Rect, x: &Self| {
             if x.shape().rows == rows { x.shape().rect().with_span(Axis::Rows, band.rows) } else { x.shape().rect() }
@@ -283,10 +286,22 @@ impl Matrix {
         bands.into_iter().map(partial).collect()
     }
 
-    /// `op` [by records](Self::by_records), with the partial results added up.
+    /// `op` [by records](Self::by_records), with each site's records together, in any order.
+    pub(super) fn partials_by_site(op: &Op, operands: &[&Self]) -> Result<Vec<Node>> {
+        let has_records = |x: &Self| x.shape().rows == operands[0].shape().rows;
+        let order = operands.iter().filter(|x| has_records(x)).find_map(|x| x.site_order(Axis::Rows));
+        let reordered = |&x: &&Self| match &order {
+            Some(order) if has_records(x) => x.reordered(Axis::Rows, order),
+            _ => Ok(x.clone()),
+        };
+        let operands = operands.iter().map(reordered).collect::<Result<Vec<_>>>()?;
+        Ok(Self::by_records(op, &operands.iter().collect::<Vec<_>>())?.into_iter().map(|(_, node)| node).collect())
+    }
+
+    /// The sum of the [partial results](Self::partials_by_site) of `op`.
     pub(super) fn sum_over_records(op: &Op, operands: &[&Self]) -> Result<Self> {
         let shape = op.shape(&operands.iter().map(|x| x.shape()).collect::<Vec<_>>())?;
-        let partials = Self::by_records(op, operands)?.into_iter().map(|(_, node)| Part { rect: shape.rect(), node });
+        let partials = Self::partials_by_site(op, operands)?.into_iter().map(|node| Part { rect: shape.rect(), node });
         Self::from_partials(&operands[0].session, shape, partials.collect(), Binary::Add)
     }
 

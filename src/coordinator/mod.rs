@@ -21,6 +21,7 @@ mod product;
 mod quantile;
 mod scan;
 mod session;
+mod sites;
 mod statistics;
 mod tabulate;
 

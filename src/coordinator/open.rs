@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use super::layout::Part;
 use super::node::{Node, Place, next_id};
+use super::session::SiteTerms;
 use super::{Error, ErrorKind, Matrix, Result, Session};
 use crate::io::{ReadOptions, Schema};
 use crate::matrix::{Axis, Rect, Shape};
-use crate::net::{Fragment, Input, Open, Reply, Request, Save, SiteId};
+use crate::net::{Fragment, Input, Open, Opened, Reply, Request, Save, SiteId};
 use crate::ops::{Op, Program};
 use crate::policy::Label;
 
@@ -80,10 +81,11 @@ impl Session {
             let Reply::Opened(answers) = reply else { continue };
             for ((position, open), answer) in opens.into_iter().zip(answers) {
                 let (schema, address) = (answer.schema, addresses[position].as_ref().to_owned());
-                let label = Label::dataset(&address, schema.shape, None);
+                let label = Label::dataset(&address, schema.shape, schema.names.as_deref());
                 let node = self.held(open.id, Place::Site(site), &schema, label, answer.level);
                 self.record_dataset(&node, &schema);
-                self.0.signatures.lock().insert(site, answer.operations);
+                let Opened { operations, thresholds, .. } = answer;
+                self.0.sites.lock().insert(site, SiteTerms { operations, thresholds });
                 datasets.insert(position, Dataset { address, node, schema });
             }
         }

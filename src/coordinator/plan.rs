@@ -12,7 +12,7 @@ use super::{Matrix, Session};
 use crate::io::Schema;
 use crate::matrix::{Axis, Shape, Sparse};
 use crate::ops::{Binary, FrameOp, Op, Over, Reduction};
-use crate::policy::{Label, Level, Reason, Thresholds, Verdict};
+use crate::policy::{Label, Level, Reason, Verdict};
 
 /// One thing that a run would do.
 pub(crate) struct PlannedStep {
@@ -21,7 +21,7 @@ pub(crate) struct PlannedStep {
     pub action: Action,
     /// The size of the value.
     pub bytes: usize,
-    /// Why the site will refuse it, under the default thresholds. The checks on the data cannot be foreseen.
+    /// Why the site will refuse it. The checks on the data cannot be foreseen.
     pub refusal: Option<Reason>,
 }
 
@@ -171,7 +171,9 @@ impl Session {
         let filling = if let Work::Op(op) = work { Filling::after(op, &fillings, facts.shape) } else { fillings[0].1 };
         self.0.recorder.fillings.lock().insert(id, filling);
 
-        let too_small = |input: &Node| Thresholds::default().check_size(input.shape(), input.record_axis()?).err();
+        let told = |site| self.0.sites.lock().get(&site).map(|terms| terms.thresholds);
+        let thresholds = if let Place::Site(site) = facts.place { told(site) } else { None };
+        let too_small = |input: &Node| thresholds?.check_size(input.shape(), input.record_axis()?).err();
         let mut travelling = facts.shape;
         let (place, action, refusal) = match (work, facts.place) {
             (Work::Op(op), place) => {

@@ -26,6 +26,13 @@ impl Matrix {
     /// triangle.
     pub fn matmul(&self, right: &Self) -> Result<Self> {
         let shape = Op::MATMUL.shape(&[self.shape(), right.shape()])?;
+        if let Some(order) = self.site_order(Axis::Cols).or_else(|| right.site_order(Axis::Rows)) {
+            return self.reordered(Axis::Cols, &order)?.product(&right.reordered(Axis::Rows, &order)?, shape);
+        }
+        self.product(right, shape)
+    }
+
+    fn product(&self, right: &Self, shape: Shape) -> Result<Self> {
         let (depth, all_left, all_right) = (self.shape().cols, self.shape().rect(), right.shape().rect());
         let is_gram = Arc::ptr_eq(&self.layout, &right.layout) && self.transposed != right.transposed;
         if is_gram && self.is_federated() && self.tiles().all(|(rect, _)| rect.cols.len() == depth) {
@@ -124,7 +131,7 @@ impl Matrix {
     pub fn call(&self, name: &str, others: &[Self]) -> Result<Self> {
         let signature = self.tiles().find_map(|(_, place)| {
             let Place::Site(site) = place else { return None };
-            self.session.0.signatures.lock().get(&site)?.iter().find(|signature| signature.name == name).cloned()
+            self.session.0.sites.lock().get(&site)?.operations.iter().find(|signature| signature.name == name).cloned()
         });
         let signature =
             signature.ok_or_else(|| Error::value(format!("no site of this matrix offers an operation `{name}`")))?;

@@ -16,6 +16,7 @@ use crate::engine::{Cancel, Engine};
 use crate::matrix::{Block, Dense, Shape};
 use crate::net::{LinkStats, Links, SiteId};
 use crate::ops::{Distribution, Number, Op, Signature};
+use crate::policy::Thresholds;
 
 /// Something that the analyst should know of, though it is no failure.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -26,6 +27,13 @@ pub struct Notice {
     pub message: String,
 }
 
+/// What a site has told of itself on opening a dataset.
+pub(super) struct SiteTerms {
+    /// Its host's own operations.
+    pub operations: Vec<Signature>,
+    pub thresholds: Thresholds,
+}
+
 pub(super) struct Shared {
     pub engine: Engine,
     pub links: Links,
@@ -34,8 +42,7 @@ pub(super) struct Shared {
     pub pending: Mutex<PendingNodes>,
     pub evaluating: Mutex<()>,
     pub recorder: Recorder,
-    /// The hosts' own operations, as the sites described them.
-    pub signatures: Mutex<FxHashMap<SiteId, Vec<Signature>>>,
+    pub sites: Mutex<FxHashMap<SiteId, SiteTerms>>,
     origin: AtomicU32,
     /// The notices not taken yet, and the origins that have had one.
     notices: Mutex<(Vec<Notice>, FxHashSet<u32>)>,
@@ -62,7 +69,7 @@ impl Session {
             pending: Mutex::default(),
             evaluating: Mutex::default(),
             recorder: Recorder::default(),
-            signatures: Mutex::default(),
+            sites: Mutex::default(),
             origin: AtomicU32::default(),
             notices: Mutex::default(),
             _keep_alive: keep_alive,

@@ -5,7 +5,7 @@
 
 use super::{Error, Matrix, Result};
 use crate::matrix::Shape;
-use crate::ops::{Binary, Over, Reduction, ShapeError, Unary};
+use crate::ops::{ArgRule, Binary, Op, Over, ShapeError, Unary};
 
 impl Matrix {
     fn count(&self, over: Over) -> f64 {
@@ -97,17 +97,16 @@ impl Matrix {
 
     /// For each row, the column number, from 1, of its largest cell. The last of a tie wins, and NaN is skipped.
     pub fn row_index_max(&self) -> Result<Self> {
-        self.row_index(Reduction::Max)
+        self.row_arg_extreme(true, ArgRule::Last)
     }
 
     /// Like [`Self::row_index_max`], for the smallest cell.
     pub fn row_index_min(&self) -> Result<Self> {
-        self.row_index(Reduction::Min)
+        self.row_arg_extreme(false, ArgRule::Last)
     }
 
-    fn row_index(&self, extreme: Reduction) -> Result<Self> {
-        let best = self.replace(f64::NAN, extreme.identity())?.reduce(extreme, Over::Cols)?;
-        let numbers = (self.binary(Binary::Eq, best)? * self.session.counting(self.shape().cols)?.t())?;
-        numbers.reduce(Reduction::Max, Over::Cols)?.binary(Binary::Max, 1.0)
+    /// For each row, the column number, from 1, of its `largest` or else its smallest cell.
+    pub fn row_arg_extreme(&self, largest: bool, rule: ArgRule) -> Result<Self> {
+        Self::map_records(&Op::ArgExtreme { largest, rule, set: self.shape().cols }, &[self])
     }
 }

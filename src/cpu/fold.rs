@@ -3,9 +3,12 @@
 use super::dissent::Tally;
 use super::panel_product::{self, Cells};
 use super::simd::Upcoming;
-use super::{Context, arrange, reduce};
+use super::{Context, arrange, groups, reduce};
 use crate::matrix::{Dense, Shape, View};
 use crate::ops::{ComputeError, Op, Over, Pass, Reduction, Slot};
+
+/// Each thread holds a few partial results, and the tree that merges them one more for each level.
+pub const PARTIALS_AT_ONCE: usize = 8;
 
 /// What a fold has made of some rows.
 pub enum Fold {
@@ -24,6 +27,8 @@ pub enum Fold {
         enough: usize,
         columns: Vec<Tally>,
     },
+    Deviations(Vec<f64>),
+    Bins(Vec<f64>),
 }
 
 impl Fold {
@@ -33,6 +38,8 @@ impl Fold {
         match *op {
             Op::Reduce(member, over) => Self::Reduce { member, over, totals: vec![member.identity(); shape.cells()] },
             Op::Dissent { enough } => Self::Dissent { enough, columns: vec![Tally::default(); shape.cols] },
+            Op::GroupDeviations => Self::Deviations(vec![0.0; shape.cells()]),
+            Op::BinCounts => Self::Bins(vec![0.0; shape.cells()]),
             _ => Self::Product {
                 cells: if pass.is_symmetric(slot) { Cells::Upper } else { Cells::All },
                 swapped: shape.rows > shape.cols,
@@ -41,9 +48,12 @@ impl Fold {
         }
     }
 
-    /// Takes in a panel of the step's first and last inputs, which are the same if it has one.
-    pub fn add(&mut self, first: View, last: View, upcoming: &mut Upcoming) {
+    /// Takes in a panel of each of the step's `arity` operands.
+    pub fn add<'a>(&mut self, operand: impl Fn(usize) -> View<'a>, arity: usize, upcoming: &mut Upcoming) {
+        let (first, last) = (operand(0), operand(arity - 1));
         match self {
+            Self::Deviations(totals) => groups::add_deviations(first, operand(1), last, totals),
+            Self::Bins(counts) => groups::add_to_bins(first, last, counts),
             Self::Reduce { member, over, totals } => reduce::accumulate(*member, *over, first, totals),
             Self::Product { cells, swapped, totals } => {
                 let (a, b) = if *swapped { (last, first) } else { (first, last) };
@@ -67,7 +77,10 @@ impl Fold {
         };
         match (self, later) {
             (Self::Reduce { member, totals, .. }, Self::Reduce { totals: more, .. }) => merge(*member, totals, more),
-            (Self::Product { totals, .. }, Self::Product { totals: more, .. }) => merge(Reduction::Sum, totals, more),
+            (
+                Self::Product { totals, .. } | Self::Deviations(totals) | Self::Bins(totals),
+                Self::Product { totals: more, .. } | Self::Deviations(more) | Self::Bins(more),
+            ) => merge(Reduction::Sum, totals, more),
             (Self::Dissent { enough, columns }, Self::Dissent { columns: more, .. }) => {
                 columns.iter_mut().zip(more).for_each(|(tally, more)| tally.merge(more, *enough));
             }
@@ -85,7 +98,7 @@ impl Fold {
                 arrange::mirror_upper(&mut totals, shape.rows);
                 totals
             }
-            Self::Reduce { totals, .. } | Self::Product { totals, .. } => totals,
+            Self::Reduce { totals, .. } | Self::Product { totals, .. } | Self::Deviations(totals) | Self::Bins(totals) => totals,
             Self::Dissent { enough, columns } => {
                 columns.iter().map(|tally| tally.dissent().min(enough) as f64).collect()
             }

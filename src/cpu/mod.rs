@@ -4,12 +4,13 @@
 //! of threads.
 
 mod arrange;
+mod cox;
 mod dissent;
-mod exit;
 mod factor;
 mod fold;
 mod frame;
 mod generate;
+mod groups;
 mod map;
 mod order;
 mod panel_product;
@@ -17,6 +18,7 @@ mod pass;
 #[cfg(feature = "cli")]
 pub(crate) mod peak;
 mod product;
+mod qr;
 mod reduce;
 mod scan;
 mod simd;
@@ -24,6 +26,7 @@ pub(crate) mod sparse;
 mod threads;
 mod whole;
 
+pub(crate) use dissent::Tally;
 pub use pass::run_pass;
 pub(crate) use product::symmetric_crossprod;
 pub use threads::{Context, Threads};

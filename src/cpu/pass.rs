@@ -4,10 +4,10 @@ use std::mem::take;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::fold::Fold;
+use super::fold::{Fold, PARTIALS_AT_ONCE};
 use super::simd::{Scratch, Upcoming, Writer};
 use super::threads::TASK_CELLS;
-use super::{Context, arrange, map, panel_product, reduce};
+use super::{Context, arrange, groups, map, panel_product, reduce};
 use crate::matrix::{Dense, Rect, Shape, View};
 use crate::ops::{ComputeError, Op, Over, Pass, Slot};
 
@@ -15,7 +15,7 @@ use crate::ops::{ComputeError, Op, Over, Pass, Slot};
 const PANEL_CELLS: usize = 1536;
 /// The cells of the widest input in a panel, which stays in the second cache beside the panel that is being fetched.
 const INPUT_PANEL_CELLS: usize = 24_576;
-/// Products of two matrices need this many rows to pay for loading and storing their tiles.
+/// Products of two matrices, and sums by group, need this many rows to pay for loading and storing their totals.
 const PRODUCT_PANEL_ROWS: usize = 128;
 /// With this many tasks to share among threads, larger ones are better than more.
 const ENOUGH_TASKS: usize = 48;
@@ -98,6 +98,10 @@ impl<'a> Plan<'a> {
             if let Op::MatMul { .. } | Op::Gram(_) = step.op {
                 least_rows = least_rows.max(if shape.rows.min(shape.cols) > 2 { PRODUCT_PANEL_ROWS } else { 8 });
             }
+            if let Op::GroupDeviations | Op::BinCounts = step.op {
+                context.pool.check(shape.bytes().saturating_mul(PARTIALS_AT_ONCE))?;
+                least_rows = least_rows.max(PRODUCT_PANEL_ROWS);
+            }
             let result = if pass.is_fold(slot) {
                 fold_cells += shape.cells();
                 folds.push((slot, &step.op));
@@ -174,7 +178,7 @@ impl<'a> Plan<'a> {
                 };
                 match *result {
                     Place::Fold(index) if !self.settled[index].load(Ordering::Relaxed) => {
-                        folds[index].add(operand(0), operand(operands.len() - 1), &mut upcoming);
+                        folds[index].add(operand, operands.len(), &mut upcoming);
                         if folds[index].is_settled() {
                             self.settled[index].store(true, Ordering::Relaxed);
                         }
@@ -214,6 +218,7 @@ fn rowwise<'a>(
             out.fill(member.identity());
             reduce::accumulate(member, Over::Cols, operand(0), out);
         }
+        Op::ArgExtreme { largest, rule, set } => groups::arg_extreme(operand(0), largest, rule, set, out),
         Op::MatMul { .. } => panel_product::multiply(operand(0), operand(1), out, upcoming),
         Op::Slice(rect) => operand(0).slice(Rect::new(0..shape.rows, rect.cols)).copy_to(out, shape.cols),
         Op::Bind(_) => {

@@ -1,8 +1,9 @@
 //! Runs one operation on whole inputs.
 
+use super::fold::PARTIALS_AT_ONCE;
 use super::product::{as_faer, multiply};
-use super::{Context, arrange, exit, factor, frame, generate, order, run_pass, scan, sparse};
-use crate::matrix::{Axis, Block, Dense, Shape};
+use super::{Context, arrange, cox, factor, frame, generate, order, qr, run_pass, scan, sparse};
+use crate::matrix::{Axis, Block, Dense, Pooled, Shape};
 use crate::ops::{ComputeError, Op, Pass};
 
 /// Computes `op`, whose result has `shape`. The inputs are taken so that their memory can be reused.
@@ -30,7 +31,7 @@ fn dense(op: &Op, mut inputs: Vec<Dense>, shape: Shape, context: Context) -> Res
         _ if shape.cells() == 0 => return filled(0.0),
         Op::Slice(rect) => return arrange::slice(&inputs[0], rect, context),
         Op::Reduce(member, _) if nothing_to_fold => return filled(member.identity()),
-        Op::MatMul { .. } | Op::Gram(_) | Op::Dissent { .. } if nothing_to_fold => return filled(0.0),
+        Op::MatMul { .. } | Op::Gram(_) | Op::Dissent { .. } | Op::GroupDeviations | Op::BinCounts if nothing_to_fold => return filled(0.0),
         _ => {}
     }
     if let Some(pass) = Pass::single(op, inputs.iter().map(Dense::shape).collect(), shape) {
@@ -61,7 +62,21 @@ fn dense(op: &Op, mut inputs: Vec<Dense>, shape: Shape, context: Context) -> Res
         Op::Sample { population, size, replace, seed } => generate::sample(population, size, replace, seed, context),
         Op::Solve => factor::solve(view(0), view(1), shape, context),
         Op::Factor(kind) => factor::factor(kind, view(0), shape, context),
-        Op::Exit(ref named) => exit::run(named, &inputs, shape, context),
-        _ => Err(ComputeError::Domain("the operation has no CPU kernel")),
+        Op::QrFactor => from_partials(shape, context, || qr::factor(view(0), context)),
+        Op::Cox(ties) => from_partials(shape, context, || cox::sums(view(0), view(1), view(2), view(3).row(0), ties, context)),
+        // These have run above or in a pass, or else the engine does not give them to a device.
+        Op::Unary(_) | Op::Binary(_) | Op::IfElse | Op::Repeat(_) | Op::Reduce(..) | Op::Dissent { .. } | Op::Slice(_)
+        | Op::ArgExtreme { .. } | Op::GroupDeviations | Op::BinCounts | Op::Table(_) | Op::Frame(_) | Op::Guarded(_)
+        | Op::Custom(_) => Err(ComputeError::Domain("the operation has no CPU kernel")),
     }
+}
+
+/// Runs a `kernel` that holds several partial results of `shape` outside the pool.
+fn from_partials(
+    shape: Shape,
+    context: Context,
+    kernel: impl FnOnce() -> Result<Vec<f64>, ComputeError>,
+) -> Result<Dense, ComputeError> {
+    context.pool.check(shape.bytes().saturating_mul(PARTIALS_AT_ONCE))?;
+    Ok(Dense::new(shape, Pooled::collect(context.pool, kernel()?.into_iter())?))
 }

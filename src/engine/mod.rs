@@ -13,7 +13,9 @@ pub use value::Value;
 
 use crate::matrix::{Block, Pool};
 pub use crate::ops::Cancel;
-use crate::ops::{ComputeError, Program, ProgramError, Signature, Slot};
+use crate::ops::{ComputeError, Guarded, Program, ProgramError, Signature, Slot};
+
+type Policy<'a> = dyn Fn(Slot, Guarded, Vec<Value>) -> Result<Value, ComputeError> + 'a;
 
 /// The settings of an [`Engine`].
 #[derive(Clone, Debug, Default)]
@@ -65,7 +67,20 @@ impl Engine {
         outputs: &[Slot],
         cancel: &Cancel,
     ) -> Result<Vec<Value>, ProgramError> {
-        schedule::run(self, program, inputs, outputs, cancel)
+        let refuse = |_, _, _| Err(ComputeError::Domain("only the release policy computes this operation"));
+        self.run_guarded(program, inputs, outputs, cancel, &refuse)
+    }
+
+    /// The same, where `policy` computes each [`Guarded`] step from its slot and its inputs.
+    pub(crate) fn run_guarded(
+        &self,
+        program: &Program,
+        inputs: Vec<Value>,
+        outputs: &[Slot],
+        cancel: &Cancel,
+        policy: &Policy,
+    ) -> Result<Vec<Value>, ProgramError> {
+        schedule::run(self, program, inputs, outputs, cancel, policy)
     }
 
     /// Brings `values` to host memory, with at most one read-back.

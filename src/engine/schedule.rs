@@ -4,11 +4,13 @@
 //! one pass with everything else that sweeps as many rows. The plan is made as the program runs, because only then is
 //! it known which values are sparse.
 
+use std::borrow::Cow;
+
 use rustc_hash::FxHashMap;
 
-use super::{Engine, Value};
-use crate::cpu::{self, Context};
-use crate::matrix::{Block, Shape};
+use super::device::Work;
+use super::{Engine, Policy, Value};
+use crate::matrix::Shape;
 use crate::ops::{Cancel, ComputeError, Flow, Op, Pass, Program, ProgramError, Slot, Step};
 
 /// Keeps a pass's working memory, and its shader, small.
@@ -18,6 +20,7 @@ struct Schedule<'a> {
     engine: &'a Engine,
     program: &'a Program,
     cancel: &'a Cancel,
+    policy: &'a Policy<'a>,
     shapes: Vec<Shape>,
     flows: Vec<Flow>,
     values: Vec<Option<Value>>,
@@ -34,6 +37,7 @@ pub fn run(
     inputs: Vec<Value>,
     outputs: &[Slot],
     cancel: &Cancel,
+    policy: &Policy,
 ) -> Result<Vec<Value>, ProgramError> {
     let shapes = program.shapes(inputs.iter().map(Value::shape))?;
     let slots = shapes.len();
@@ -63,7 +67,7 @@ pub fn run(
     pending.reverse();
     let values = inputs.into_iter().map(Some).chain(std::iter::repeat(None)).take(slots).collect();
 
-    let mut schedule = Schedule { engine, program, cancel, shapes, flows, values, readers, wanted_whole, pending };
+    let mut schedule = Schedule { engine, program, cancel, policy, shapes, flows, values, readers, wanted_whole, pending };
     while !schedule.pending.is_empty() {
         cancel.check()?;
         let streamable = schedule.run_whole_steps()?;
@@ -129,47 +133,39 @@ impl<'a> Schedule<'a> {
         else {
             return Ok(false);
         };
-        let on_host = |input: Slot| self.values[input].as_ref()?.on_host();
-        let (Some(Block::Sparse(sparse)), Some(Block::Dense(column))) = (on_host(x), on_host(v)) else {
+        let is_dense = |input: Slot| self.values[input].as_ref().map(Value::is_dense);
+        if (is_dense(x), is_dense(v)) != (Some(false), Some(true)) || self.readers[slot] > 1 || self.shapes[v].cols != 1 {
             return Ok(false);
-        };
+        }
         let goes_back = |&(at, later): &(Slot, &Step)| {
             self.readers[at] > 0 && later.op == Op::CROSSPROD && later.inputs[..] == [x, slot]
         };
-        let is_fusable = self.readers[slot] == 1 && column.shape().cols == 1;
-        let Some((back, _)) = self.program.numbered().find(goes_back).filter(|_| is_fusable) else { return Ok(false) };
-        let kernel = |context: Context| cpu::sparse::there_and_back(&sparse, column.view(), context);
-        let Some(totals) = self.engine.devices.run_if_cpu_only(4 * sparse.nonzeros(), self.cancel, kernel)? else {
-            return Ok(false);
-        };
-        self.values[back] = Some(totals.into());
-        [x, v, x].into_iter().for_each(|input| drop(self.read(input)));
+        let Some((back, _)) = self.program.numbered().find(goes_back) else { return Ok(false) };
+        // The second product's read of X is done with too.
+        drop(self.read(x));
+        let inputs = vec![self.read(x), self.read(v)];
+        self.values[back] = self.engine.devices.run(&Work::SparseChain(self.shapes[back]), inputs, self.cancel)?.pop();
         Ok(true)
     }
 
     fn run_whole(&mut self, slot: Slot) -> Result<Value, ComputeError> {
         self.cancel.check()?;
-        let (step, shape, devices) = (self.step(slot), self.shapes[slot], &self.engine.devices);
+        let (step, shape) = (self.step(slot), self.shapes[slot]);
         let inputs: Vec<Value> = step.inputs.iter().map(|&input| self.read(input)).collect();
-        // A weighted tsmm that is too wide for a pass still needs only one triangle.
-        if let [a, b] = &inputs[..]
-            && self.program.is_symmetric(slot, &self.shapes)
-            && let (Some(Block::Dense(a)), Some(Block::Dense(b))) = (a.on_host(), b.on_host())
-            && a.shape().cells() > 0
-        {
-            let kernel = |context: Context| cpu::symmetric_crossprod(a.view(), b.view(), context).map(Some);
-            let cost = step.op.cost(&[a.shape(), b.shape()], shape) / 2;
-            if let Some(product) = devices.run_if_cpu_only(cost, self.cancel, kernel)? {
-                return Ok(product.into());
+        let is_dense = |input: &Value| input.is_dense() && input.shape().cells() > 0;
+        let work = match &step.op {
+            &Op::Guarded(op) => return (self.policy)(slot, op, inputs),
+            Op::Custom(signature) => {
+                let offered = self.engine.operations.iter().find(|op| op.signature() == &**signature);
+                let absent = || ComputeError::Custom { name: signature.name.clone(), problem: "is not offered here".to_owned() };
+                Work::Custom(Cow::Borrowed(offered.ok_or_else(absent)?), shape)
             }
-        }
-        let Op::Custom(signature) = &step.op else { return devices.run_whole(&step.op, inputs, shape, self.cancel) };
-        match self.engine.operations.iter().find(|op| op.signature() == &**signature) {
-            Some(op) => devices.run_custom(op, inputs, shape),
-            None => {
-                Err(ComputeError::Custom { name: signature.name.clone(), problem: "is not offered here".to_owned() })
+            &Op::CROSSPROD if self.program.is_symmetric(slot, &self.shapes) && inputs.iter().all(is_dense) => {
+                Work::SymmetricCrossprod(shape)
             }
-        }
+            op => Work::Whole(Cow::Borrowed(op), shape),
+        };
+        Ok(self.engine.devices.run(&work, inputs, self.cancel)?.remove(0))
     }
 
     /// The pass over the fewest rows goes first, since its results may let more steps join a longer one.
@@ -203,7 +199,7 @@ impl<'a> Schedule<'a> {
             self.step(slot).inputs.iter().for_each(|&input| self.readers[input] -= 1);
             finished.push(slot);
         }
-        let results = self.engine.devices.run_pass(&pass, inputs, self.cancel);
+        let results = self.engine.devices.run(&Work::Pass(Cow::Borrowed(&pass)), inputs, self.cancel);
         let results = results.map_err(|cause| ProgramError::at(slots[pass.outputs[0]], cause))?;
         for (&local, value) in pass.outputs.iter().zip(results) {
             self.values[slots[local]] = Some(value);

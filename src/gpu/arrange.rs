@@ -4,10 +4,11 @@ use super::data::{Collector, Data, Destination, stretches};
 use super::graph::{Graph, Want};
 use super::kernel::THREADS;
 use super::memory::Tile;
+use super::product::Symmetry;
 use super::shader::Code;
 use super::{Gpu, GpuError, Result};
 use crate::matrix::{Axis, Rect, Shape};
-use crate::ops::{Exit, Op, Pass};
+use crate::ops::{Op, Pass};
 
 /// The side of the square that a workgroup transposes.
 const SIDE: usize = 32;
@@ -30,16 +31,20 @@ impl Gpu {
             (Op::Transpose, [x]) => self.transpose(x, &mut result)?,
             (&Op::Scan(scan), [x, carry @ ..]) => self.scan(scan, x, carry.first(), &mut result)?,
             (&Op::MatMul { transpose_left, transpose_right }, [left, right]) => {
-                self.multiply((left, transpose_left), (right, transpose_right), false, &mut result)?;
-            }
-            (&Op::Exit(Exit::NearestCentre { centres, group }), [x, cells]) => {
-                return self.nearest_centre_sums(x, cells, centres, group, to.cancel).map(Data::Host);
+                self.multiply((left, transpose_left), (right, transpose_right), Symmetry::None, &mut result)?;
             }
             (&Op::Gram(axis), [x]) => {
-                self.multiply((x, axis == Axis::Rows), (x, axis == Axis::Cols), true, &mut result)?
+                self.multiply((x, axis == Axis::Rows), (x, axis == Axis::Cols), Symmetry::OneOperand, &mut result)?
             }
             _ => return Err(GpuError::Unfit("the operation has no WGSL kernel")),
         }
+        result.finish()
+    }
+
+    /// `t(a) %*% b`, which the caller knows to be symmetric.
+    pub fn symmetric_crossprod(&self, a: &Data, b: &Data, to: Destination) -> Result<Data> {
+        let mut result = Collector::new(self, Shape::new(a.shape().cols, b.shape().cols), to)?;
+        self.multiply((a, true), (b, false), Symmetry::TwoOperands, &mut result)?;
         result.finish()
     }
 

@@ -31,7 +31,7 @@ impl Tally {
         let (gpu, cols) = (graph.gpu, graph.width(id));
         let start = |tally: &Self, phase| {
             let mut kernel = tally.kernel(gpu, phase);
-            graph.provide(&[(Accessor { name: "cell", is_transposed: false }, id)], &mut kernel);
+            graph.provide(&[Accessor::of("cell", id)], &mut kernel);
             kernel
         };
         let (tally, first) = match so_far {

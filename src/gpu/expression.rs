@@ -171,12 +171,19 @@ pub struct Accessor {
 
 /// Values that a kernel computes cell by cell as it loads them.
 ///
-/// Each has two functions. `fetch_NAME(row, col)` only starts a load, and `finish_NAME(row, col, fetched)` does the
-/// rest, so that a kernel can work on other cells while the load is under way.
+/// `NAME(row, col)` gives a cell. Or `fetch_NAME(row, col)` only starts a load, and `finish_NAME(row, col, fetched)`
+/// does the rest, so that a kernel can work on other cells while the load is under way.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Operands {
     values: Vec<Value>,
     accessors: Vec<(Accessor, Place)>,
+}
+
+impl Accessor {
+    /// For a kernel that reads `id` row by row.
+    pub fn of(name: &'static str, id: Id) -> (Self, Id) {
+        (Self { name, is_transposed: false }, id)
+    }
 }
 
 impl Graph<'_> {
@@ -228,6 +235,8 @@ impl Operands {
             let value = if fetched == Some(place) { "fetched".to_owned() } else { formula(place) };
             code += &format!("let v{place} = {value};\n");
         }
-        code + &format!("return v{root};\n}}\n")
+        code += &format!("return v{root};\n}}\n");
+        let arguments = parameters.replace(": u32", "");
+        code + &format!("fn {name}({parameters}) -> real {{ return finish_{name}({arguments}, fetch_{name}({arguments})); }}\n")
     }
 }

@@ -12,10 +12,10 @@ mod dissent;
 mod expression;
 mod gemm;
 mod graph;
+mod groups;
 mod kernel;
 mod map_reduce;
 mod memory;
-mod nearest;
 mod pass;
 mod peak;
 mod pipeline;
@@ -49,7 +49,7 @@ use self::memory::Stock;
 use self::queue::Queue;
 use crate::cpu::Threads;
 use crate::matrix::Shape;
-use crate::ops::{ComputeError, Exit, Op};
+use crate::ops::{ComputeError, Op};
 
 /// Indexes are 32 bits wide, and NVIDIA binds less than 2 GiB.
 const MAX_BUFFER_BYTES: u64 = 1 << 30;
@@ -252,7 +252,8 @@ impl Gpu {
         fits && match op {
             &Op::Dissent { enough } => (1..=dissent::MAX_COUNTED).contains(&enough),
             Op::Reduce(..) | Op::MatMul { .. } | Op::Gram(_) | Op::Scan(_) => true,
-            &Op::Exit(Exit::NearestCentre { centres, .. }) => nearest::fits(centres, output),
+            &Op::ArgExtreme { set, .. } => set <= groups::MAX_SET,
+            Op::GroupDeviations | Op::BinCounts => output.cells() <= groups::MAX_RESULT_CELLS,
             Op::Slice(_) | Op::Transpose | Op::Bind(_) => true,
             _ => op.is_elementwise(),
         }

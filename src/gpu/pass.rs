@@ -1,7 +1,7 @@
 //! Runs a pass, one stretch of rows at a time.
 //!
-//! Maps, folds, narrow products and Gram matrices join one kernel. Other products, and the release check, have
-//! kernels of their own, which compute the cheap maps under them as they load.
+//! Maps, folds, narrow products and Gram matrices join one kernel. Other products, sums by group and the release
+//! check have kernels of their own, which compute the cheap maps under them as they load.
 
 use rustc_hash::FxHashMap;
 
@@ -92,12 +92,13 @@ impl Run<'_> {
         // What the closing kernels computes, with the fold that each result belongs to.
         let mut wants: Vec<(Id, Want)> = Vec::new();
         let mut folds: Vec<(Slot, Reduction)> = Vec::new();
-        let mut afterwards: Vec<(Slot, &Op, [Id; 2])> = Vec::new();
+        let mut afterwards: Vec<(Slot, &Step, [Id; 2])> = Vec::new();
 
         for (slot, step) in pass.program.numbered() {
             let mut operands = Vec::new();
-            let is_rowwise_product = matches!(step.op, Op::MatMul { transpose_left: false, .. });
-            for &input in &step.inputs[..if is_rowwise_product { 1 } else { step.inputs.len() }] {
+            // Such a step's last input holds its parameters, whatever their number of rows.
+            let has_parameters = !step.op.streams(step.inputs.len() - 1, Shape::new(pass.rows, 1), pass.rows);
+            for &input in &step.inputs[..step.inputs.len() - usize::from(has_parameters)] {
                 let id = match (ids[input], self.inputs.get(input)) {
                     (Some(id), _) => id,
                     (_, Some(Data::Host(x))) if x.shape() == Shape::SCALAR => graph.number(x.view().at(0, 0)),
@@ -113,7 +114,7 @@ impl Run<'_> {
                 None
             };
             let mut postpone = || {
-                afterwards.push((slot, &step.op, [first, last]));
+                afterwards.push((slot, step, [first, last]));
                 None
             };
             ids[slot] = match step.op {
@@ -128,7 +129,8 @@ impl Run<'_> {
                         None => postpone(),
                     }
                 }
-                Op::Dissent { .. } => postpone(),
+                Op::Dissent { .. } | Op::GroupDeviations | Op::BinCounts => postpone(),
+                Op::ArgExtreme { largest, rule, set } => Some(graph.arg_extreme(first, largest, rule, set)?),
                 Op::Slice(rect) => {
                     let part = graph.store(first)?.slice(Rect::new(0..rows.len(), rect.cols));
                     Some(graph.cells(part))
@@ -140,8 +142,8 @@ impl Run<'_> {
         }
 
         let mut kept: Vec<Id> = pass.outputs.iter().filter_map(|&slot| ids[slot]).collect();
-        for (_, op, operands) in &afterwards {
-            kept.extend(match op {
+        for (_, step, operands) in &afterwards {
+            kept.extend(match step.op {
                 Op::Dissent { .. } => graph.row_folds(operands),
                 _ => graph.too_dear_to_load(operands),
             });
@@ -152,14 +154,18 @@ impl Run<'_> {
         for ((slot, reduction), part) in folds.into_iter().zip(graph.conclude(&wants)?) {
             self.add(slot, reduction.merge(), part.reshaped(pass.shapes[slot]))?;
         }
-        for (slot, op, operands) in afterwards {
-            if let &Op::Dissent { enough } = op {
-                let tally = Tally::add(self.tallies.remove(&slot), &graph, operands[0], enough)?;
-                self.tallies.insert(slot, tally);
-            } else {
-                let sides = operands.map(|id| Side::down(&graph, id));
-                self.add(slot, Binary::Add, graph.gemm(sides, rows.len(), pass.is_symmetric(slot))?)?;
-            }
+        for (slot, step, operands) in afterwards {
+            let part = match step.op {
+                Op::Dissent { enough } => {
+                    let tally = Tally::add(self.tallies.remove(&slot), &graph, operands[0], enough)?;
+                    self.tallies.insert(slot, tally);
+                    continue;
+                }
+                Op::GroupDeviations => graph.group_deviations(operands, &self.whole(step.inputs[2])?)?,
+                Op::BinCounts => graph.bin_counts(operands[0], &self.whole(step.inputs[1])?)?,
+                _ => graph.gemm(operands.map(|id| Side::down(&graph, id)), rows.len(), pass.is_symmetric(slot))?,
+            };
+            self.add(slot, Binary::Add, part)?;
         }
         pass.outputs.iter().map(|&slot| ids[slot].map(|id| graph.store(id)).transpose()).collect()
     }

@@ -13,8 +13,17 @@ use crate::ops::{Binary, Over, Reduction};
 /// GEMM loads each cell several times, so a value that costs more than this a cell is stored first.
 const MAX_LOAD_COST: usize = 6;
 
+/// Whether one triangle of a product is enough.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Symmetry {
+    None,
+    /// A matrix times its own transpose.
+    OneOperand,
+    TwoOperands,
+}
+
 impl Graph<'_> {
-    /// What to store before GEMM loads `operands`: row folds, and dear values.
+    /// What to store before another kernel loads `operands`: row folds, and dear values.
     pub fn too_dear_to_load(&self, operands: &[Id]) -> Vec<Id> {
         fn visit(graph: &Graph, id: Id, stored: &mut Vec<Id>) -> usize {
             match graph.node(id) {
@@ -37,6 +46,12 @@ impl Graph<'_> {
         operands.iter().flat_map(needs).collect()
     }
 
+    /// Stores what is [too dear to load](Self::too_dear_to_load) under `id`.
+    pub fn make_loadable(&mut self, id: Id) -> Result<()> {
+        let stored: Vec<_> = self.too_dear_to_load(&[id]).into_iter().map(|id| (id, Want::Keep)).collect();
+        self.evaluate(&stored).map(drop)
+    }
+
     /// `left %*% right`. With a few columns on the right it is a row fold, which is not computed yet.
     pub fn times(&mut self, left: Id, right: &Tile) -> Result<Id> {
         let Shape { rows: depth, cols } = right.shape;
@@ -49,8 +64,7 @@ impl Graph<'_> {
             let operands = [left, self.cells(right.clone())];
             return self.combine(Node::Times(operands), &operands, cols);
         }
-        let stored: Vec<_> = self.too_dear_to_load(&[left]).into_iter().map(|id| (id, Want::Keep)).collect();
-        self.evaluate(&stored)?;
+        self.make_loadable(left)?;
         let sides = [Side { id: left, len: self.rows, along_rows: true }, Side::stored(self, right)];
         let result = self.gemm(sides, depth, false)?;
         Ok(self.cells(result))
@@ -76,10 +90,11 @@ impl Graph<'_> {
 }
 
 impl Gpu {
-    fn multiply_tiles(&self, left: &Tile, right: &Tile, symmetric: bool) -> Result<Tile> {
+    fn multiply_tiles(&self, left: &Tile, right: &Tile, symmetry: Symmetry) -> Result<Tile> {
+        let (symmetric, is_one_operand) = (symmetry != Symmetry::None, symmetry == Symmetry::OneOperand);
         let (rows, depth, cols) = (left.shape.rows, left.shape.cols, right.shape.cols);
         if rows == 1 && cols > 1 {
-            return Ok(self.multiply_tiles(&right.transposed(), &left.transposed(), false)?.transposed());
+            return Ok(self.multiply_tiles(&right.transposed(), &left.transposed(), Symmetry::None)?.transposed());
         }
         if cols == 1 && left.is_row_major() {
             let mut graph = Graph::new(self, rows);
@@ -89,13 +104,13 @@ impl Gpu {
         }
         let mut graph = Graph::new(self, depth);
         let first = graph.cells(left.transposed());
-        let second = if symmetric { first } else { graph.cells(right.clone()) };
+        let second = if is_one_operand { first } else { graph.cells(right.clone()) };
         if let Some(terms) = graph.outer_products([first, second], symmetric)? {
             let sums = graph.conclude(&[(terms, Want::Fold(Reduction::Sum, Over::Rows))])?;
             return Ok(sums[0].reshaped(Shape::new(rows, cols)));
         }
         let left = Side::stored(&mut graph, &left.transposed());
-        let right = if symmetric { left } else { Side::stored(&mut graph, right) };
+        let right = if is_one_operand { left } else { Side::stored(&mut graph, right) };
         graph.gemm([left, right], depth, symmetric)
     }
 
@@ -104,7 +119,7 @@ impl Gpu {
         &self,
         left: (&Data, bool),
         right: (&Data, bool),
-        symmetric: bool,
+        symmetry: Symmetry,
         result: &mut Collector,
     ) -> Result<()> {
         let shape = |(x, transposed): (&Data, bool)| x.shape().transposed_if(transposed);
@@ -122,7 +137,7 @@ impl Gpu {
         let tallest = self.panel_rows(cols).min((MAX_SUBMIT_COST / (deepest * cols)).max(MAX_TILE_SIDE));
         let bands: Vec<_> = stretches(rows, tallest, cuts(left, Axis::Rows)).collect();
         // The blocks above the diagonal are kept to be mirrored, where the memory allows.
-        let mirrors = symmetric && (bands.len() == 1 || self.bytes(Shape::new(rows, cols)) <= self.room() / 2);
+        let mirrors = symmetry != Symmetry::None && (bands.len() == 1 || self.bytes(Shape::new(rows, cols)) <= self.room() / 2);
         let strips =
             if mirrors { bands.clone() } else { stretches(cols, usize::MAX, cuts(right, Axis::Cols)).collect() };
 
@@ -135,7 +150,7 @@ impl Gpu {
                 for span in &inner {
                     let a = block(left, Rect::new(band.clone(), span.clone()))?;
                     let b = block(right, Rect::new(span.clone(), strip.clone()))?;
-                    sum = Some(self.merged(Binary::Add, sum, self.multiply_tiles(&a, &b, mirrors && i == j)?)?);
+                    sum = Some(self.merged(Binary::Add, sum, self.multiply_tiles(&a, &b, if mirrors && i == j { symmetry } else { Symmetry::None })?)?);
                 }
                 blocks.extend(sum);
             }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize, Serializer};
 use crate::io::{ReadOptions, Schema};
 use crate::matrix::{Block, Shape};
 use crate::ops::{ComputeError, Program, ProgramError, Signature, Slot};
-use crate::policy::Level;
+use crate::policy::{Level, Thresholds};
 
 /// Names a value that a worker holds for one connection. The analyst chooses it, and never reuses one that a
 /// successful request has defined.
@@ -98,6 +98,8 @@ pub struct Opened {
     pub schema: Schema,
     /// What may leave the site.
     pub level: Level,
+    /// The numbers in the rules at [`Level::Summaries`].
+    pub thresholds: Thresholds,
     /// Changes when the data does. It is keyed by the site, so it says nothing else.
     pub fingerprint: [u8; 32],
     /// The operations that the site's host has added.
@@ -154,6 +156,8 @@ pub enum FailureKind {
     Cancelled,
     /// The worker is at fault.
     Internal,
+    /// It has an operation that the worker's release does not know.
+    Unknown,
 }
 
 impl Failure {

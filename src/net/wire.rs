@@ -14,8 +14,8 @@ use super::message::Response;
 use super::{Failure, FailureKind, Fragment, Input, Reply, Request, ValueId};
 use crate::matrix::{Block, OutOfMemory, Pool, Shape};
 
-/// Changes with any change to the messages, the operations or the layout of blocks.
-pub const PROTOCOL_VERSION: u32 = 1;
+/// Changes with any change to the messages or the layout of blocks. A new operation only takes a new code.
+pub const PROTOCOL_VERSION: u32 = 2;
 
 const LARGEST_REQUEST_HEADER: usize = 8 << 20;
 /// A reply's header can name every column of a wide dataset.
@@ -32,6 +32,8 @@ pub(crate) enum WireError {
     Ended(#[from] io::Error),
     #[error("the message is malformed: {0}")]
     Malformed(&'static str),
+    #[error("the message has an operation or a setting that fedmat {} does not know", env!("CARGO_PKG_VERSION"))]
+    Unknown,
     #[error("the {part} has {size} bytes, and the limit is {limit}")]
     TooLarge { part: &'static str, size: usize, limit: usize },
     #[error(transparent)]
@@ -42,6 +44,7 @@ impl From<WireError> for Failure {
     fn from(cause: WireError) -> Self {
         match cause {
             WireError::Ended(_) | WireError::Malformed(_) => Self::new(FailureKind::Malformed, cause),
+            WireError::Unknown => Self::new(FailureKind::Unknown, cause),
             WireError::TooLarge { .. } | WireError::Memory(_) => Self::new(FailureKind::Limit, cause),
         }
     }
@@ -168,6 +171,7 @@ impl<T: DeserializeOwned> Header<T> {
         stream.read_exact(&mut bytes).await?;
         match postcard::take_from_bytes::<(T, Vec<Layout>)>(&bytes) {
             Ok(((body, layouts), [])) => Ok(Self { body, size: payload(&layouts).saturating_add(4 + size), layouts }),
+            Err(postcard::Error::SerdeDeCustom) => Err(WireError::Unknown),
             _ => Err(WireError::Malformed("its header cannot be decoded")),
         }
     }

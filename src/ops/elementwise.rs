@@ -1,7 +1,8 @@
 //! The element-wise families. A member is one row of a table here, and one WGSL function.
+//!
+//! DML and formulas can call it by its name, and Python reaches it through NumPy's function of that name.
 
-use serde::{Deserialize, Serialize};
-
+use super::codes::wire_codes;
 use super::math::{self, flag};
 
 /// A loop that is compiled once for each member of [`Unary`].
@@ -29,17 +30,19 @@ macro_rules! last {
     };
 }
 
-/// A row gives the member, its name, its cost and its function. The system's own function rounds best, so where that
+/// A row gives the code on the wire, the member, its name, its cost and its function. The system's own function rounds best, so where that
 /// would stop a loop from vectorising, the row gives loops another after a semicolon.
 macro_rules! family {
     ($(#[$doc:meta])* $family:ident, $kernel:ident, $args:tt: $cells:ty {
-        $($member:ident $name:literal $cost:literal => $body:expr $(; $in_loops:expr)?,)*
+        $($code:literal $member:ident $name:literal $cost:literal => $body:expr $(; $in_loops:expr)?,)*
     }) => {
         $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         pub enum $family {
             $(#[doc = concat!("`", $name, "`")] $member,)*
         }
+
+        wire_codes!($family: $($code $member),*);
 
         impl $family {
             /// Every member.
@@ -78,53 +81,60 @@ macro_rules! family {
 family! {
     /// A function of one cell.
     Unary, UnaryKernel, x: f64 {
-        Neg "-" 1 => -x,
-        Not "!" 1 => flag(x == 0.0),
-        Abs "abs" 1 => x.abs(),
-        Sign "sign" 1 => math::sign(x),
-        Square "square" 1 => x * x,
-        Sqrt "sqrt" 3 => x.sqrt(),
-        Exp "exp" 10 => x.exp(); math::exp(x),
-        Log "log" 10 => x.ln(); math::log(x),
-        Round "round" 1 => math::round(x),
-        Floor "floor" 1 => x.floor(),
-        Ceil "ceil" 1 => x.ceil(),
-        Sin "sin" 50 => x.sin(),
-        Cos "cos" 50 => x.cos(),
-        Tan "tan" 50 => x.tan(),
-        Asin "asin" 50 => x.asin(),
-        Acos "acos" 50 => x.acos(),
-        Atan "atan" 50 => x.atan(),
-        Sinh "sinh" 50 => x.sinh(),
-        Cosh "cosh" 50 => x.cosh(),
-        Tanh "tanh" 12 => x.tanh(); math::tanh(x),
-        NormalCdf "pnorm" 50 => math::normal_cdf(x),
-        IsNan "is.nan" 1 => flag(x.is_nan()),
-        IsInfinite "is.infinite" 1 => flag(x.is_infinite()),
+        0 Neg "-" 1 => -x,
+        1 Not "!" 1 => flag(x == 0.0),
+        2 Abs "abs" 1 => x.abs(),
+        3 Sign "sign" 1 => math::sign(x),
+        4 Square "square" 1 => x * x,
+        5 Sqrt "sqrt" 3 => x.sqrt(),
+        6 Exp "exp" 10 => x.exp(); math::exp(x),
+        7 Log "log" 10 => x.ln(); math::log(x),
+        8 Round "round" 1 => math::round(x),
+        9 Floor "floor" 1 => x.floor(),
+        10 Ceil "ceil" 1 => x.ceil(),
+        11 Sin "sin" 50 => x.sin(),
+        12 Cos "cos" 50 => x.cos(),
+        13 Tan "tan" 50 => x.tan(),
+        14 Asin "asin" 50 => x.asin(),
+        15 Acos "acos" 50 => x.acos(),
+        16 Atan "atan" 50 => x.atan(),
+        17 Sinh "sinh" 50 => x.sinh(),
+        18 Cosh "cosh" 50 => x.cosh(),
+        19 Tanh "tanh" 12 => x.tanh(); math::tanh(x),
+        20 NormalCdf "pnorm" 50 => math::normal_cdf(x),
+        21 IsNan "is.nan" 1 => flag(x.is_nan()),
+        22 IsInfinite "is.infinite" 1 => flag(x.is_infinite()),
+        23 Log1p "log1p" 15 => x.ln_1p(),
+        24 Expm1 "expm1" 25 => x.exp_m1(),
+        25 Log10 "log10" 12 => x.log10(),
+        26 Log2 "log2" 12 => x.log2(),
+        27 Rint "rint" 1 => x.round_ties_even(),
     }
 }
 
 family! {
     /// A function of two cells. Comparisons and logic give 0 or 1.
     Binary, BinaryKernel, (a, b): (f64, f64) {
-        Add "+" 1 => a + b,
-        Sub "-" 1 => a - b,
-        Mul "*" 1 => a * b,
-        Div "/" 2 => a / b,
-        Pow "^" 25 => if b.is_nan() { b } else { a.powf(b) }; math::pow(a, b),
-        Mod "%%" 50 => a % b,
-        IntDiv "%/%" 3 => (a / b).trunc(),
-        Min "min" 1 => math::min(a, b),
-        Max "max" 1 => math::max(a, b),
-        Eq "==" 1 => flag(a == b),
-        Ne "!=" 1 => flag(a != b),
-        Lt "<" 1 => flag(a < b),
-        Le "<=" 1 => flag(a <= b),
-        Gt ">" 1 => flag(a > b),
-        Ge ">=" 1 => flag(a >= b),
-        Same "same" 1 => flag((a == b) | (a.is_nan() & b.is_nan())),
-        And "&" 1 => flag((a != 0.0) & (b != 0.0)),
-        Or "|" 1 => flag((a != 0.0) | (b != 0.0)),
-        Xor "xor" 1 => flag((a != 0.0) != (b != 0.0)),
+        0 Add "+" 1 => a + b,
+        1 Sub "-" 1 => a - b,
+        2 Mul "*" 1 => a * b,
+        3 Div "/" 2 => a / b,
+        4 Pow "^" 25 => if b.is_nan() { b } else { a.powf(b) }; math::pow(a, b),
+        5 Mod "%%" 50 => a % b,
+        6 IntDiv "%/%" 3 => (a / b).trunc(),
+        7 Min "min" 1 => math::min(a, b),
+        8 Max "max" 1 => math::max(a, b),
+        9 Eq "==" 1 => flag(a == b),
+        10 Ne "!=" 1 => flag(a != b),
+        11 Lt "<" 1 => flag(a < b),
+        12 Le "<=" 1 => flag(a <= b),
+        13 Gt ">" 1 => flag(a > b),
+        14 Ge ">=" 1 => flag(a >= b),
+        15 Same "same" 1 => flag((a == b) | (a.is_nan() & b.is_nan())),
+        16 And "&" 1 => flag((a != 0.0) & (b != 0.0)),
+        17 Or "|" 1 => flag((a != 0.0) | (b != 0.0)),
+        18 Xor "xor" 1 => flag((a != 0.0) != (b != 0.0)),
+        19 FloorMod "floorMod" 50 => math::floored_division(a, b).1,
+        20 FloorDiv "floorDiv" 50 => math::floored_division(a, b).0,
     }
 }

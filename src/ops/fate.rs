@@ -29,7 +29,7 @@ impl Op {
                 if (axis == outer) != transposed { Fate::Kept(outer) } else { Fate::Folded }
             }
             Self::Gram(inner) => folded_if(axis == *inner),
-            Self::Table(_) => folded_if(axis == Axis::Rows),
+            Self::Table(_) | Self::QrFactor => folded_if(axis == Axis::Rows),
             Self::Transpose => Fate::Kept(axis.other()),
             Self::Slice(rect) | Self::Assign(rect) => kept_if(rect.span(axis).len() == inputs[0].len(axis)),
             Self::Bind(along) => kept_if(axis != *along),
@@ -37,7 +37,10 @@ impl Op {
             Self::TakeRows => kept_if(position == 0 && axis == Axis::Cols),
             Self::Filter { .. } => kept_if(position == 0 || axis == Axis::Rows),
             Self::Frame(op) => op.fate(position, axis),
-            Self::Exit(exit) => exit.fate(position, axis),
+            Self::Guarded(op) => op.fate(position, axis),
+            Self::ArgExtreme { .. } => kept_if(axis == Axis::Rows),
+            // The last input holds parameters.
+            Self::Cox(_) | Self::GroupDeviations | Self::BinCounts => folded_if(axis == Axis::Rows && position + 1 < inputs.len()),
             Self::Custom(signature) => {
                 match (axis == Axis::Rows && inputs[position].rows == inputs[0].rows, signature.class) {
                     (true, ReleaseClass::PerRecord) => Fate::Kept(axis),

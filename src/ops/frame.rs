@@ -8,7 +8,7 @@ use super::{Fate, Number};
 use crate::matrix::{Axis, Shape, Text};
 
 /// An operation that reads or makes a frame. Each has one input. Slices, filters and binding need none of their own.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum FrameOp {
     /// These columns of a frame or a matrix, in this order.
     Select(Arc<[usize]>),
@@ -44,7 +44,7 @@ pub struct Coding {
 }
 
 /// A way to number a column's values.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Code {
     /// The value itself.
     Value,

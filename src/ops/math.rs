@@ -60,3 +60,11 @@ mod tests {
         assert!(round(f64::NAN).is_nan());
     }
 }
+
+/// The quotient rounded down, and the remainder with the sign of the divisor, as Python and NumPy have them.
+pub fn floored_division(a: f64, b: f64) -> (f64, f64) {
+    let remainder = a % b;
+    let is_opposed = remainder != 0.0 && (remainder < 0.0) != (b < 0.0);
+    let quotient = if b == 0.0 { a / b } else { round((a - remainder) / b) - flag(is_opposed) };
+    (quotient, if is_opposed { remainder + b } else { remainder })
+}

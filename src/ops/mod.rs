@@ -2,15 +2,15 @@
 //! and its release class. Element-wise operations, reductions and scans are families.
 
 mod cancel;
+mod codes;
 mod custom;
 mod elementwise;
 mod error;
-pub mod exit;
 mod exponential;
 mod fate;
 pub mod frame;
+mod guarded;
 pub(crate) mod math;
-pub(crate) mod nearest;
 mod op;
 mod pass;
 mod program;
@@ -22,10 +22,10 @@ pub use cancel::Cancel;
 pub use custom::{Extent, ReleaseClass, Signature};
 pub use elementwise::{Binary, BinaryKernel, Unary, UnaryKernel};
 pub use error::{ComputeError, ShapeError};
-pub use exit::Exit;
 pub use fate::Fate;
 pub use frame::{Code, Coding, FrameOp};
-pub use op::{Distribution, Factor, Number, Op};
+pub use guarded::Guarded;
+pub use op::{ArgRule, Distribution, Factor, Number, Op, Ties};
 pub use pass::{Flow, Pass};
 pub use program::{Program, ProgramError, Slot, Step};
 pub use reduction::{Over, Reduction};

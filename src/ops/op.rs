@@ -5,13 +5,13 @@ use std::hash::{Hash, Hasher};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Binary, Exit, FrameOp, Over, Reduction, Scan, Signature, Unary};
+use super::{Binary, FrameOp, Guarded, Over, Reduction, Scan, Signature, Unary};
 use crate::matrix::{Axis, Rect, Shape};
 
 /// One operation on the blocks of one machine. Its result's shape follows from its inputs' shapes.
 ///
 /// Element-wise operations broadcast: an input with one row or one column is repeated to fit the others.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Op {
     /// A function of each cell.
     Unary(Unary),
@@ -108,14 +108,57 @@ pub enum Op {
     Factor(Factor),
     /// An operation that reads or makes a frame.
     Frame(FrameOp),
-    /// A named exit of the release policy.
-    Exit(Exit),
+    /// An operation that the release policy computes.
+    Guarded(Guarded),
     /// An operation that the worker's host has registered under exactly this signature.
     Custom(Box<Signature>),
+    /// The upper triangle R with `t(R) %*% R == t(X) %*% X` and no negative pivot. A column that depends on earlier
+    /// ones to working precision has a row of zeros.
+    QrFactor,
+    /// From covariates, times, event flags and a row of coefficients: the Cox model's information matrix, above the
+    /// score, above a row that starts with the partial log-likelihood.
+    Cox(Ties),
+    /// For each row and each set of neighbouring columns, the position in the set, from 1, of its least or largest
+    /// cell. A set with no number gives 1.
+    ArgExtreme {
+        /// Whether the largest is wanted.
+        largest: bool,
+        /// What ties and NaN give.
+        rule: ArgRule,
+        /// The columns in a set.
+        set: usize,
+    },
+    /// From records, a column of labels for each set of centres, and those sets one below another. A row for each
+    /// centre: the sums of the deviations from it of the records whose label, from 1, names it, their count, and the
+    /// sum of their squared distances. A label that names no centre counts nowhere.
+    GroupDeviations,
+    /// From records and a row of ascending edges for each of their columns, a row for each column: how many values lie
+    /// up to the first edge, between each edge and the next, and above the last. NaN counts nowhere.
+    BinCounts,
+}
+
+/// Which cell an [`Op::ArgExtreme`] picks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum ArgRule {
+    /// The first of equals. NaN is passed over.
+    First,
+    /// The last of equals, as in DML. NaN is passed over.
+    Last,
+    /// The first NaN, or else the first of equals, as in NumPy.
+    FirstOrNan,
+}
+
+/// How a Cox likelihood treats events at the same time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Ties {
+    /// Each of them leaves the risk set by degrees.
+    Efron,
+    /// All of them see the whole risk set.
+    Breslow,
 }
 
 /// A factorisation of an m x n matrix, where k is the smaller of m and n.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Factor {
     /// The inverse.
     Inverse,
@@ -130,7 +173,7 @@ pub enum Factor {
 }
 
 /// What random numbers are drawn from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Distribution {
     /// Evenly between a least and a greatest value.
     Uniform(Number, Number),
@@ -209,7 +252,13 @@ impl fmt::Display for Op {
             Self::Factor(Factor::Svd) => "svd",
             Self::Factor(Factor::Qr) => "qr",
             Self::Frame(op) => op.name(),
-            Self::Exit(exit) => exit.name(),
+            Self::Guarded(op) => op.name(),
+            Self::QrFactor => "qrFactor",
+            Self::Cox(_) => "coxSums",
+            Self::ArgExtreme { largest: true, .. } => "rowIndexMax",
+            Self::ArgExtreme { .. } => "rowIndexMin",
+            Self::GroupDeviations => "sums by group",
+            Self::BinCounts => "counts in bins",
             Self::Custom(signature) => &signature.name,
         })
     }

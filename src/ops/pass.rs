@@ -36,10 +36,10 @@ impl Op {
         let small = |side: Shape| side.cells() <= LARGEST_SMALL_SIDE || side.rows.min(side.cols) == 1;
         match self {
             _ if self.is_elementwise() => Flow::Rowwise(output.rows),
-            Self::Bind(Axis::Cols) | Self::Reduce(_, Over::Cols) => Flow::Rowwise(output.rows),
+            Self::Bind(Axis::Cols) | Self::Reduce(_, Over::Cols) | Self::ArgExtreme { .. } => Flow::Rowwise(output.rows),
             Self::Slice(_) if output.rows == inputs[0].rows => Flow::Rowwise(output.rows),
             Self::MatMul { transpose_left: false, .. } if small(inputs[1]) => Flow::Rowwise(output.rows),
-            Self::Reduce(..) | Self::Dissent { .. } => Flow::Fold(inputs[0].rows),
+            Self::Reduce(..) | Self::Dissent { .. } | Self::GroupDeviations | Self::BinCounts => Flow::Fold(inputs[0].rows),
             &Self::CROSSPROD | Self::Gram(Axis::Rows) if small(output) => Flow::Fold(inputs[0].rows),
             _ => Flow::Whole,
         }
@@ -48,7 +48,8 @@ impl Op {
     /// Whether, in a pass over `rows` rows, the input at `position` is read a panel at a time rather than whole.
     pub fn streams(&self, position: usize, input: Shape, rows: usize) -> bool {
         match self {
-            Self::MatMul { transpose_left: false, .. } => position == 0,
+            Self::MatMul { transpose_left: false, .. } | Self::BinCounts => position == 0,
+            Self::GroupDeviations => position < 2,
             _ => input.rows == rows,
         }
     }

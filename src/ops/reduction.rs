@@ -1,13 +1,11 @@
 //! The family of reductions.
 
-use serde::{Deserialize, Serialize};
-
 use super::math::{max, min};
 use super::{Binary, BinaryKernel};
 use crate::matrix::{Axis, Shape};
 
 /// A way to fold many cells into one. Means and variances are built from these.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Reduction {
     /// The total.
     Sum,
@@ -61,7 +59,7 @@ impl Reduction {
 }
 
 /// The cells that a reduction folds together.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Over {
     /// All of them, as `sum` does.
     All,

@@ -1,11 +1,9 @@
 //! The family of cumulative scans, which run down the rows.
 
-use serde::{Deserialize, Serialize};
-
 use super::Reduction;
 
 /// A running result down each column.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Scan {
     /// The running total.
     Sum,

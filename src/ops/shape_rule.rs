@@ -1,6 +1,6 @@
 //! The shape of each operation's result.
 
-use super::{Exit, Factor, Op, Scan, ShapeError};
+use super::{Factor, Op, Scan, ShapeError};
 use crate::matrix::{Axis, Shape};
 
 /// The most positions along one axis: row numbers travel as float64 values and 32-bit indexes.
@@ -106,7 +106,26 @@ impl Op {
                 Factor::Qr => Ok(Shape::new(2 * x.rows, x.cols)),
             },
             (Self::Frame(op), _) => op.shape_or_need(inputs),
-            (Self::Exit(exit), _) => exit.shape_or_need(inputs),
+            (Self::Guarded(op), _) => op.shape_or_need(inputs),
+            (Self::QrFactor, &[x]) => Ok(Shape::new(x.cols, x.cols)),
+            (Self::Cox(_), &[x, time, event, beta]) => {
+                let fits = [time, event] == [column(x.rows); 2] && beta == Shape::new(1, x.cols) && x.cols > 0;
+                let need = "a time and an event flag for each record, and a coefficient for each column";
+                provided(fits, need, Shape::new(x.cols + 2, x.cols))
+            }
+            (&Self::ArgExtreme { set, .. }, &[x]) => {
+                let fits = set > 0 && x.cols % set == 0;
+                provided(fits, "whole sets of at least one column", Shape::new(x.rows, x.cols / set.max(1)))
+            }
+            (Self::GroupDeviations, &[x, labels, centres]) => {
+                let fits = labels.rows == x.rows && centres.cols == x.cols && x.cols > 0;
+                let fits = fits && centres.rows.checked_rem(labels.cols) == Some(0);
+                provided(fits, "labels for each record, and a set of centres for each", Shape::new(centres.rows, x.cols + 2))
+            }
+            (Self::BinCounts, &[x, edges]) => {
+                let fits = edges.rows == x.cols && edges.cols > 0;
+                provided(fits, "a row of edges for each column", Shape::new(x.cols, edges.cols + 1))
+            }
             (Self::Custom(signature), _) => {
                 signature.shape(inputs).ok_or_else(|| format!("{} inputs that fit its shape rule", signature.inputs))
             }
@@ -127,10 +146,8 @@ impl Op {
             }
             (&Self::Gram(axis), &[x]) => (output.cells(), x.len(axis).div_ceil(2)),
             (Self::Solve | Self::Factor(_), &[x, ..]) => (largest, x.rows.min(x.cols)),
-            // A product with every centre, and a subtraction and two additions for the nearest of each set.
-            (&Self::Exit(Exit::NearestCentre { centres, .. }), &[x, _]) => {
-                (x.cells(), output.rows + 3 * output.rows / centres.max(1))
-            }
+            (Self::GroupDeviations, &[x, labels, _]) => (x.cells(), 3 * labels.cols),
+            (Self::BinCounts, &[x, edges]) => (x.cells(), 4 * (edges.cols + 1).ilog2() as usize),
             (Self::SortIndex { .. } | Self::Random { .. } | Self::Sample { .. }, _) => (largest, 20),
             _ => (largest, 1),
         };

@@ -1,9 +1,9 @@
 //! Rules 4 to 7: checks on what enters an exit. Those on the data are extra steps of the program, so they run in the
 //! same pass as the exit, on whichever device that takes.
 
-use super::{Label, Reason, Thresholds, exit, frame};
+use super::{Label, Reason, Thresholds, frame};
 use crate::matrix::{Axis, Shape, View};
-use crate::ops::{Binary, Number, Op, Over, Program, Reduction, Slot, Unary};
+use crate::ops::{Binary, Guarded, Number, Op, Over, Program, Reduction, Slot, Unary};
 
 /// What the result of a check step must satisfy.
 #[derive(Clone, Copy, PartialEq)]
@@ -91,7 +91,7 @@ impl Checks {
         self.program.push(Op::Seq { from: Number(value), step: Number(0.0), len: 1 }, [])
     }
 
-    /// The size of a filtered value is a count, so what the filter at `slot` keeps and drops is subject to rule 5.
+    /// The step at `slot` tells how many cells of `mask` are 0 and how many are not, so both counts fall under rule 6.
     pub fn guard_filter(&mut self, slot: Slot, mask: Operand) {
         let dropped = self.program.push(Op::Unary(Unary::Not), [mask.slot]);
         let counts = self.program.push(Op::Dissent { enough: self.thresholds.min_group }, [dropped]);
@@ -109,12 +109,15 @@ impl Checks {
             self.thresholds.check_size(operand.shape, operand.axis)?;
         }
         let step = self.program.steps[slot - self.program.inputs].clone();
+        let group = self.thresholds.min_group;
         match step.op {
             Op::Frame(op) => return frame::guard(self, op, slot, operands),
-            Op::Exit(named) => return exit::guard(self, named, slot, operands),
+            Op::Guarded(_) | Op::QrFactor | Op::Cox(_) if first.shape.rows < group => return Err(Reason::FewRecords(group)),
+            // These two withhold a column that fails, and give the others.
+            Op::Guarded(Guarded::Bins | Guarded::Summary) => return Ok(()),
             Op::Table(_) => {
                 let (one, all) = (self.constant(1.0), self.constant(first.shape.rows as f64));
-                let counts = self.program.push(step.op, [step.inputs[0], step.inputs[1], one]);
+                let counts = self.program.push(step.op.clone(), [step.inputs[0], step.inputs[1], one]);
                 self.require(Test::Counts, counts, first.slot, slot);
                 // The records outside the table are a cell too, which subtraction would give.
                 let inside = self.program.push(Op::Reduce(Reduction::Sum, Over::All), [counts]);
@@ -132,6 +135,9 @@ impl Checks {
             _ => {}
         }
         operands.iter().for_each(|&operand| self.require_no_rare_value(operand, slot));
+        // Any value but 0 flags an event, so the flags can vary widely though the events are few.
+        let is_flags = |operand: &&Operand| matches!(step.op, Op::Cox(_)) && operand.slot == step.inputs[2];
+        operands.iter().find(is_flags).inspect(|&&flags| self.guard_filter(slot, flags));
         Ok(())
     }
 }

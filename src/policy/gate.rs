@@ -1,6 +1,7 @@
 //! The one function through which values leave a worker.
 
 use super::checks::{Checks, Operand};
+use super::guarded::Context;
 use super::{Label, Level, Reason, Refusal, Thresholds, Verdict};
 use crate::engine::{Cancel, Engine, Value};
 use crate::matrix::Block;
@@ -61,6 +62,9 @@ pub struct Gate<'a> {
     pub level_of: &'a dyn Fn(&str) -> Option<Level>,
     /// The owner's thresholds.
     pub thresholds: Thresholds,
+    /// Turns a seed into one that only this site knows. An analyst who knew the seed of a shuffle could pick records by
+    /// their position.
+    pub key_seed: &'a dyn Fn(u64) -> u64,
 }
 
 impl Gate<'_> {
@@ -123,8 +127,14 @@ impl Gate<'_> {
 
         let outputs: Vec<Slot> =
             keep.iter().chain(fetch).copied().chain(checks.list.iter().map(|check| check.counts)).collect();
+        let compute = |slot: Slot, op, inputs| {
+            let records = &labels[program.steps[slot - program.inputs].inputs[0]];
+            let is_guarded = records.record_axis().is_some() && self.level(&labels[slot]) != Some(Level::Rows);
+            let thresholds = is_guarded.then_some(self.thresholds);
+            Context { engine, cancel, thresholds, key_seed: self.key_seed }.compute(op, inputs)
+        };
         let mut kept = engine
-            .run(&checks.program, values, &outputs, cancel)
+            .run_guarded(&checks.program, values, &outputs, cancel, &compute)
             .map_err(|error| ProgramError { slot: error.slot.filter(|&slot| slot < shapes.len()), ..error })?;
         let mut blocks = engine.fetch(&kept.split_off(keep.len())).map_err(ProgramError::from)?;
         for (check, counts) in checks.list.iter().zip(blocks.split_off(fetch.len())) {

@@ -1,12 +1,14 @@
 //! What a value is, as far as releasing it goes. A label follows from an operation and its inputs' labels, never
 //! from the result's shape.
 
+use std::collections::BTreeSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use super::Reason;
+use crate::io::normalize;
 use crate::matrix::{Axis, Block, Shape};
 use crate::ops::{Fate, Op, Reduction};
 
@@ -19,6 +21,9 @@ pub(super) struct Source {
     pub dataset: Arc<str>,
     /// Its records were folded at `rows`, so without the checks.
     pub unchecked: bool,
+    /// Equal for datasets with the same columns, which may be parts of one table.
+    #[serde(default)]
+    table: u64,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -64,8 +69,10 @@ impl Label {
             Some(column) => format!("column `{column}` of {name}"),
             None => format!("column {} of {name}", index + 1),
         };
+        let mut headings: Vec<String> = names.into_iter().flatten().map(|name| normalize(name).to_lowercase()).collect();
+        headings.sort_unstable();
         Self {
-            sources: vec![Source { dataset: name.into(), unchecked: false }],
+            sources: vec![Source { dataset: name.into(), unchecked: false, table: digest((shape.cols, headings)) }],
             kind: Kind::Records { axis: Axis::Rows, cohort: 0, touched_by: None },
             digest: digest(name),
             columns: (shape.cols <= MOST_CELLS_DESCRIBED).then(|| (0..shape.cols).map(column).collect()),
@@ -97,6 +104,18 @@ impl Label {
             Kind::Records { axis, .. } => Some(axis),
             Kind::Open { .. } => None,
         }
+    }
+
+    /// Whether `parts` hold different records of one table, so that stacked along `axis` they count as a site's
+    /// records. They must come from different datasets with the same columns, or a record could count twice.
+    pub(crate) fn are_parts_of_one_table(parts: &[&Self], axis: Axis) -> bool {
+        let tables = |part: &Self| part.sources.iter().map(|source| source.table).collect::<BTreeSet<u64>>();
+        let mut seen = BTreeSet::new();
+        parts.iter().all(|part| {
+            matches!(part.kind, Kind::Records { axis: along, touched_by: None, .. } if along == axis)
+                && tables(part) == tables(parts[0])
+                && part.datasets().all(|dataset| seen.insert(dataset))
+        })
     }
 
     /// What to call a column of the value.
@@ -140,7 +159,7 @@ fn columns(op: &Op, inputs: &[&Label], shapes: &[Shape], output: Shape) -> Optio
                 .map(|col| super::frame::source_column(op, col).map(|col| name(0, col)).unwrap_or_default())
                 .collect(),
         ),
-        _ if op.is_elementwise() || matches!(op, Op::Filter { .. }) => {
+        _ if op.is_elementwise() || matches!(op, Op::Filter { .. } | Op::Bind(Axis::Rows)) => {
             inputs.iter().filter_map(|input| input.columns.clone()).find(|names| names.len() == output.cols)
         }
         _ => None,
@@ -167,55 +186,95 @@ impl Step<'_> {
         })
     }
 
+    /// The inputs that hold records.
+    fn records(&self) -> impl Iterator<Item = Records<'_>> {
+        self.inputs.iter().enumerate().filter_map(|(position, input)| {
+            let Kind::Records { axis, cohort, ref touched_by } = input.kind else { return None };
+            let (fate, count) = (self.op.fate(self.shapes, position, axis), self.shapes[position].len(axis));
+            Some(Records { axis, fate, cohort, count, touched_by: touched_by.as_ref() })
+        })
+    }
+
+    /// Whether it selects records by their values.
+    fn filters(&self, records: &Records) -> bool {
+        matches!((self.op, records.fate), (Op::Filter { .. }, Fate::Kept(Axis::Rows)))
+    }
+
+    /// Rule 3: what makes the result depend on the position of records, if anything does.
+    fn touched_by(&self, first: &Records) -> Option<Arc<str>> {
+        if let Some(earlier) = self.records().find_map(|records| records.touched_by) {
+            return Some(earlier.clone());
+        }
+        let repeats = matches!(first.fate, Fate::Kept(axis) if self.output.len(axis) != first.count);
+        let lines_up = |other: Records| (other.fate, other.cohort, other.count) == (first.fate, first.cohort, first.count);
+        let cause = if first.fate == Fate::Scrambled || (repeats && !self.filters(first)) {
+            if let Op::Slice(_) = self.op { "a slice of rows".to_owned() } else { format!("`{}`", self.op) }
+        } else if !self.records().all(lines_up) {
+            format!("`{}` on values that do not hold the same records", self.op)
+        } else if self.open_axes(first.fate).any(|varies| varies) {
+            "a value from the analyst that varies by record".to_owned()
+        } else {
+            return None;
+        };
+        Some(cause.into())
+    }
+
+    /// Whole datasets have the cohort 0, however they are cut into files.
+    fn stacked_cohort(&self) -> u64 {
+        let parts: Vec<(u64, usize)> = self.records().map(|records| (records.cohort, records.count)).collect();
+        if parts.iter().all(|&(cohort, _)| cohort == 0) { 0 } else { digest(parts) }
+    }
+
     fn kind(&self) -> (Kind, Verdict) {
-        let mut records = self.inputs.iter().enumerate().filter_map(|(position, input)| match &input.kind {
-            Kind::Records { axis, cohort, touched_by } => Some((
-                (self.op.fate(self.shapes, position, *axis), *cohort, self.shapes[position].len(*axis)),
-                *axis,
-                touched_by,
-            )),
-            Kind::Open { .. } => None,
-        });
-        let Some((lineup @ (fate, cohort, count), axis, _)) = records.clone().next() else {
+        let Some(first) = self.records().next() else {
             let varies = AXES.map(|axis| {
                 let constant = self.open_axes(Fate::Kept(axis)).reduce(|a, b| a || b) == Some(false);
                 self.output.len(axis) > 1 && !constant
             });
             return (Kind::Open { varies }, Verdict::Harmless);
         };
-        let is_filter = matches!((self.op, fate), (Op::Filter { .. }, Fate::Kept(Axis::Rows)));
-        let touched_by: Option<Arc<str>> =
-            records.clone().find_map(|(.., touched_by)| touched_by.clone()).or_else(|| {
-                let repeats = matches!(fate, Fate::Kept(axis) if self.output.len(axis) != count && !is_filter);
-                if fate == Fate::Scrambled || repeats {
-                    Some(if let Op::Slice(_) = self.op {
-                        "a slice of rows".into()
-                    } else {
-                        format!("`{}`", self.op).into()
-                    })
-                } else if records.any(|(other, ..)| other != lineup) {
-                    Some(format!("`{}` on values that do not hold the same records", self.op).into())
-                } else {
-                    self.open_axes(fate)
-                        .any(|varies| varies)
-                        .then(|| "a value from the analyst that varies by record".into())
-                }
-            });
+        if *self.op == Op::Bind(first.axis) && Label::are_parts_of_one_table(self.inputs, first.axis) {
+            return (Kind::Records { axis: first.axis, cohort: self.stacked_cohort(), touched_by: None }, Verdict::Harmless);
+        }
         let summary = Kind::Open { varies: AXES.map(|axis| self.output.len(axis) > 1) };
-        match (fate, touched_by) {
-            _ if matches!(self.op, Op::Rank | Op::Dissent { .. }) => {
-                (summary, Verdict::NeedsRows(Reason::NotAnExit(self.op.to_string())))
-            }
+        let not_an_exit = || Verdict::NeedsRows(Reason::NotAnExit(self.op.to_string()));
+        match (first.fate, self.touched_by(&first)) {
+            _ if matches!(self.op, Op::Rank | Op::Dissent { .. }) => (summary, not_an_exit()),
             (Fate::Folded, Some(cause)) => (summary, Verdict::NeedsRows(Reason::Positional(cause.to_string()))),
-            (Fate::Folded, None) if matches!(self.op, Op::Reduce(Reduction::Prod, _)) => {
-                (summary, Verdict::NeedsRows(Reason::NotAnExit(self.op.to_string())))
-            }
-            (Fate::Folded, None) => (summary, Verdict::Exit),
+            (Fate::Folded, None) => (summary, if may_release(self.op) { Verdict::Exit } else { not_an_exit() }),
             (Fate::Kept(axis), touched_by) => {
-                let cohort = if is_filter { digest((cohort, self.inputs[1].digest)) } else { cohort };
+                let cohort = if self.filters(&first) { digest((first.cohort, self.inputs[1].digest)) } else { first.cohort };
                 (Kind::Records { axis, cohort, touched_by }, Verdict::Harmless)
             }
-            (Fate::Scrambled, touched_by) => (Kind::Records { axis, cohort, touched_by }, Verdict::Harmless),
+            (Fate::Scrambled, touched_by) => {
+                (Kind::Records { axis: first.axis, cohort: first.cohort, touched_by }, Verdict::Harmless)
+            }
         }
+    }
+}
+
+/// An input with one entry a record, and what a step does to those.
+struct Records<'a> {
+    axis: Axis,
+    fate: Fate,
+    cohort: u64,
+    count: usize,
+    touched_by: Option<&'a Arc<str>>,
+}
+
+/// Rule 2: whether what `op` makes of records, where it folds them, may leave once it has passed the checks.
+/// Every operation is named, so that a new one cannot be left undecided.
+fn may_release(op: &Op) -> bool {
+    match op {
+        Op::Reduce(member, _) => *member != Reduction::Prod,
+        Op::MatMul { .. } | Op::Gram(_) | Op::Table(_) | Op::Frame(_) | Op::Custom(_) => true,
+        Op::QrFactor | Op::Cox(_) | Op::Guarded(_) => true,
+        // These give the counts of small groups, which only the guarded operations may work with.
+        Op::GroupDeviations | Op::BinCounts | Op::Dissent { .. } | Op::Rank => false,
+        // These fold no records.
+        Op::Unary(_) | Op::Binary(_) | Op::IfElse | Op::Repeat(_) | Op::ArgExtreme { .. } | Op::Scan(_) | Op::Slice(_)
+        | Op::Transpose | Op::Bind(_) | Op::Assign(_) | Op::Reshape(_) | Op::Reverse | Op::Diagonal | Op::SortIndex { .. }
+        | Op::TakeRows | Op::Filter { .. } | Op::Seq { .. } | Op::Random { .. } | Op::Sample { .. } | Op::Solve
+        | Op::Factor(_) => false,
     }
 }

@@ -1,9 +1,9 @@
 //! What may leave a site. Every outgoing value passes [`Gate::run`]; `docs/release-policy.md` gives the rules.
 
 mod checks;
-mod exit;
 mod frame;
 mod gate;
+mod guarded;
 mod label;
 mod refusal;
 
@@ -12,6 +12,8 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 pub use gate::{Gate, GateError, Held, Outcome, Release};
+pub use guarded::Withheld;
+pub(crate) use guarded::run_unrestricted;
 pub use label::{Label, Verdict};
 pub use refusal::{Reason, Refusal};
 

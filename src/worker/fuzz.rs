@@ -21,9 +21,8 @@ use crate::net::{Dialler, Hello, dial};
 use crate::net::{
     Encoded, Failure, FailureKind, Fragment, Identity, Input, Open, Reply, Request, Response, Save, read_response,
 };
-use crate::ops::exit::Ties;
 use crate::ops::{
-    Binary, Code, Coding, Distribution, Exit, Factor, FrameOp, Number, Op, Over, Program, Reduction, Scan, Unary,
+    Binary, Code, Coding, Distribution, ArgRule, Guarded, Ties, Factor, FrameOp, Number, Op, Over, Program, Reduction, Scan, Unary,
 };
 use crate::policy::Level;
 
@@ -109,13 +108,16 @@ fn corpus() -> Vec<Request> {
             &[1],
         ),
         (Op::Frame(FrameOp::Decode([coding(0, bins)].into())), &[3]),
-        (Op::Exit(Exit::QrFactor), &[0]),
-        (Op::Exit(Exit::NearestCentre { centres: 1, group: 5 }), &[0, 5]),
-        (Op::Exit(Exit::Bins { group: 5, least: 10 }), &[2, 5]),
-        (Op::Exit(Exit::Cox(Ties::Efron)), &[0, 2, 2, 5]),
-        (Op::Exit(Exit::Summary { group: 5, least: 10 }), &[0]),
-        (Op::Exit(Exit::Folds { seed: 1 }), &[0]),
-        (Op::Exit(Exit::SharedHinge), &[2]),
+        (Op::ArgExtreme { largest: true, rule: ArgRule::Last, set: 1 }, &[0]),
+        (Op::GroupDeviations, &[0, 2, 5]),
+        (Op::BinCounts, &[2, 5]),
+        (Op::QrFactor, &[0]),
+        (Op::Guarded(Guarded::NearestCentre { centres: 1 }), &[0, 5]),
+        (Op::Guarded(Guarded::Bins), &[2, 5]),
+        (Op::Cox(Ties::Efron), &[0, 2, 2, 5]),
+        (Op::Guarded(Guarded::Summary), &[0]),
+        (Op::Guarded(Guarded::Folds { seed: 1 }), &[0]),
+        (Op::Guarded(Guarded::SharedHinge), &[2]),
     ];
     let column = Dense::column((1..=12).map(f64::from).collect());
     let row = Dense::new(Shape::new(1, 3), vec![0.0, 0.01, 0.02]);
@@ -247,7 +249,7 @@ async fn a_worker_answers_a_malformed_request_and_goes_on() {
     connection.greet(Hello::ours()).await.unwrap();
     let pool = Pool::default();
     for (request, failure) in [
-        (Encoded::raw(vec![2, 0, 0, 0, 77, 77]), Some(FailureKind::Malformed)),
+        (Encoded::raw(vec![2, 0, 0, 0, 77, 77]), Some(FailureKind::Unknown)),
         (Encoded::raw(Vec::new()), Some(FailureKind::Malformed)),
         (Encoded::raw(vec![0xff; 4]), Some(FailureKind::Limit)),
         (Encoded::request(&Request::List), None),

@@ -15,7 +15,7 @@ use crate::io::Table;
 use crate::net::{
     Failure, FailureKind, Fragment, Input, Listed, Open, Opened, Reply, Request, RequestHead, Save, Usage, ValueId,
 };
-use crate::ops::{ComputeError, Exit, Op, Program, ProgramError, Slot};
+use crate::ops::{ComputeError, ProgramError, Slot};
 use crate::policy::{Gate, GateError, Held, Label, Level, Outcome, Release};
 
 /// The access to each dataset that some values were computed under.
@@ -126,6 +126,7 @@ impl Visit {
             replies.push(Opened {
                 schema: dataset.schema(),
                 level: reliance.values().map(|access| access.level).min().unwrap_or(Level::Rows),
+                thresholds: shared.thresholds,
                 fingerprint: shared.identity.derive("fingerprint", dataset.version.as_bytes()),
                 operations: shared.engine.signatures().cloned().collect(),
             });
@@ -185,10 +186,9 @@ impl Visit {
     fn run(&self, fragment: Fragment, cancel: &Cancel) -> Result<Reply, Failure> {
         let shared = self.shared();
         let mut values = self.values.lock();
-        let Fragment { free: _, inputs, mut program, keep, fetch, save } = fragment;
+        let Fragment { free: _, inputs, program, keep, fetch, save } = fragment;
         shared.limits.check_program(&program, keep.len() + fetch.len() + save.len())?;
         shared.limits.check_values(values.len() + keep.len())?;
-        self.key_folds(&mut program);
         let unknown = || Failure::new(FailureKind::Malformed, "the fragment reads a value that the site does not hold");
         let held = inputs.into_iter().map(|input| match input {
             Input::Held(id) => values.get(&id).cloned().ok_or_else(unknown),
@@ -198,7 +198,12 @@ impl Visit {
         let staying: Vec<Slot> = keep.iter().map(|&(slot, _)| slot).chain(save.iter().map(|&(slot, _)| slot)).collect();
 
         let level_of = |dataset: &str| self.reliance.lock().get(dataset).map(|access| access.level);
-        let gate = Gate { level_of: &level_of, thresholds: shared.thresholds };
+        // It follows from the site's key, so that a restarted worker draws the same folds.
+        let key_seed = |seed: u64| {
+            let secret = shared.identity.derive("folds", &seed.to_le_bytes());
+            u64::from_le_bytes(std::array::from_fn(|index| secret[index]))
+        };
+        let gate = Gate { level_of: &level_of, thresholds: shared.thresholds, key_seed: &key_seed };
         let attempt = |inputs| self.counting(|| gate.run(&shared.engine, &program, inputs, &staying, &fetch, cancel));
         let outcome = match attempt(inputs.clone()) {
             Err(GateError::Failed(ProgramError { cause: ComputeError::Memory(_), .. })) if shared.make_room() => {
@@ -223,17 +228,6 @@ impl Visit {
         shared.count(|metrics| metrics.releases += released.len() as u64);
         values.extend(keep.into_iter().map(|(_, id)| id).zip(kept));
         Ok(Reply::Ran(released.into_iter().map(|release| release.block).collect()))
-    }
-
-    /// An analyst who knew the seed of the folds could pick records by position. It follows from the site's key, so that
-    /// a restarted worker draws the same folds.
-    fn key_folds(&self, program: &mut Program) {
-        for step in &mut program.steps {
-            if let Op::Exit(Exit::Folds { seed }) = &mut step.op {
-                let secret = self.shared().identity.derive("folds", &seed.to_le_bytes());
-                *seed = u64::from_le_bytes(std::array::from_fn(|index| secret[index]));
-            }
-        }
     }
 
     /// Adds the kernels that `work` runs to this connection's usage.

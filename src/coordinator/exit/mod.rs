@@ -7,12 +7,10 @@ mod summary;
 pub use self::summary::{ColumnStatistics, ColumnSummary, Withholding};
 use super::{Matrix, Result};
 use crate::matrix::{Axis, Rect, Shape};
-pub use crate::ops::exit::{Ties, Withheld};
-use crate::ops::{Binary, Exit, Op, ShapeError};
+pub use crate::ops::Ties;
+use crate::ops::{Binary, Guarded, Op, ShapeError};
 use crate::policy::Level;
-
-/// Asks a site for no protection beyond its owner's thresholds.
-const NO_GROUPING: usize = 1;
+pub use crate::policy::Withheld;
 
 /// What [`Matrix::nearest_centre_sums`] gives, with one row for each centre.
 #[derive(Clone, Debug)]
@@ -48,35 +46,35 @@ impl Matrix {
         self.reshape(Shape::new(1, self.shape().cells()))
     }
 
-    /// What `exit` gives for each site's records.
-    fn by_site(exit: Exit, operands: &[&Self]) -> Result<Vec<(Option<String>, Self)>> {
+    /// What `op` gives for each site's records.
+    fn by_site(op: Op, operands: &[&Self]) -> Result<Vec<(Option<String>, Self)>> {
         let session = &operands[0].session;
-        let result = |(_, node)| {
+        let result = |node| {
             let at_site = Self::of_node(session, node);
             Ok((at_site.pieces().remove(0).site, at_site.with_parts(|node| Ok(node.clone()))?))
         };
-        Self::by_records(&Op::Exit(exit), operands)?.into_iter().map(result).collect()
+        Self::partials_by_site(&op, operands)?.into_iter().map(result).collect()
     }
 
     /// The square R factor of a QR decomposition, merged from each site's own. No pivot is negative, and a column that
     /// depends on earlier ones to working precision has a row of zeros.
     pub fn qr_factor(&self) -> Result<Self> {
-        let factors: Vec<Self> = Self::by_site(Exit::QrFactor, &[self])?.into_iter().map(|(_, r)| r).collect();
+        let factors: Vec<Self> = Self::by_site(Op::QrFactor, &[self])?.into_iter().map(|(_, r)| r).collect();
         match &factors[..] {
             [only] => Ok(only.clone()),
-            _ => Self::sum_over_records(&Op::Exit(Exit::QrFactor), &[&Self::bind(Axis::Rows, &factors)?]),
+            _ => Self::sum_over_records(&Op::QrFactor, &[&Self::bind(Axis::Rows, &factors)?]),
         }
     }
 
     /// Sums the records by their nearest centre. The rows of `centres` are one or more sets of `in_a_set`, and each
     /// record counts once in each set.
     pub fn nearest_centre_sums(&self, centres: &Self, in_a_set: usize) -> Result<CentreSums> {
-        let (exit, cols) = (Exit::NearestCentre { centres: in_a_set, group: NO_GROUPING }, self.shape().cols);
+        let (op, cols) = (Guarded::NearestCentre { centres: in_a_set }, self.shape().cols);
         if centres.shape().cols != cols {
             let needs = "centres with as many columns as the records";
-            return Err(ShapeError::new(exit.name(), needs, &[self.shape(), centres.shape()]).into());
+            return Err(ShapeError::new(op.name(), needs, &[self.shape(), centres.shape()]).into());
         }
-        let packed = Self::sum_over_records(&Op::Exit(exit), &[self, &centres.as_row()?])?;
+        let packed = Self::sum_over_records(&Op::Guarded(op), &[self, &centres.as_row()?])?;
         let column = |col: usize| packed.slice_axis(Axis::Cols, col..col + 1);
         Ok(CentreSums {
             sums: packed.slice_axis(Axis::Cols, 0..cols)?,
@@ -90,7 +88,7 @@ impl Matrix {
     /// record that was censored at its `time`.
     pub fn cox_sums(&self, time: &Self, event: &Self, beta: &Self, ties: Ties) -> Result<CoxSums> {
         let cols = self.shape().cols;
-        let packed = Self::sum_over_records(&Op::Exit(Exit::Cox(ties)), &[self, time, event, &beta.as_row()?])?;
+        let packed = Self::sum_over_records(&Op::Cox(ties), &[self, time, event, &beta.as_row()?])?;
         Ok(CoxSums {
             likelihood: packed.slice(Rect::new(cols + 1..cols + 2, 0..1))?,
             score: packed.slice_axis(Axis::Rows, cols..cols + 1)?.t(),
@@ -101,13 +99,13 @@ impl Matrix {
     /// A column that spreads each site's records evenly between 0 and 1, in an order that only the site knows. Unlike
     /// random numbers from the analyst, it may select records at `summaries`. A seed repeats it.
     pub fn site_folds(&self, seed: Option<u64>) -> Result<Self> {
-        let exit = Exit::Folds { seed: seed.unwrap_or_else(rand::random) };
-        Self::map_records(&Op::Exit(exit), &[&self.slice_axis(Axis::Cols, 0..self.shape().cols.min(1))?])
+        let op = Guarded::Folds { seed: seed.unwrap_or_else(rand::random) };
+        Self::map_records(&Op::Guarded(op), &[&self.slice_axis(Axis::Cols, 0..self.shape().cols.min(1))?])
     }
 
-    /// `max(self, 0)`, except where one record would carry over a fifth of a column's total at its site. There the
-    /// nearest records share the load, so a sum of the result never rests on fewer than five.
+    /// `max(self, 0)`, except where one record would carry too much of a column's total at its site. There the
+    /// nearest records share the load, so a sum of the result never rests on fewer than the owner's `min_group`.
     pub fn shared_hinge(&self) -> Result<Self> {
-        Self::map_records(&Op::Exit(Exit::SharedHinge), &[self])
+        Self::map_records(&Op::Guarded(Guarded::SharedHinge), &[self])
     }
 }

@@ -1,11 +1,10 @@
 //! Quantiles of every column at once, from counts in bins that close in on each.
 
-use super::NO_GROUPING;
 use super::curve::Curve;
 use super::summary::Moments;
 use crate::coordinator::{Error, Matrix, Result};
 use crate::matrix::{Dense, Shape};
-use crate::ops::Exit;
+use crate::ops::{Guarded, Op};
 use crate::ops::math::{from_sort_key, sort_key};
 
 /// The bins that one round trip cuts the range of a quantile into.
@@ -123,7 +122,7 @@ impl Matrix {
     /// For each site, how many values of each column are at or below each of that column's `edges`.
     fn bin_counts(&self, edges: &[f64]) -> Result<Vec<Vec<f64>>> {
         let row = self.session.matrix(Dense::new(Shape::new(1, edges.len()), edges.to_vec()));
-        let sites = Self::by_site(Exit::Bins { group: NO_GROUPING, least: NO_GROUPING }, &[self, &row])?;
+        let sites = Self::by_site(Op::Guarded(Guarded::Bins), &[self, &row])?;
         sites.iter().map(|(_, counts)| Ok(counts.to_dense()?.to_vec())).collect()
     }
 

@@ -2,9 +2,9 @@
 
 use serde::Serialize;
 
-use super::{NO_GROUPING, Withheld};
+use super::Withheld;
 use crate::coordinator::{Matrix, Result};
-use crate::ops::Exit;
+use crate::ops::{Guarded, Op};
 use crate::policy::Level;
 
 const QUARTILES: [f64; 3] = [0.25, 0.5, 0.75];
@@ -72,7 +72,7 @@ impl Matrix {
     pub(super) fn moments(&self) -> Result<Vec<Moments>> {
         let cols = self.shape().cols;
         let mut columns = vec![Moments::default(); cols];
-        for (site, summary) in Self::by_site(Exit::Summary { group: NO_GROUPING, least: NO_GROUPING }, &[self])? {
+        for (site, summary) in Self::by_site(Op::Guarded(Guarded::Summary), &[self])? {
             let cells = summary.peek()?.unwrap_or_else(|| vec![0.0; 4 * cols]);
             for (col, moments) in columns.iter_mut().enumerate() {
                 let [count, mean, squares, code] = std::array::from_fn(|row| cells[row * cols + col]);

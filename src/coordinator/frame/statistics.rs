@@ -12,7 +12,7 @@ const ASSUMED_LEVELS: [&str; 2] = ["1", "2"];
 impl Frame {
     /// The distinct values of each of `cols` over all sites, in ascending order. Missing is no value.
     ///
-    /// At `summaries`, a site refuses a column in which fewer than five of its records have some value.
+    /// At `summaries`, a site refuses a column in which too few of its records have some value.
     pub fn levels(&self, cols: &[usize]) -> Result<Vec<Vec<String>>> {
         let session = &self.cells.session;
         let fetch = |op, part: &Node| {
@@ -20,7 +20,7 @@ impl Frame {
         };
         let mut parts: Vec<(usize, Node)> = Vec::new();
         for (index, &col) in cols.iter().enumerate() {
-            let column = self.select(&[col])?.cells;
+            let column = self.select(&[col])?.cells.by_sites(Axis::Rows)?;
             for (rect, place) in column.tiles().filter(|(rect, _)| !rect.rows.is_empty()) {
                 parts.push((index, column.gather(rect, place)?));
             }

@@ -6,7 +6,6 @@ mod product;
 mod reduce;
 
 pub(super) use self::arrange::select;
-pub use self::product::there_and_back;
 use super::{Context, frame, run_whole};
 use crate::matrix::{Axis, Block, Buffer, Dense, Pooled, Shape, Sparse};
 use crate::ops::{ComputeError, Op};
@@ -45,6 +44,17 @@ pub fn run(op: &Op, inputs: &[Block], shape: Shape, context: Context) -> Option<
         }
         _ => return None,
     })
+}
+
+/// `t(x) %*% (x %*% v)`, for a column `v`.
+pub fn mmchain(x: &Block, v: &Block, context: Context) -> Result<Block, ComputeError> {
+    if let (Block::Sparse(x), Block::Dense(v)) = (x, v)
+        && let Some(totals) = product::finite_mmchain(x, v.view(), context)?
+    {
+        return Ok(totals.into());
+    }
+    let weights = run_whole(&Op::MATMUL, vec![x.clone(), v.clone()], Shape::new(x.shape().rows, 1), context)?;
+    run_whole(&Op::CROSSPROD, vec![x.clone(), weights], v.shape(), context)
 }
 
 /// The rows that `op` takes from its first input, found by running it on their numbers.

@@ -28,7 +28,7 @@ pub fn multiply(left: Side<Block>, right: Side<Block>, context: Context) -> Opti
 
 /// `t(x) %*% (x %*% v)` in one sweep, with the bits that the two products give. Where a value is not finite, the
 /// unstored zeros matter, and this leaves the work to them.
-pub fn there_and_back(x: &Sparse, v: View, context: Context) -> Result<Option<Dense>, ComputeError> {
+pub(super) fn finite_mmchain(x: &Sparse, v: View, context: Context) -> Result<Option<Dense>, ComputeError> {
     // A column's factor lies beside its total, so the way back finds it in the cache.
     let fold = |rows: Range<usize>, pairs: &mut [f64]| {
         let (pairs, _) = pairs.as_chunks_mut::<2>();

@@ -9,18 +9,24 @@ use crate::dml::syntax::ast::Type;
 use crate::dml::value::{Pending, Value};
 use crate::ops::{Binary, Over, Reduction, Unary};
 
+/// Each member of the element-wise families is a function under its own name, unless a row of some table has that name.
+pub fn members() -> impl Iterator<Item = (&'static str, Builtin)> {
+    const NAMED: &str = "only a member's name leads here";
+    let unary = || row("member(x)", |args| map(args, Unary::named(args.name()).expect(NAMED)));
+    let binary = || row("member(x, y)", |args| pair(args, Binary::named(args.name()).expect(NAMED)));
+    let members = Unary::ALL.iter().map(move |member| (member.name(), unary()));
+    let members = members.chain(Binary::ALL.iter().map(move |member| (member.name(), binary())));
+    members.filter(|(name, _)| name.starts_with(char::is_alphabetic))
+}
+
 pub const TABLE: &[Builtin] = &[
-    row("abs|sign|sqrt|exp|round|floor|ceil|sin|cos|tan|asin|acos|atan|sinh|cosh|tanh(x)", |args| {
-        map(args, Unary::named(args.name()).expect("each of these names a member"))
-    }),
     row("ceiling(x)", |args| map(args, Unary::Ceil)),
     row("is.na|is.nan|isNA|isNaN(x)", |args| match args.get("x")? {
         Value::Frame(frame) => Ok(frame.missing()?.into()),
         x => args.interpreter.unary(Unary::IsNan, &x),
     }),
-    row("is.infinite|isInf(x)", |args| map(args, Unary::IsInfinite)),
+    row("isInf(x)", |args| map(args, Unary::IsInfinite)),
     row("log(x, base?)", log),
-    row("xor(x, y)", |args| pair(args, Binary::Xor)),
     row("ppred(x, y, op)", |args| named_operator(args).and_then(|operator| pair(args, operator))),
     row("outer(x, y, op)", outer),
     row("min|pmin(...)", |args| extreme(args, Reduction::Min)),

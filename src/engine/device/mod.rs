@@ -4,7 +4,6 @@
 mod gpu;
 mod work;
 
-use std::borrow::Cow;
 use std::cell::Cell;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -14,11 +13,12 @@ use serde::{Deserialize, Serialize};
 pub(super) use self::gpu::Residence;
 #[cfg(feature = "gpu")]
 pub use self::gpu::{Check, GpuOptions, shader_sources};
-use self::work::{Cpu, Work};
-use super::{CustomOp, Value};
+use self::work::Cpu;
+pub(super) use self::work::Work;
+use super::Value;
 use crate::cpu::Threads;
-use crate::matrix::{Block, Pool, Shape};
-use crate::ops::{Cancel, ComputeError, Op, Pass};
+use crate::matrix::{Block, Pool};
+use crate::ops::{Cancel, ComputeError};
 
 /// Which devices kernels may run on.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -140,47 +140,8 @@ impl Devices {
         STARTED_HERE.set(KernelCounts { cpu: cpu + u64::from(!on_gpu), gpu: gpu + u64::from(on_gpu) });
     }
 
-    /// Computes the outputs of `pass`, from dense inputs.
-    pub(super) fn run_pass(
-        &self,
-        pass: &Pass,
-        inputs: Vec<Value>,
-        cancel: &Cancel,
-    ) -> Result<Vec<Value>, ComputeError> {
-        self.run(&Work::Pass(Cow::Borrowed(pass)), inputs, cancel)
-    }
-
-    /// Computes one operation: a slice, one that needs its inputs whole, or one with an input that is not dense.
-    pub(super) fn run_whole(
-        &self,
-        op: &Op,
-        inputs: Vec<Value>,
-        shape: Shape,
-        cancel: &Cancel,
-    ) -> Result<Value, ComputeError> {
-        Ok(self.run(&Work::Whole(Cow::Borrowed(op), shape), inputs, cancel)?.remove(0))
-    }
-
-    /// Runs a `kernel` that only the CPU has, and which may decline. With a GPU in use, that has first claim on the work.
-    pub(super) fn run_if_cpu_only<T: Send>(
-        &self,
-        cost: usize,
-        cancel: &Cancel,
-        kernel: impl FnOnce(crate::cpu::Context) -> Result<Option<T>, ComputeError> + Send,
-    ) -> Result<Option<T>, ComputeError> {
-        #[cfg(feature = "gpu")]
-        if self.adapter().is_some() {
-            return Ok(None);
-        }
-        Ok(self.cpu.threads.run(cost, &self.cpu.pool, cancel, kernel)?.inspect(|_| self.count(false)))
-    }
-
-    /// Computes an operation of the host's own.
-    pub(super) fn run_custom(&self, op: &CustomOp, inputs: Vec<Value>, shape: Shape) -> Result<Value, ComputeError> {
-        Ok(self.run(&Work::Custom(Cow::Borrowed(op), shape), inputs, &Cancel::default())?.remove(0))
-    }
-
-    fn run(&self, work: &Work, inputs: Vec<Value>, cancel: &Cancel) -> Result<Vec<Value>, ComputeError> {
+    /// Computes the outputs of `work` on the device that suits it.
+    pub(super) fn run(&self, work: &Work, inputs: Vec<Value>, cancel: &Cancel) -> Result<Vec<Value>, ComputeError> {
         #[cfg(feature = "gpu")]
         if let Some(outputs) = self.gpu.try_run(work, &inputs, cancel)? {
             self.count(true);

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use crate::cpu::{self, Threads};
+use crate::cpu::{self, Context, Threads};
 use crate::engine::CustomOp;
 use crate::matrix::{Block, Pool, Shape};
 use crate::ops::{Cancel, ComputeError, Op, Pass};
@@ -14,6 +14,10 @@ pub enum Work<'a> {
     /// With the shape of its result.
     Whole(Cow<'a, Op>, Shape),
     Custom(Cow<'a, CustomOp>, Shape),
+    /// `t(A) %*% B` where that is known to be symmetric, so one triangle is enough.
+    SymmetricCrossprod(Shape),
+    /// `t(X) %*% (X %*% v)`, from an X that is not dense and a column v.
+    SparseChain(Shape),
 }
 
 impl Work<'_> {
@@ -22,6 +26,8 @@ impl Work<'_> {
         match self {
             Self::Pass(pass) => pass.cost(),
             Self::Whole(op, shape) => op.cost(&inputs.collect::<Vec<_>>(), *shape),
+            Self::SymmetricCrossprod(shape) => Op::CROSSPROD.cost(&inputs.collect::<Vec<_>>(), *shape) / 2,
+            Self::SparseChain(_) => inputs.map(Shape::cells).fold(0, usize::max).saturating_mul(2),
             Self::Custom(_, shape) => inputs.map(Shape::cells).fold(shape.cells(), usize::max),
         }
     }
@@ -45,6 +51,15 @@ impl Cpu {
             }
             Work::Whole(op, shape) => {
                 Ok(vec![self.threads.run(cost, pool, cancel, |context| cpu::run_whole(op, inputs, *shape, context))?])
+            }
+            Work::SymmetricCrossprod(_) => {
+                let (a, b) = (inputs[0].to_dense(pool)?, inputs[1].to_dense(pool)?);
+                let kernel = |context: Context| cpu::symmetric_crossprod(a.view(), b.view(), context);
+                Ok(vec![self.threads.run(cost, pool, cancel, kernel)?.into()])
+            }
+            Work::SparseChain(_) => {
+                let cost = inputs[0].nonzeros().map_or(cost, |nonzeros| 4 * nonzeros);
+                Ok(vec![self.threads.run(cost, pool, cancel, |context| cpu::sparse::mmchain(&inputs[0], &inputs[1], context))?])
             }
             Work::Custom(op, shape) => Ok(vec![op.run_on_cpu(&inputs, *shape, pool)?]),
         }

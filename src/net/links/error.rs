@@ -4,7 +4,7 @@ use std::io;
 use std::time::Duration;
 
 use crate::matrix::OutOfMemory;
-use crate::net::{ConnectionError, Failure};
+use crate::net::{ConnectionError, Failure, FailureKind};
 
 /// A data address leads nowhere, or a round trip failed.
 #[derive(Debug, thiserror::Error)]
@@ -22,7 +22,7 @@ pub enum LinkError {
         known: Vec<String>,
     },
     /// A site answered that it could not, or would not, carry out the request.
-    #[error("site `{site}`: {failure}")]
+    #[error("site `{site}`: {failure}{}", our_release(.failure))]
     Failed {
         /// The site's name.
         site: String,
@@ -83,6 +83,12 @@ impl LinkError {
             _ => None,
         }
     }
+}
+
+/// The site names its own release where it does not know an operation.
+fn our_release(failure: &Failure) -> &'static str {
+    const ADVICE: &str = concat!(", and this is fedmat ", env!("CARGO_PKG_VERSION"), ": ask the site's owner to upgrade");
+    if failure.kind == FailureKind::Unknown { ADVICE } else { "" }
 }
 
 fn known_as(names: &[String]) -> String {

@@ -51,7 +51,7 @@ fn different_versions_are_both_named() {
 fn a_reply_that_does_not_fit_its_request_blames_the_site() {
     let open = Request::Open(vec![Open { path: "x".to_owned(), options: Default::default(), id: 0 }]);
     let schema = Schema { shape: Shape::new(5, 2), names: Some(vec!["one".to_owned()]), kinds: None, nonzeros: None };
-    let misnamed = Opened { schema, level: Level::Rows, fingerprint: [0; 32], operations: Vec::new() };
+    let misnamed = Opened { schema, level: Level::Rows, thresholds: Default::default(), fingerprint: [0; 32], operations: Vec::new() };
     for (request, answer) in [
         (echo(), response(Ok(Reply::Ran(vec![Dense::column(vec![1.0, 2.0]).into()])))),
         (echo(), response(Ok(Reply::Ran(Vec::new())))),

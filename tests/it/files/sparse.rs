@@ -141,13 +141,13 @@ fn a_matrix_too_large_to_be_dense_stays_sparse() {
 }
 
 #[test]
-fn a_product_there_and_back_is_one_kernel_unless_a_value_is_not_finite() {
+fn a_sparse_mmchain_is_one_kernel_and_keeps_values_that_are_not_finite() {
     let (engine, mut rng) = (engine(None), StdRng::seed_from_u64(9));
     let mut program = Program::new(2);
     let there = program.push(Op::MatMul { transpose_left: false, transpose_right: false }, [0, 1]);
     let back = program.push(Op::CROSSPROD, [0, there]);
     let x = random(&mut rng, 30, 60, 0.03, &[]);
-    for (last, kernels) in [(1.0, 1), (f64::INFINITY, 2), (f64::NAN, 2)] {
+    for last in [1.0, f64::INFINITY, f64::NAN] {
         let v = Dense::column((1..60).map(f64::from).chain([last]).collect());
         let product = |x: Block| {
             let values = engine.run(&program, vec![x.into(), v.clone().into()], &[back], &Cancel::default());
@@ -155,6 +155,6 @@ fn a_product_there_and_back_is_one_kernel_unless_a_value_is_not_finite() {
         };
         let (expected, before) = (product(x.clone().into()), engine.devices().kernel_counts().cpu);
         assert_eq!(product(sparse(x.clone())), expected);
-        assert_eq!(engine.devices().kernel_counts().cpu - before, kernels);
+        assert_eq!(engine.devices().kernel_counts().cpu - before, 1);
     }
 }

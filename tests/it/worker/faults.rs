@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use fedmat::matrix::{Dense, Shape};
 use fedmat::net::{FailureKind, Identity, Input, LinkError, Site};
-use fedmat::ops::{Exit, Op, Scan, Unary};
+use fedmat::ops::{Guarded, Op, Scan, Unary};
 use fedmat::worker::Worker;
 
 use super::client::{Client, SUM, TOTAL, cells, chain, endless, failure, host, side_effect, site_with_records};
@@ -160,7 +160,7 @@ fn a_site_draws_its_own_folds_and_the_same_after_a_restart() {
     let folds = |site| {
         let worker = serve(site, &analyst, "127.0.0.1:0");
         let client = Client::new(&analyst, worker.site("north"));
-        client.fetch(client.open("x.csv").unwrap(), &[Op::Exit(Exit::Folds { seed: 1 })]).unwrap()
+        client.fetch(client.open("x.csv").unwrap(), &[Op::Guarded(Guarded::Folds { seed: 1 })]).unwrap()
     };
     let first = folds(&sites[0]);
     assert_eq!(folds(&sites[0]), first);

@@ -2,7 +2,7 @@
 
 use fedmat::matrix::{Axis, Dense, Rect, Shape};
 use fedmat::net::{Fragment, Identity, Input, LinkError};
-use fedmat::ops::{Binary, Distribution, Exit, Number, Op, Over, Program, Reduction, Scan, Unary};
+use fedmat::ops::{Binary, Distribution, ArgRule, Guarded, Number, Op, Over, Program, Reduction, Scan, Unary};
 use fedmat::policy::Level;
 use ndarray::Array2;
 use rand::rngs::StdRng;
@@ -54,11 +54,14 @@ fn random_op(random: &mut StdRng, first: Shape) -> (Op, usize) {
         (Op::TakeRows, 2),
         (Op::Rank, 2),
         (Op::Table(Shape::new(3, 3)), 3),
-        (Op::Exit(Exit::QrFactor), 1),
-        (Op::Exit(Exit::SharedHinge), 1),
-        (Op::Exit(Exit::Summary { group: 0, least: 0 }), 1),
-        (Op::Exit(Exit::Bins { group: 0, least: 0 }), 2),
-        (Op::Exit(Exit::NearestCentre { centres: 2, group: 0 }), 2),
+        (Op::ArgExtreme { largest: true, rule: ArgRule::First, set: first.cols }, 1),
+        (Op::BinCounts, 2),
+        (Op::GroupDeviations, 3),
+        (Op::QrFactor, 1),
+        (Op::Guarded(Guarded::SharedHinge), 1),
+        (Op::Guarded(Guarded::Summary), 1),
+        (Op::Guarded(Guarded::Bins), 2),
+        (Op::Guarded(Guarded::NearestCentre { centres: 2 }), 2),
         (Op::Seq { from: Number(1.0), step: Number(1.0), len: DATA.rows }, 0),
     ];
     choices.choose(random).unwrap().clone()
@@ -72,7 +75,7 @@ fn random_fragment(random: &mut StdRng, data: Input) -> Fragment {
     let mut program = Program::new(shapes.len());
     let (mut last, steps) = (0, random.random_range(1..6));
     // A named exit rounds, and a comparison after it would make a large difference of that.
-    while program.steps.len() < steps && !program.steps.iter().any(|step| matches!(step.op, Op::Exit(_))) {
+    while program.steps.len() < steps && !program.steps.iter().any(|step| matches!(step.op, Op::Guarded(_) | Op::QrFactor)) {
         let (op, arity) = random_op(random, shapes[last]);
         let mut inputs: Vec<usize> =
             (0..arity).map(|at| if at == 0 { last } else { random.random_range(0..shapes.len()) }).collect();
@@ -180,7 +183,7 @@ fn a_reused_buffer_shows_nothing_of_its_last_analyst() {
         vec![(column.clone(), &[0]), (Op::Gram(Axis::Cols), &[1])],
         vec![(column.clone(), &[0]), (nothing.clone(), &[1]), (Op::Gram(Axis::Cols), &[2])],
         vec![(column.clone(), &[0]), (nothing, &[1]), (Op::Transpose, &[2]), (Op::MATMUL, &[2, 3])],
-        vec![(Op::Repeat(Shape::new(2, side)), &[0]), (Op::Exit(Exit::QrFactor), &[1])],
+        vec![(Op::Repeat(Shape::new(2, side)), &[0]), (Op::QrFactor, &[1])],
         vec![(random, &[])],
     ];
     for steps in cases {

@@ -253,13 +253,7 @@ impl Data {
             },
             Expr::Call(name, arguments) if arguments.len() == 1 => {
                 let x = self.numbers(&arguments[0])?;
-                match name.as_str() {
-                    "I" => x,
-                    "log2" => (x.unary(Unary::Log)? / std::f64::consts::LN_2)?,
-                    "log10" => (x.unary(Unary::Log)? / std::f64::consts::LN_10)?,
-                    "log1p" => (x + 1.0)?.unary(Unary::Log)?,
-                    _ => x.unary(Unary::named(name).ok_or_else(unknown)?)?,
-                }
+                if name == "I" { x } else { x.unary(Unary::named(name).ok_or_else(unknown)?)? }
             }
             _ => return Err(unknown()),
         })

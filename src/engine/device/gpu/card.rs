@@ -29,7 +29,7 @@ impl Work<'_> {
     pub(super) fn output_shapes(&self) -> Vec<Shape> {
         match self {
             Self::Pass(pass) => pass.outputs.iter().map(|&slot| pass.shapes[slot]).collect(),
-            Self::Whole(_, shape) | Self::Custom(_, shape) => vec![*shape],
+            Self::Whole(_, shape) | Self::Custom(_, shape) | Self::SymmetricCrossprod(shape) | Self::SparseChain(shape) => vec![*shape],
         }
     }
 
@@ -38,18 +38,23 @@ impl Work<'_> {
         match self {
             Self::Pass(pass) => gpu.run_pass(pass, inputs, to),
             Self::Whole(op, shape) => Ok(vec![gpu.run_whole(op, inputs, *shape, to)?]),
+            Self::SymmetricCrossprod(_) => Ok(vec![gpu.symmetric_crossprod(&inputs[0], &inputs[1], to)?]),
+            Self::SparseChain(_) => Err(GpuError::Unfit("the matrix of a sparse chain is dense")),
             Self::Custom(op, shape) => Ok(vec![gpu.run_custom(op.wgsl().unwrap_or_default(), inputs, *shape, to)?]),
         }
     }
 }
 
-/// The sparse side of sparse times dense, and whether each side is read transposed.
-fn sparse_product<'a>(work: &Work, inputs: &'a [Value]) -> Option<(&'a Sparse, [bool; 2])> {
-    let (Work::Whole(op, _), [left, right]) = (work, inputs) else { return None };
-    match (&**op, left.0.host.get()) {
-        (&Op::MatMul { transpose_left, transpose_right }, Some(Block::Sparse(sparse))) if right.is_dense() => {
-            Some((sparse, [transpose_left, transpose_right]))
-        }
+/// The sparse matrix by which `work` multiplies a dense one, and for each product whether each side is read transposed.
+fn sparse_products<'a>(work: &Work, inputs: &'a [Value]) -> Option<(&'a Sparse, Vec<[bool; 2]>)> {
+    let [left, right] = inputs else { return None };
+    let Some(Block::Sparse(sparse)) = left.0.host.get().filter(|_| right.is_dense()) else { return None };
+    match work {
+        Work::SparseChain(_) => Some((sparse, vec![[false, false], [true, false]])),
+        Work::Whole(op, _) => match **op {
+            Op::MatMul { transpose_left, transpose_right } => Some((sparse, vec![[transpose_left, transpose_right]])),
+            _ => None,
+        },
         _ => None,
     }
 }
@@ -63,7 +68,11 @@ pub fn has_kernel(work: &Work, inputs: &[Value]) -> bool {
             pass.program.numbered().all(|(slot, step)| has_kernel(slot, &step.op))
         }
         Work::Whole(op, shape) => {
-            (is_dense || sparse_product(work, inputs).is_some()) && Gpu::has_kernel(op, &shapes, *shape)
+            (is_dense || sparse_products(work, inputs).is_some()) && Gpu::has_kernel(op, &shapes, *shape)
+        }
+        Work::SymmetricCrossprod(shape) => Gpu::has_kernel(&Op::CROSSPROD, &shapes, *shape),
+        Work::SparseChain(shape) => {
+            sparse_products(work, inputs).is_some() && Gpu::has_kernel(&Op::MATMUL, &shapes, *shape)
         }
         Work::Custom(op, shape) => {
             op.wgsl().is_some() && is_dense && shapes.into_iter().chain([*shape]).all(Gpu::holds)
@@ -118,10 +127,10 @@ impl Card {
     /// The bytes of `input` that are on the card, and those that would have to be sent.
     fn footprint(&self, work: &Work, inputs: &[Value], input: &Value) -> (usize, usize) {
         let residence = input.0.card.lock();
-        let (bytes, is_there) = match sparse_product(work, inputs).filter(|_| !input.is_dense()) {
-            Some((sparse, [transposed, _])) => (
-                self.gpu.sparse_bytes(sparse),
-                readable(&residence.sparse[usize::from(transposed)], &self.gpu).is_some(),
+        let (bytes, is_there) = match sparse_products(work, inputs).filter(|_| !input.is_dense()) {
+            Some((sparse, products)) => (
+                products.len() * self.gpu.sparse_bytes(sparse),
+                products.iter().all(|&[transposed, _]| readable(&residence.sparse[usize::from(transposed)], &self.gpu).is_some()),
             ),
             None => (self.gpu.bytes(input.shape()), readable(&residence.dense, &self.gpu).is_some()),
         };
@@ -162,11 +171,14 @@ impl Card {
         let (gpu, Transfers { missing, results, fits, .. }) = (&self.gpu, self.transfers(work, inputs));
         let stays = fits && self.residents.make_room(gpu, missing + results, inputs, cpu)?;
         let to = Destination { host: (!stays).then_some(&cpu.pool), cancel };
-        let outputs = match sparse_product(work, inputs) {
+        let outputs = match sparse_products(work, inputs) {
             Some(_) if !stays => return Err(GpuError::Unfit("a sparse matrix does not stream")),
-            Some((_, [transpose_left, transpose_right])) => {
-                let left = self.sparse_operand(&inputs[0], transpose_left, cpu, cancel)?;
-                vec![gpu.multiply_sparse(&left, (&self.operand(&inputs[1], stays, cpu)?, transpose_right), to)?]
+            Some((_, products)) => {
+                let multiply = |right, [transpose_left, transpose_right]: [bool; 2]| {
+                    let left = self.sparse_operand(&inputs[0], transpose_left, cpu, cancel)?;
+                    gpu.multiply_sparse(&left, (&right, transpose_right), to)
+                };
+                vec![products.into_iter().try_fold(self.operand(&inputs[1], stays, cpu)?, multiply)?]
             }
             None => {
                 let operands = inputs.iter().map(|input| self.operand(input, stays, cpu));

@@ -167,6 +167,7 @@ fn kind(work: &Work) -> u64 {
     match work {
         Work::Pass(pass) => FxBuildHasher.hash_one(&pass.program.steps),
         Work::Whole(op, _) => FxBuildHasher.hash_one(op.to_string()),
+        Work::SymmetricCrossprod(_) | Work::SparseChain(_) => FxBuildHasher.hash_one(std::mem::discriminant(work)),
         Work::Custom(op, _) => FxBuildHasher.hash_one(op.signature()),
     }
 }

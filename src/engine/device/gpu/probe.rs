@@ -8,7 +8,7 @@ use crate::cpu::Threads;
 use crate::engine::device::work::{Cpu, Work};
 use crate::gpu::{Data, Destination, Gpu, GpuError, Precision, Variant};
 use crate::matrix::{Axis, Block, Dense, Pool, Rect, Shape, Sparse};
-use crate::ops::{Binary, Cancel, Exit, Op, Over, Pass, Program, Reduction, Scan, Slot, Unary};
+use crate::ops::{ArgRule, Binary, Cancel, Op, Over, Pass, Program, Reduction, Scan, Slot, Unary};
 
 /// One line of a self-test.
 #[derive(Clone, Debug, serde::Serialize)]
@@ -102,8 +102,6 @@ impl Probe {
     }
 }
 
-const NEAREST_CENTRE: Op = Op::Exit(Exit::NearestCentre { centres: 3, group: 1 });
-
 /// One of each kernel.
 fn probes(precision: Precision) -> Vec<Probe> {
     let mut edges = vec![0.0, -0.0, 0.5, 1.0, -1.0, -2.5, 3.0, 0.125, 7.75, f64::INFINITY, f64::NEG_INFINITY, f64::NAN];
@@ -140,7 +138,11 @@ fn probes(precision: Precision) -> Vec<Probe> {
             let shares = program.push(Op::Binary(Binary::Div), [product, largest]);
             vec![program.push(Op::CROSSPROD, [shares, 0]), product]
         }),
-        Probe::whole("sums by nearest centre", NEAREST_CENTRE, vec![sample(1001, 7), sample(1, 6 * 7)]),
+        Probe::pass("arg-min and sums by group", vec![sample(1001, 6), Dense::new(Shape::new(6, 6), vec![0.5; 36])], |program| {
+            let labels = program.push(Op::ArgExtreme { largest: false, rule: ArgRule::First, set: 3 }, [0]);
+            vec![program.push(Op::GroupDeviations, [0, labels, 1]), labels]
+        }),
+        Probe::whole("counts in bins", Op::BinCounts, vec![sample(1001, 2), Dense::new(Shape::new(2, 2), vec![0.99, 1.0, 1.0, 1.01])]),
         Probe::whole("slice", Op::Slice(Rect::new(5..50, 3..10)), vec![sample(70, 41)]),
         Probe::whole("transpose", Op::Transpose, vec![sample(70, 41)]),
         Probe::cumsum(3001, 37),

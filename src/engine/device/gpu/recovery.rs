@@ -48,6 +48,8 @@ impl Origin {
         let work = match work {
             Work::Pass(pass) => Work::Pass(Cow::Owned((**pass).clone())),
             Work::Whole(op, shape) => Work::Whole(Cow::Owned((**op).clone()), *shape),
+            &Work::SymmetricCrossprod(shape) => Work::SymmetricCrossprod(shape),
+            &Work::SparseChain(shape) => Work::SparseChain(shape),
             Work::Custom(op, shape) => Work::Custom(Cow::Owned((**op).clone()), *shape),
         };
         let sources: Vec<_> = inputs.iter().map(source).collect();

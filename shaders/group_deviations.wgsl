@@ -4,6 +4,8 @@
 // has one column, and its sums for each centre lie in workgroup memory, where a label can pick them. Nothing is shared,
 // so there is no barrier and every order is fixed.
 
+#insert OPERANDS
+
 var<workgroup> middles: array<real, BAND * THREADS>;
 var<workgroup> sums: array<vec2<real>, BAND * THREADS>;
 
@@ -28,13 +30,15 @@ fn run(workgroup: u32, thread: u32) {
 
     for (var top = part * ROWS; top < p.rows; top += p.parts * ROWS) {
 #for i ROWS
-        let member_$i = u32(labels(min(top + $iu, p.rows - 1u), label_col)) - first;
+        let label_$i = labels(min(top + $iu, p.rows - 1u), label_col);
+        let is_named_$i = less(label_$i, real(p.members + 1u)) & !less(label_$i, ONE);
+        let member_$i = label_col * p.members + u32(select(ONE, label_$i, is_named_$i)) - 1u - first;
         let cell_$i = x(min(top + $iu, p.rows - 1u), col);
 #end
 #for i ROWS
         let at_$i = min(member_$i, size - 1u) * THREADS + thread;
         let deviation_$i = select(keep(cell_$i - middles[at_$i]), ONE, place == p.cols);
-        let term_$i = select(ZERO, deviation_$i, (member_$i < size) & (top + $iu < p.rows));
+        let term_$i = select(ZERO, deviation_$i, is_named_$i & (member_$i < size) & (top + $iu < p.rows));
         sums[at_$i] += vec2(term_$i, term_$i * term_$i);
 #end
     }

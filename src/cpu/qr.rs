@@ -1,8 +1,13 @@
 //! The R factor of a tall matrix: Householder reflections fold one panel of rows after another into a triangle.
 
-use super::{Context, Result, fold_rows};
+use std::ops::Range;
+
+use super::Context;
 use crate::cpu::simd::{LINE, vectorized};
 use crate::matrix::{Shape, View};
+use crate::ops::ComputeError;
+
+type Result<T> = std::result::Result<T, ComputeError>;
 
 const PANEL_ROWS: usize = 128;
 const TASK_ROWS: usize = 32 * PANEL_ROWS;
@@ -118,4 +123,24 @@ fn rotate(kept: &mut [f64], emptied: &mut [f64]) {
             (*a, *b) = (cos * *a + sin * *b, cos * *b - sin * *a);
         }
     }
+}
+
+/// Halves `rows` until they are at most `task_rows`, so that partial results merge in a fixed tree.
+fn fold_rows<T: Send>(
+    rows: Range<usize>,
+    task_rows: usize,
+    context: Context,
+    task: &(impl Fn(Range<usize>) -> Result<T> + Sync),
+    merge: &(impl Fn(&mut T, T) + Sync),
+) -> Result<T> {
+    context.cancel.check()?;
+    if rows.len() <= task_rows {
+        return task(rows);
+    }
+    let middle = rows.start + rows.len() / 2;
+    let half = |rows| fold_rows(rows, task_rows, context, task, merge);
+    let (upper, lower) = context.join(|| half(rows.start..middle), || half(middle..rows.end));
+    let mut total = upper?;
+    merge(&mut total, lower?);
+    Ok(total)
 }

@@ -2,10 +2,10 @@
 //!
 //! Both terms of the information are weighted cross-products, so no matrix is kept for each risk set.
 
-use super::{Context, Result};
+use super::Context;
 use crate::cpu::product::{as_faer, multiply};
 use crate::matrix::{Buffer, Dense, Shape, View};
-use crate::ops::exit::Ties;
+use crate::ops::{ComputeError, Ties};
 
 /// Records' total risk, and their covariates summed with their risks as weights.
 struct RiskSum {
@@ -25,7 +25,7 @@ impl RiskSum {
 }
 
 /// The information, above the score, above a row that starts with the log-likelihood.
-pub fn sums(x: View, time: View, event: View, beta: &[f64], ties: Ties, context: Context) -> Result<Vec<f64>> {
+pub fn sums(x: View, time: View, event: View, beta: &[f64], ties: Ties, context: Context) -> Result<Vec<f64>, ComputeError> {
     let Shape { rows, cols } = x.shape();
     if time.cells().chain(event.cells()).any(f64::is_nan) {
         return Ok(vec![f64::NAN; (cols + 2) * cols]);
@@ -82,7 +82,7 @@ pub fn sums(x: View, time: View, event: View, beta: &[f64], ties: Ties, context:
 }
 
 /// The given rows of `x` less its column means. No result depends on the origin, and this one loses the fewest digits.
-fn centred(x: View, order: impl Iterator<Item = usize>, context: Context) -> Result<Buffer> {
+fn centred(x: View, order: impl Iterator<Item = usize>, context: Context) -> Result<Buffer, ComputeError> {
     let Shape { rows, cols } = x.shape();
     let (mut cells, mut total) = (context.pool.take(rows * cols)?, RiskSum::new(cols));
     // Going by way of one record leaves a constant column exactly 0.
@@ -96,7 +96,7 @@ fn centred(x: View, order: impl Iterator<Item = usize>, context: Context) -> Res
     Ok(cells)
 }
 
-fn gram(cells: &[f64], cols: usize, context: Context) -> Result<Dense> {
+fn gram(cells: &[f64], cols: usize, context: Context) -> Result<Dense, ComputeError> {
     if cells.is_empty() {
         return Ok(Dense::new(Shape::new(cols, cols), vec![0.0; cols * cols]));
     }

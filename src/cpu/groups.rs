@@ -1,0 +1,90 @@
+//! Kernels that sort a panel's rows or cells into groups: arg-min and arg-max, sums by label, and counts in bins.
+
+use std::hint::select_unpredictable;
+
+use super::simd::{LINE, vectorized};
+use crate::matrix::View;
+use crate::ops::ArgRule;
+
+/// The binary searches that run in step, so that each one's wait for a load overlaps the others'.
+const SEARCHES: usize = 8;
+
+/// The position, from 1, of the extreme in each `set` of neighbouring cells of each row.
+pub fn arg_extreme(x: View, largest: bool, rule: ArgRule, set: usize, out: &mut [f64]) {
+    let sign = if largest { -1.0 } else { 1.0 };
+    let sets = x.rows().flat_map(|row| row.chunks(set)).zip(out);
+    vectorized!(for (cells, out) in sets {
+        // Independent lanes find the extreme, which is quicker than carrying its position along.
+        let (lines, rest) = cells.as_chunks::<LINE>();
+        let lower = |least: f64, cell: f64| select_unpredictable(sign * cell < least, sign * cell, least);
+        let lanes = lines.iter().fold([f64::INFINITY; LINE], |least, line| std::array::from_fn(|i| lower(least[i], line[i])));
+        let least = lanes.iter().fold(f64::INFINITY, |least, &lane| lower(least, sign * lane));
+        let extreme = sign * rest.iter().fold(least, |least, &cell| lower(least, cell));
+        let position = match rule {
+            ArgRule::Last => cells.iter().rposition(|&cell| cell == extreme),
+            ArgRule::FirstOrNan if cells.iter().fold(false, |any, cell| any | cell.is_nan()) => {
+                cells.iter().position(|cell| cell.is_nan())
+            }
+            _ => cells.iter().position(|&cell| cell == extreme),
+        };
+        *out = position.map_or(1.0, |position| (position + 1) as f64);
+    });
+}
+
+/// Adds each row's deviations from the centre that each of its labels names to that centre's row of `totals`.
+pub fn add_deviations(x: View, labels: View, centres: View, totals: &mut [f64]) {
+    let (members, width) = (centres.shape().rows / labels.shape().cols, x.shape().cols + 2);
+    vectorized!(for (record, labels) in x.rows().zip(labels.rows()) {
+        for (set, &label) in labels.iter().enumerate() {
+            if label >= 1.0 && label < (members + 1) as f64 {
+                let index = set * members + label as usize - 1;
+                add_record(record, centres.row(index), &mut totals[index * width..]);
+            }
+        }
+    });
+}
+
+#[inline(always)]
+fn add_record(record: &[f64], centre: &[f64], totals: &mut [f64]) {
+    let (sums, tail) = totals.split_at_mut(record.len());
+    let ((sums, last_sums), (cells, last_cells)) = (sums.as_chunks_mut::<LINE>(), record.as_chunks::<LINE>());
+    let (middles, last_middles) = centre.as_chunks::<LINE>();
+    let mut squares = [0.0; LINE];
+    for ((sums, cells), middles) in sums.iter_mut().zip(cells).zip(middles) {
+        let deviations: [f64; LINE] = std::array::from_fn(|lane| cells[lane] - middles[lane]);
+        *sums = std::array::from_fn(|lane| sums[lane] + deviations[lane]);
+        squares = std::array::from_fn(|lane| squares[lane] + deviations[lane] * deviations[lane]);
+    }
+    let mut distance: f64 = (0..4).map(|lane| squares[lane] + squares[lane + 4]).sum();
+    for ((sum, cell), middle) in last_sums.iter_mut().zip(last_cells).zip(last_middles) {
+        *sum += cell - middle;
+        distance += (cell - middle) * (cell - middle);
+    }
+    tail[0] += 1.0;
+    tail[1] += distance;
+}
+
+/// Counts each value in the bin that ends at the first of its column's `edges` that is not below it.
+pub fn add_to_bins(x: View, edges: View, counts: &mut [f64]) {
+    // One column at a time, so that its edges and counts stay in the first cache.
+    for (col, (edges, counts)) in edges.rows().zip(counts.chunks_mut(edges.shape().cols + 1)).enumerate() {
+        count_column(x, col, edges, counts);
+    }
+}
+
+fn count_column(x: View, col: usize, edges: &[f64], counts: &mut [f64]) {
+    let rows = x.shape().rows;
+    for start in (0..rows).step_by(SEARCHES) {
+        let cells: [f64; SEARCHES] =
+            std::array::from_fn(|lane| if start + lane < rows { x.at(start + lane, col) } else { f64::NAN });
+        let (mut bins, mut candidates) = ([0; SEARCHES], edges.len() + 1);
+        while candidates > 1 {
+            let half = candidates / 2;
+            for (bin, cell) in bins.iter_mut().zip(cells) {
+                *bin = select_unpredictable(edges[*bin + half - 1] < cell, *bin + half, *bin);
+            }
+            candidates -= half;
+        }
+        bins.into_iter().zip(cells).for_each(|(bin, cell)| counts[bin] += f64::from(!cell.is_nan()));
+    }
+}
