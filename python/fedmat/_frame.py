@@ -5,9 +5,10 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Unpack, overload
 
 from . import _native
+from ._dtypes import BOOL
 from ._errors import ShapeError, stops_as_argument_errors
 from ._lazy import Lazy, WriteOptions
-from ._matrix import BOOL, Matrix
+from ._matrix import Matrix
 from ._models import Family, ModelTable, Ties, description, model_table
 from ._sites import Names, Path, expect_choice, listed
 from ._tables import to_pandas

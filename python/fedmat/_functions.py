@@ -9,8 +9,9 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from numpy.typing import ArrayLike
 
 from . import _native
+from ._dtypes import BOOL, FLOAT, INT
 from ._errors import ArgumentError, ShapeError
-from ._matrix import BOOL, FLOAT, INT, Axis, Matrix, Operand
+from ._matrix import Axis, Matrix, Operand
 
 LARGEST = float(np.finfo(FLOAT).max)
 
@@ -23,28 +24,8 @@ def isnan(x: Matrix) -> Matrix:
     return x._unary("is.nan", BOOL)
 
 
-def logarithm(x: Matrix, base: float) -> Matrix:
-    """Exact for whole powers of `base`, whose logarithms are often floored."""
-    ratio = x._unary("log") / math.log(base)
-    whole = ratio._unary("round")
-    return (base**whole == x)._where(whole, ratio)
-
-
-def log1p(x: Matrix) -> Matrix:
-    """Kahan's way: the last factor undoes the rounding of the sum."""
-    total = x + 1.0
-    return ((total == 1) | (total == math.inf))._where(x, total._unary("log") * (x / (total - 1)))
-
-
-def expm1(x: Matrix) -> Matrix:
-    """As in `log1p`, where the subtraction would cancel."""
-    power = x._unary("exp")
-    near_zero = (power == 1)._where(x, (power - 1) * (x / power._unary("log")))
-    return (abs(x) < 1)._where(near_zero, power - 1)
-
-
 def logaddexp(a: Matrix, b: Matrix) -> Matrix:
-    return (a == b)._where(a + math.log(2), a._maximum(b) + log1p((-abs(a - b))._unary("exp")))
+    return (a == b)._where(a + math.log(2), a._maximum(b) + (-abs(a - b))._unary("exp")._unary("log1p"))
 
 
 def power(a: Matrix, b: Matrix) -> Matrix:

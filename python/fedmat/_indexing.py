@@ -1,5 +1,7 @@
 """NumPy's indexing, in terms of the graph's slices, filters and joins."""
 
+from __future__ import annotations
+
 import operator
 from types import EllipsisType
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -8,10 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _native
+from ._dtypes import BOOL
 from ._errors import ShapeError
-from ._matrix import BOOL, Matrix, Operand
 
 if TYPE_CHECKING:
+    from ._matrix import Matrix, Operand
     from ._native import Cells, Handle
 
 Index: TypeAlias = "slice | EllipsisType | Operand | None"
@@ -32,19 +35,19 @@ def _is_run(index: Any) -> bool:
 
 def _is_mask(x: Matrix, key: Key) -> bool:
     """Whether `key` has a truth for each cell."""
-    return isinstance(key, (Matrix, np.ndarray)) and key.dtype == BOOL and key.shape == x.shape
+    return isinstance(key, (type(x), np.ndarray)) and key.dtype == BOOL and key.shape == x.shape
 
 
-def _expanded(key: Key, ndim: int) -> list[Any]:
+def _expanded(x: Matrix, key: Key) -> list[Any]:
     """`key` with an index for each axis, and a `None` for each new one."""
     indexes: list[Any] = list(key) if isinstance(key, tuple) else [key]
     dots = [at for at, index in enumerate(indexes) if index is Ellipsis]
-    missing = ndim + len(dots) - sum(index is not None for index in indexes)
+    missing = x.ndim + len(dots) - sum(index is not None for index in indexes)
     if missing < 0 or len(dots) > 1:
-        raise IndexError(f"too many indices for a matrix of {ndim} dimensions")
+        raise IndexError(f"too many indices for a matrix of {x.ndim} dimensions")
     at = dots[0] if dots else len(indexes)
     indexes[at : at + 1] = [ALL] * missing
-    is_lazy_number = [isinstance(index, Matrix) and index.ndim == 0 for index in indexes]
+    is_lazy_number = [isinstance(index, type(x)) and index.ndim == 0 for index in indexes]
     return [index.item() if lazy else index for index, lazy in zip(indexes, is_lazy_number, strict=True)]
 
 
@@ -57,12 +60,12 @@ def _positions(index: Any, length: int) -> range:
     return range(position, position + 1)
 
 
-def _cells(spans: list[range]) -> "Cells":
+def _cells(spans: list[range]) -> Cells:
     rows, cols = (*spans, range(1), range(1))[:2]
     return (rows.start, rows.start + len(rows)), (cols.start, cols.start + len(cols))
 
 
-def _picked(x: Matrix, index: Any) -> "Handle":
+def _picked(x: Matrix, index: Any) -> Handle:
     """The rows of `x` that a mask, a list of positions or a slice with a step picks."""
     rows, cols = x.shape
     if isinstance(index, slice):
@@ -70,13 +73,13 @@ def _picked(x: Matrix, index: Any) -> "Handle":
         if span.step == -1 and span:
             return _native.reverse(_native.slice(x._handle, ((span[-1], span[0] + 1), (0, cols))))
         index = np.arange(span.start, span.stop, span.step)
-    if not (isinstance(index, Matrix) and (index.is_federated or index.dtype == BOOL)):
+    if not (isinstance(index, type(x)) and (index.is_federated or index.dtype == BOOL)):
         index = np.asarray(index, np.int64 if isinstance(index, list) and not index else None)
     if index.dtype == BOOL:
         if index.shape != (rows,):
             raise IndexError(f"a mask of shape {index.shape} does not fit an axis of length {rows}")
         return _native.filter_rows(x._handle, x.session._operand(index)._handle)
-    if isinstance(index, Matrix) or index.dtype.kind not in "iu" or index.ndim != 1:
+    if isinstance(index, type(x)) or index.dtype.kind not in "iu" or index.ndim != 1:
         raise IndexError("an index is an integer, a slice, a local list of integers or a boolean mask")
     return _taken(x, np.arange(rows)[index])
 
@@ -87,13 +90,13 @@ def _runs(positions: NDArray[np.int64], breaks: NDArray[np.bool_]) -> list[NDArr
     return np.split(positions, cuts) if len(cuts) < MOST_RUNS else None
 
 
-def _taken(x: Matrix, positions: NDArray[np.int64]) -> "Handle":
+def _taken(x: Matrix, positions: NDArray[np.int64]) -> Handle:
     """The rows of `x` at `positions`. They stay at their sites, unless they go back and forth between them."""
 
-    def rows(start: int, end: int) -> "Handle":
+    def rows(start: int, end: int) -> Handle:
         return _native.slice(x._handle, ((start, end), (0, x.shape[1])))
 
-    def take(run: NDArray[np.int64]) -> "Handle":
+    def take(run: NDArray[np.int64]) -> Handle:
         first = int(run.min())
         return _native.take_rows(rows(first, int(run.max()) + 1), x.session._operand(run - first + 1)._handle)
 
@@ -110,7 +113,7 @@ def get(x: Matrix, key: Key) -> Matrix:
     """`x[key]`."""
     if x.ndim == 2 and _is_mask(x, key):
         return x.ravel()[x.session._operand(key).ravel()]
-    indexes = _expanded(key, x.ndim)
+    indexes = _expanded(x, key)
     old = [index for index in indexes if index is not None]
     if sum(not (_is_number(index) or isinstance(index, slice)) for index in old) > 1:
         raise IndexError("only one axis at a time can be indexed by a list or a mask, as in x[rows][:, cols]")
@@ -127,11 +130,11 @@ def get(x: Matrix, key: Key) -> Matrix:
     return picked._as_view() if is_view else picked.copy()
 
 
-def assigned(x: Matrix, key: Key, value: Matrix) -> "Handle":
+def assigned(x: Matrix, key: Key, value: Matrix) -> Handle:
     """The cells of `x` after `x[key] = value`."""
     if _is_mask(x, key) and value.size == 1:
         return x.session._operand(key)._where(value.reshape(()), x)._handle
-    indexes = _expanded(key, x.ndim)
+    indexes = _expanded(x, key)
     if not all(map(_is_run, indexes)):
         return _scattered(x, indexes, value)
     spans = [_positions(index, length) for index, length in zip(indexes, x.shape, strict=True)]
@@ -144,7 +147,7 @@ def assigned(x: Matrix, key: Key, value: Matrix) -> "Handle":
     return _native.assign(x._handle, _cells(spans), patch) if all(spans) else x._handle
 
 
-def _scattered(x: Matrix, indexes: list[Any], value: Matrix) -> "Handle":
+def _scattered(x: Matrix, indexes: list[Any], value: Matrix) -> Handle:
     """`assigned`, for masks, lists and steps."""
     if sum(not (isinstance(index, slice) or _is_number(index)) for index in indexes) > 1 or len(indexes) > x.ndim:
         raise IndexError("only one axis at a time can be set by a list or a mask, and none can be added")
@@ -158,7 +161,7 @@ def _scattered(x: Matrix, indexes: list[Any], value: Matrix) -> "Handle":
             continue
         if shape[axis] != 1:
             return _one_by_one(x, indexes, axis, value)
-        if not (isinstance(index, Matrix) and index.dtype == BOOL):
+        if not (isinstance(index, type(x)) and index.dtype == BOOL):
             index = np.isin(np.arange(length), np.arange(length)[index])
         if index.shape != (length,):
             raise IndexError(f"a mask of shape {index.shape} does not fit an axis of length {length}")
@@ -166,10 +169,10 @@ def _scattered(x: Matrix, indexes: list[Any], value: Matrix) -> "Handle":
     return chosen._where(value, x)._handle
 
 
-def _one_by_one(x: Matrix, indexes: list[Any], axis: int, value: Matrix) -> "Handle":
+def _one_by_one(x: Matrix, indexes: list[Any], axis: int, value: Matrix) -> Handle:
     """`assigned`, for a value with as many dimensions as `x` that differs between the positions picked along `axis`."""
     index = indexes[axis]
-    is_at_sites = isinstance(index, Matrix) and index.is_federated
+    is_at_sites = isinstance(index, type(x)) and index.is_federated
     if is_at_sites or len(positions := np.arange(x.shape[axis])[index]) > MOST_RUNS:
         raise IndexError(
             f"a value that varies can be set under a list, a step or a local mask of up to {MOST_RUNS} positions: "

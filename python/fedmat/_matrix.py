@@ -12,7 +12,8 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from . import _native
+from . import _indexing, _native
+from ._dtypes import BOOL, FLOAT, INT, DType, common
 from ._errors import ArgumentError, ShapeError
 from ._lazy import Lazy, Piece, WriteOptions
 from ._sites import Path, listed
@@ -25,16 +26,9 @@ if TYPE_CHECKING:
 Operand: TypeAlias = "Matrix | ArrayLike"
 Axis: TypeAlias = int | tuple[int, ...] | None
 Method: TypeAlias = Callable[["Matrix", Operand], "Matrix"]
-DType: TypeAlias = np.dtype[Any]
 
-FLOAT, BOOL, INT = np.dtype(np.float64), np.dtype(np.bool_), np.dtype(np.int64)
 _DTYPES: dict[type, DType] = {bool: BOOL, int: INT}
 _ON_BOOLEANS = {"+": "|", "*": "&", "max": "|", "min": "&"}
-
-
-def _common(left: DType, right: DType) -> DType:
-    """The type that holds the values of both."""
-    return left if left is right else FLOAT if left is FLOAT or right is FLOAT else INT
 
 
 def _operator(name: str, dtype: DType | None = None, *, reflected: bool = False) -> Method:
@@ -50,13 +44,27 @@ def _operator(name: str, dtype: DType | None = None, *, reflected: bool = False)
             if other.ndim != ndim:
                 ndim = max(ndim, other.ndim)
                 left, right = self._beside(ndim), other._beside(ndim)
-        kind = dtype if dtype is not None else FLOAT if self.dtype is FLOAT else _common(self.dtype, kind)
+        kind = dtype if dtype is not None else FLOAT if self.dtype is FLOAT else common(self.dtype, kind)
         member = _ON_BOOLEANS.get(name) if kind is BOOL and dtype is None else name
         if member is None:
             raise TypeError("this is not defined for two booleans: call `astype(float)` on one")
         gate = self.session._gate
         handle = _native.binary(gate, member, right, left) if reflected else _native.binary(gate, member, left, right)
         return Matrix(self.session, handle, ndim, kind)
+
+    return method
+
+
+def _floored(name: str) -> Method:
+    """Python's `%` or `//`. Between whole numbers, a divisor of 0 gives 0, as in NumPy."""
+    apply = _operator(name, FLOAT)
+
+    def method(self: "Matrix", other: Operand) -> "Matrix":
+        if self.dtype is FLOAT:
+            return apply(self, other)
+        other = self.session._operand(other)
+        result = apply(self, other)
+        return result if other.dtype is FLOAT else (other == 0)._where(0, result)._as(INT)
 
     return method
 
@@ -180,10 +188,8 @@ class Matrix(Lazy):
 
     def to_frame(self, columns: Sequence[str] | None = None) -> "Frame":
         """The same cells as a frame, with these names for its columns."""
-        from ._frame import Frame
-
         names = None if columns is None else listed(columns)
-        return Frame(self.session, _native.to_frame(self._handle, names))
+        return self.session._frame_of(_native.to_frame(self._handle, names))
 
     def __len__(self) -> int:
         if self.ndim == 0:
@@ -193,13 +199,13 @@ class Matrix(Lazy):
     def __iter__(self) -> Iterator["Matrix"]:
         return (self[row] for row in range(len(self)))
 
-    def __getitem__(self, key: "_indexing.Key") -> "Matrix":
+    def __getitem__(self, key: _indexing.Key) -> "Matrix":
         return _indexing.get(self, key)
 
     def __contains__(self, value: Operand) -> bool:
         return bool((self == value).any())
 
-    def __setitem__(self, key: "_indexing.Key", value: Operand) -> None:
+    def __setitem__(self, key: _indexing.Key, value: Operand) -> None:
         if self._is_view:
             raise ArgumentError(
                 "a slice, transpose or reshape is no view, so this would not change the matrix that it is from: "
@@ -216,7 +222,7 @@ class Matrix(Lazy):
         yes, no = self.session._operand(yes), self.session._operand(no)
         ndim = max(self.ndim, yes.ndim, no.ndim)
         handle = _native.if_else(self._beside(ndim), yes._beside(ndim), no._beside(ndim))
-        return Matrix(self.session, handle, ndim, _common(yes.dtype, no.dtype))
+        return Matrix(self.session, handle, ndim, common(yes.dtype, no.dtype))
 
     def __neg__(self) -> "Matrix":
         if self.dtype is BOOL:
@@ -230,21 +236,7 @@ class Matrix(Lazy):
         return self._truths()._unary("!", BOOL)
 
     def __divmod__(self, other: Operand) -> tuple["Matrix", "Matrix"]:
-        other = self.session._operand(other)
-        # The graph's remainder has the sign of the dividend, and Python's has that of the divisor.
-        remainder, is_by_zero = self._fmod(other), other == 0
-        is_opposed = (remainder != 0) & ((remainder < 0) != (other < 0))
-        quotient = ((self - remainder) / other)._unary("round") - is_opposed
-        remainder = is_opposed._where(remainder + other, remainder)
-        if _common(self.dtype, other.dtype) is FLOAT:
-            return is_by_zero._where(self / other, quotient), remainder
-        return is_by_zero._where(0, quotient)._as(INT), is_by_zero._where(0, remainder)._as(INT)
-
-    def __floordiv__(self, other: Operand) -> "Matrix":
-        return divmod(self, other)[0]
-
-    def __mod__(self, other: Operand) -> "Matrix":
-        return divmod(self, other)[1]
+        return self // other, self % other
 
     def __matmul__(self, other: Operand) -> "Matrix":
         other = self.session._operand(other)
@@ -253,7 +245,7 @@ class Matrix(Lazy):
         product = _native.matmul(self._beside(2), other._handle)
         is_row = self.ndim == 1 and other.ndim == 2
         product = _native.transpose(product) if is_row else product
-        result = Matrix(self.session, product, self.ndim + other.ndim - 2, _common(self.dtype, other.dtype))
+        result = Matrix(self.session, product, self.ndim + other.ndim - 2, common(self.dtype, other.dtype))
         return result != 0 if result.dtype is BOOL else result
 
     def dot(self, other: Operand) -> "Matrix":
@@ -271,6 +263,7 @@ class Matrix(Lazy):
     __mul__, __rmul__ = _operator("*"), _operator("*", reflected=True)
     __truediv__, __rtruediv__ = _operator("/", FLOAT), _operator("/", FLOAT, reflected=True)
     __pow__, __rpow__ = _operator("^", FLOAT), _operator("^", FLOAT, reflected=True)
+    __mod__, __floordiv__ = _floored("floorMod"), _floored("floorDiv")
     __rmod__, __rfloordiv__, __rmatmul__ = _reflected(__mod__), _reflected(__floordiv__), _reflected(__matmul__)
     __lt__, __le__ = _operator("<", BOOL), _operator("<=", BOOL)
     __gt__, __ge__ = _operator(">", BOOL), _operator(">=", BOOL)
@@ -290,8 +283,7 @@ class Matrix(Lazy):
             scale = 10.0 ** abs(decimals)
             rounded = (self * scale).round() / scale if decimals > 0 else (self / scale).round() * scale
             return rounded._as(self.dtype)
-        up = self._unary("round")
-        return (up - ((up - 0.5 == self) & (up != self) & (up._fmod(2) != 0)))._as(self.dtype)
+        return self._unary("rint", self.dtype)
 
     def __round__(self, ndigits: int | None = None) -> float:
         return round(self.item(), ndigits)
@@ -373,13 +365,22 @@ class Matrix(Lazy):
 
     def argmin(self, axis: int | None = None, *, keepdims: bool = False) -> "Matrix":
         """The position of the first smallest cell, or of the first NaN."""
-        return (-self._as(FLOAT)).argmax(axis, keepdims=keepdims)
+        return self._arg_extreme(False, axis, keepdims)
 
     def argmax(self, axis: int | None = None, *, keepdims: bool = False) -> "Matrix":
         """The position of the first largest cell, or of the first NaN."""
+        return self._arg_extreme(True, axis, keepdims)
+
+    def _arg_extreme(self, largest: bool, axis: int | None, keepdims: bool) -> "Matrix":
         along = self._axis(axis)
+        if self._count(axis) == 0:
+            raise ArgumentError(f"`arg{'max' if largest else 'min'}` needs at least one value")
+        if along == 1:
+            from_one = self._reduced(_native.row_arg_extreme(self._handle, largest), along, keepdims, INT)
+            return from_one - 1
+        # Across records, two reductions find the position, so that no column has to leave its sites.
         shape = [length if along in (None, index) else 1 for index, length in enumerate(self.shape)]
-        is_best = (self == self.max(axis, keepdims=True)) | self._unary("is.nan", BOOL)
+        is_best = (self == self._fold("max" if largest else "min", axis, True)) | self._unary("is.nan", BOOL)
         first = is_best._where(np.arange(self._count(axis)).reshape(shape), math.inf).min(axis, keepdims=keepdims)
         return first._as(INT)
 
@@ -456,10 +457,10 @@ class Matrix(Lazy):
         return np.asarray(self.to_numpy(), dtype)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        return _numpy.call_ufunc(self.session, ufunc, method, inputs, options)
+        return self.session._call_ufunc(ufunc, method, inputs, options)
 
     def __array_function__(self, function: Callable[..., Any], types: Any, args: Any, options: Any) -> Any:
-        return _numpy.call_function(self.session, function, args, options)
+        return self.session._call_function(function, args, options)
 
     def _summary(self) -> str:
         return f"shape {self.shape}, {self.dtype}"
@@ -470,7 +471,3 @@ class Matrix(Lazy):
 
     def __format__(self, spec: str) -> str:
         return format(self.item(), spec) if spec else str(self)
-
-
-# These build on the class.
-from . import _indexing, _numpy  # noqa: E402

@@ -14,9 +14,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from . import _functions
+from . import _functions, _native
+from ._dtypes import BOOL, FLOAT, DType
 from ._functions import NoLazyForm, isnan
-from ._matrix import BOOL, FLOAT, DType, Matrix
+from ._matrix import Matrix
 
 if TYPE_CHECKING:
     from ._session import Session
@@ -34,18 +35,14 @@ def _logical(combine: Function) -> Function:
 
 # Each is given matrices.
 UFUNCS: dict[np.ufunc, Function] = {
-    **{getattr(np, name): _unary(name) for name in ["sqrt", "exp", "log"]},
-    **{getattr(np, name): _unary(name) for name in ["sin", "cos", "tan", "sinh", "cosh", "tanh"]},
+    # A function of one cell in the graph's table is NumPy's function of the same name.
+    **{ufunc: _unary(name) for name in _native.unary_names() if isinstance(ufunc := getattr(np, name, None), np.ufunc)},
     **{getattr(np, f"arc{name}"): _unary(f"a{name}") for name in ["sin", "cos", "tan"]},
     np.floor: lambda x: x._unary("floor", x.dtype),
     np.ceil: lambda x: x._unary("ceil", x.dtype),
     np.sign: lambda x: x._unary("sign", x.dtype),
     np.square: lambda x: x._unary("square", x.dtype),
     np.exp2: lambda x: 2**x,
-    np.expm1: _functions.expm1,
-    np.log1p: _functions.log1p,
-    np.log2: lambda x: _functions.logarithm(x, 2),
-    np.log10: lambda x: _functions.logarithm(x, 10),
     np.logaddexp: _functions.logaddexp,
     np.trunc: lambda x: x.astype(int).astype(float),
     np.reciprocal: lambda x: 1 / x,

@@ -6,17 +6,18 @@ from typing import TYPE_CHECKING, Any, Self, Unpack
 
 import numpy as np
 
-from . import _native
+from . import _native, _numpy
+from ._dtypes import BOOL, FLOAT, INT
 from ._errors import ArgumentError
 from ._frame import Frame
 from ._lazy import Lazy, ReadOptions
-from ._matrix import BOOL, FLOAT, INT, Matrix
+from ._matrix import Matrix
 from ._script import Plan, from_dml, to_dml
 from ._sites import Device, Identity, Names, Path, Precision, Release, Site, listed
 from ._tables import Data, is_tabular, of_array, to_array, to_table
 
 if TYPE_CHECKING:
-    from ._native import Cells, Job
+    from ._native import Cells, Handle, Job
 
 Ranges = Iterable[tuple[range, range]]
 Variables = Mapping[str, Any] | None
@@ -124,6 +125,13 @@ class Session:
         is_count = array.dtype.kind in "iu" and array.ndim == 0
         dtype = FLOAT if np.ma.is_masked(array) else BOOL if array.dtype == BOOL else INT if is_count else FLOAT
         return Matrix(self, _native.local(self._gate, of_array(to_array(array))), array.ndim, dtype)
+
+    # A matrix reaches the modules that build on it through its session.
+    _call_ufunc = _numpy.call_ufunc
+    _call_function = _numpy.call_function
+
+    def _frame_of(self, handle: "Handle") -> Frame:
+        return Frame(self, handle)
 
     def frame(self, table: Data) -> Frame:
         """A local frame with a copy of a pandas frame, an Arrow table or an array."""

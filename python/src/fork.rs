@@ -26,9 +26,8 @@ impl Owner {
     }
 }
 
-exports! {
-    /// Notes that so many more forks lie behind this process.
-    fn count_forks(_py, forks: u32) -> PyResult<u32> {
-        Ok(FORKS.fetch_add(forks, Relaxed))
-    }
+/// Notes that so many more forks lie behind this process.
+#[pyfunction]
+pub fn count_forks(forks: u32) -> u32 {
+    FORKS.fetch_add(forks, Relaxed)
 }

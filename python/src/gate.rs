@@ -11,13 +11,17 @@ use parking_lot::Mutex;
 use pyo3::prelude::*;
 use rustc_hash::FxHashMap;
 
-use crate::capsule::Capsule;
 use crate::failure::Failure;
 use crate::fork::Owner;
 use crate::interrupt;
 use crate::origin::Origins;
 
-pub struct Gate {
+/// A session as Python holds it. Clones share one session.
+#[pyclass(frozen, module = "fedmat._native")]
+#[derive(Clone)]
+pub struct Gate(Arc<Shared>);
+
+struct Shared {
     /// `None` once the session is closed.
     open: Mutex<Option<Open>>,
     /// It is never freed, because a signal handler on another thread may still be reading it.
@@ -41,7 +45,7 @@ impl Gate {
     pub fn new(session: Session) -> Self {
         let cancel = Box::leak(Box::new(session.cancel().clone()));
         let open = Open { session, values: FxHashMap::default(), next_key: 0 };
-        Self { open: Mutex::new(Some(open)), cancel, origins: Origins::default(), owner: Owner::current() }
+        Self(Arc::new(Shared { open: Mutex::new(Some(open)), cancel, origins: Origins::default(), owner: Owner::current() }))
     }
 
     /// Every operation comes through here, since any of them may start work to keep the graph small.
@@ -50,13 +54,13 @@ impl Gate {
         py: Python,
         work: impl FnOnce(&Session) -> Result<T, E> + Send,
     ) -> PyResult<T> {
-        if !self.owner.is_current() {
+        if !self.0.owner.is_current() {
             return Err(Failure::argument("a session does not survive a fork: make one in each process").into());
         }
-        let session = self.open.lock().as_ref().map(|open| open.session.clone());
+        let session = self.0.open.lock().as_ref().map(|open| open.session.clone());
         let session = session.ok_or_else(closed)?;
-        let origin = self.origins.of_caller(py)?;
-        let (outcome, notices) = interrupt::cancelling(py, self.cancel, move || {
+        let origin = self.0.origins.of_caller(py)?;
+        let (outcome, notices) = interrupt::cancelling(py, self.0.cancel, move || {
             session.set_origin(origin);
             (work(&session).map_err(Into::into), session.take_notices())
         })?;
@@ -67,7 +71,7 @@ impl Gate {
 
     /// The exception for `failure`, which names the line that asked for the operation if that is not this call's.
     fn blame(&self, py: Python, failure: Failure, current: u32) -> PyErr {
-        let line = failure.origin.filter(|&origin| origin != current).and_then(|origin| self.origins.line(origin));
+        let line = failure.origin.filter(|&origin| origin != current).and_then(|origin| self.0.origins.line(origin));
         let error = PyErr::from(failure);
         let noted = line.map(|line| error.add_note(py, format!("The operation that failed comes from {line}.")));
         noted.and_then(Result::err).unwrap_or(error)
@@ -75,46 +79,16 @@ impl Gate {
 
     /// Frees everything, at the sites too, and stops the embedded workers.
     pub fn close(&self, py: Python) {
-        let open = self.open.lock().take();
-        py.detach(|| self.owner.release(open));
+        self.0.close(py);
     }
-}
 
-impl Drop for Gate {
-    fn drop(&mut self) {
-        Python::try_attach(|py| self.close(py));
-        // While Python exits, there is nothing to attach to.
-        self.owner.release(self.open.get_mut().take());
-    }
-}
-
-pub fn warn(py: Python, message: &str) -> PyResult<()> {
-    py.import("fedmat._errors")?.call_method1("warn", (message,)).map(drop)
-}
-
-/// How Python refers to a matrix or frame.
-pub struct Ticket {
-    gate: Arc<Gate>,
-    key: u64,
-}
-
-pub type Handle = Capsule<Ticket>;
-
-impl Drop for Ticket {
-    fn drop(&mut self) {
-        let value = self.gate.open.lock().as_mut().and_then(|open| open.values.remove(&self.key));
-        drop(value);
-    }
-}
-
-impl Capsule<Gate> {
     pub fn keep(&self, value: impl Any + Send) -> PyResult<Handle> {
-        let key = self.open.lock().as_mut().map(|open| {
+        let key = self.0.open.lock().as_mut().map(|open| {
             open.next_key += 1;
             open.values.insert(open.next_key, Box::new(value));
             open.next_key
         });
-        Ok(Capsule::new(Ticket { gate: self.0.clone(), key: key.ok_or_else(closed)? }))
+        Ok(Handle { gate: self.clone(), key: key.ok_or_else(closed)? })
     }
 
     /// [Runs](Gate::run) work that gives a matrix or frame.
@@ -127,9 +101,42 @@ impl Capsule<Gate> {
     }
 }
 
+impl Shared {
+    fn close(&self, py: Python) {
+        let open = self.open.lock().take();
+        py.detach(|| self.owner.release(open));
+    }
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        Python::try_attach(|py| self.close(py));
+        // While Python exits, there is nothing to attach to.
+        self.owner.release(self.open.get_mut().take());
+    }
+}
+
+pub fn warn(py: Python, message: &str) -> PyResult<()> {
+    py.import("fedmat._errors")?.call_method1("warn", (message,)).map(drop)
+}
+
+/// How Python refers to a matrix or frame.
+#[pyclass(frozen, module = "fedmat._native")]
+pub struct Handle {
+    gate: Gate,
+    key: u64,
+}
+
+impl Drop for Handle {
+    fn drop(&mut self) {
+        let value = self.gate.0.open.lock().as_mut().and_then(|open| open.values.remove(&self.key));
+        drop(value);
+    }
+}
+
 /// The matrix or frame behind a [`Handle`], as an argument.
 pub struct Held<T> {
-    pub gate: Capsule<Gate>,
+    pub gate: Gate,
     pub value: T,
 }
 
@@ -159,9 +166,10 @@ impl<T: Any + Clone> FromPyObject<'_, '_> for Held<T> {
     type Error = PyErr;
 
     fn extract(object: Borrowed<PyAny>) -> PyResult<Self> {
-        let Ticket { gate, key } = &*object.extract::<Handle>()?;
-        let value = gate.open.lock().as_ref().map(|open| open.values[key].downcast_ref::<T>().cloned());
+        let handle = object.cast::<Handle>()?;
+        let Handle { gate, key } = handle.get();
+        let value = gate.0.open.lock().as_ref().map(|open| open.values[key].downcast_ref::<T>().cloned());
         let value = value.ok_or_else(closed)?.ok_or_else(|| Failure::argument("a frame and a matrix are mixed up"))?;
-        Ok(Self { gate: Capsule(gate.clone()), value })
+        Ok(Self { gate: gate.clone(), value })
     }
 }

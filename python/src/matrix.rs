@@ -3,19 +3,18 @@
 use std::path::PathBuf;
 
 use fedmat::coordinator::{Operand, Triangle};
+use fedmat::ops::ArgRule;
 use fedmat::{Axis, Binary, Matrix, Over, Reduction, Scan, Session, Shape, Unary};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;
-use pyo3::types::PyCapsule;
 
-use crate::capsule::Capsule;
 use crate::failure::Failure;
 use crate::gate::{Gate, Handle, Held};
 use crate::settings::{Cells, FileOptions, axis, cells, rect};
 use crate::table::{Given, to_numpy};
 
 /// A matrix or a number.
-enum Term {
+pub enum Term {
     Matrix(Matrix),
     Number(f64),
 }
@@ -24,7 +23,7 @@ impl FromPyObject<'_, '_> for Term {
     type Error = PyErr;
 
     fn extract(object: Borrowed<PyAny>) -> PyResult<Self> {
-        match object.is_instance_of::<PyCapsule>() {
+        match object.is_instance_of::<Handle>() {
             true => Ok(Self::Matrix(object.extract::<Held<_>>()?.value)),
             false => object.extract().map(Self::Number),
         }
@@ -53,147 +52,189 @@ pub fn values<T>(held: Vec<Held<T>>) -> Vec<T> {
     held.into_iter().map(|held| held.value).collect()
 }
 
-exports! {
-    fn local(py, gate: Capsule<Gate>, table: Given) -> PyResult<Handle> {
-        gate.make(py, |session| Ok(session.block(table.0.block)))
-    }
+#[pyfunction]
+pub fn local(py: Python, gate: &Gate, table: Given) -> PyResult<Handle> {
+    gate.make(py, |session| Ok(session.block(table.0.block)))
+}
 
-    fn federated(
-        py, gate: Capsule<Gate>, addresses: Vec<String>, ranges: Option<Vec<Cells>>, options: FileOptions
-    ) -> PyResult<Handle> {
-        let ranges = ranges.map(|ranges| Vec::from_iter(ranges.into_iter().map(rect)));
-        gate.make(py, |session| session.federated_with(&addresses, ranges.as_deref(), &options.0))
-    }
+#[pyfunction]
+pub fn federated(py: Python, gate: &Gate, addresses: Vec<String>, ranges: Option<Vec<Cells>>, options: FileOptions
+) -> PyResult<Handle> {
+    let ranges = ranges.map(|ranges| Vec::from_iter(ranges.into_iter().map(rect)));
+    gate.make(py, |session| session.federated_with(&addresses, ranges.as_deref(), &options.0))
+}
 
-    fn read(py, gate: Capsule<Gate>, path: PathBuf, options: FileOptions) -> PyResult<Handle> {
-        gate.make(py, |session| session.read(path, &options.0))
-    }
+#[pyfunction]
+pub fn read(py: Python, gate: &Gate, path: PathBuf, options: FileOptions) -> PyResult<Handle> {
+    gate.make(py, |session| session.read(path, &options.0))
+}
 
-    fn write(py, x: Held<Matrix>, path: PathBuf, options: FileOptions) -> PyResult<()> {
-        x.run(py, |x| x.write(path, &options.for_writing()))
-    }
+#[pyfunction]
+pub fn write(py: Python, x: Held<Matrix>, path: PathBuf, options: FileOptions) -> PyResult<()> {
+    x.run(py, |x| x.write(path, &options.for_writing()))
+}
 
-    fn save_at_sites(py, x: Held<Matrix>, path: String) -> PyResult<Vec<(String, Cells)>> {
-        let saved = x.run(py, |x| x.save_at_sites(&path, None))?;
-        Ok(saved.into_iter().map(|(address, rect)| (address, cells(rect))).collect())
-    }
+#[pyfunction]
+pub fn save_at_sites(py: Python, x: Held<Matrix>, path: String) -> PyResult<Vec<(String, Cells)>> {
+    let saved = x.run(py, |x| x.save_at_sites(&path, None))?;
+    Ok(saved.into_iter().map(|(address, rect)| (address, cells(rect))).collect())
+}
 
-    fn shape(_py, x: Held<Matrix>) -> PyResult<(usize, usize)> {
-        Ok((x.shape().rows, x.shape().cols))
-    }
+#[pyfunction]
+pub fn shape(x: Held<Matrix>) -> (usize, usize) {
+    (x.shape().rows, x.shape().cols)
+}
 
-    fn pieces(_py, x: Held<Matrix>) -> PyResult<Vec<(Option<String>, Cells)>> {
-        Ok(x.pieces().into_iter().map(|piece| (piece.site, cells(piece.rect))).collect())
-    }
+#[pyfunction]
+pub fn pieces(x: Held<Matrix>) -> Vec<(Option<String>, Cells)> {
+    x.pieces().into_iter().map(|piece| (piece.site, cells(piece.rect))).collect()
+}
 
-    fn collect(py, x: Held<Matrix>) -> PyResult<Bound<'py, PyAny>> {
-        to_numpy(py, &x.run(py, Matrix::to_dense)?)
-    }
+#[pyfunction]
+pub fn collect(py: Python, x: Held<Matrix>) -> PyResult<Bound<PyAny>> {
+    to_numpy(py, &x.run(py, Matrix::to_dense)?)
+}
 
-    fn scalar(py, x: Held<Matrix>) -> PyResult<f64> {
-        x.run(py, Matrix::to_scalar)
-    }
+#[pyfunction]
+pub fn scalar(py: Python, x: Held<Matrix>) -> PyResult<f64> {
+    x.run(py, Matrix::to_scalar)
+}
 
-    fn transpose(_py, x: Held<Matrix>) -> PyResult<Handle> {
-        x.gate.keep(x.t())
-    }
+#[pyfunction]
+pub fn transpose(x: Held<Matrix>) -> PyResult<Handle> {
+    x.gate.keep(x.t())
+}
 
-    fn unary(py, name: PyBackedStr, x: Held<Matrix>) -> PyResult<Handle> {
-        let member = member(Unary::ALL, Unary::name, &name)?;
-        x.make(py, |x| x.unary(member))
-    }
+#[pyfunction]
+pub fn unary(py: Python, name: PyBackedStr, x: Held<Matrix>) -> PyResult<Handle> {
+    let member = member(Unary::ALL, Unary::name, &name)?;
+    x.make(py, |x| x.unary(member))
+}
 
-    fn binary(py, gate: Capsule<Gate>, name: PyBackedStr, left: Term, right: Term) -> PyResult<Handle> {
-        let member = member(Binary::ALL, Binary::name, &name)?;
-        gate.make(py, |session| left.into_matrix(session).binary(member, right))
-    }
+#[pyfunction]
+pub fn binary(py: Python, gate: &Gate, name: PyBackedStr, left: Term, right: Term) -> PyResult<Handle> {
+    let member = member(Binary::ALL, Binary::name, &name)?;
+    gate.make(py, |session| left.into_matrix(session).binary(member, right))
+}
 
-    fn if_else(py, test: Held<Matrix>, yes: Term, no: Term) -> PyResult<Handle> {
-        test.make(py, |test| test.if_else(yes, no))
-    }
+#[pyfunction]
+pub fn if_else(py: Python, test: Held<Matrix>, yes: Term, no: Term) -> PyResult<Handle> {
+    test.make(py, |test| test.if_else(yes, no))
+}
 
-    fn reduce(py, name: PyBackedStr, x: Held<Matrix>, along: Option<usize>) -> PyResult<Handle> {
-        let member = member(Reduction::ALL, Reduction::name, &name)?;
-        x.make(py, |x| x.reduce(member, over(along)))
-    }
+#[pyfunction]
+pub fn reduce(py: Python, name: PyBackedStr, x: Held<Matrix>, along: Option<usize>) -> PyResult<Handle> {
+    let member = member(Reduction::ALL, Reduction::name, &name)?;
+    x.make(py, |x| x.reduce(member, over(along)))
+}
 
-    fn mean(py, x: Held<Matrix>, along: Option<usize>) -> PyResult<Handle> {
-        x.make(py, |x| x.mean(over(along)))
-    }
+#[pyfunction]
+pub fn mean(py: Python, x: Held<Matrix>, along: Option<usize>) -> PyResult<Handle> {
+    x.make(py, |x| x.mean(over(along)))
+}
 
-    fn variance(py, x: Held<Matrix>, along: Option<usize>) -> PyResult<Handle> {
-        x.make(py, |x| x.var(over(along)))
-    }
+#[pyfunction]
+pub fn variance(py: Python, x: Held<Matrix>, along: Option<usize>) -> PyResult<Handle> {
+    x.make(py, |x| x.var(over(along)))
+}
 
-    /// The values of a column at the ranks `ceil(p * count)`.
-    fn quantiles(py, x: Held<Matrix>, ps: Vec<f64>) -> PyResult<Handle> {
-        x.make(py, |x| x.quantiles(&ps, None))
-    }
+/// For each row, the position from 1 of its first largest or smallest cell, or of its first NaN.
+#[pyfunction]
+pub fn row_arg_extreme(py: Python, x: Held<Matrix>, largest: bool) -> PyResult<Handle> {
+    x.make(py, |x| x.row_arg_extreme(largest, ArgRule::FirstOrNan))
+}
 
-    fn scan(py, name: PyBackedStr, x: Held<Matrix>) -> PyResult<Handle> {
-        let member = member(Scan::ALL, Scan::name, &name)?;
-        x.make(py, |x| x.scan(member))
-    }
+/// The names of the functions of one cell.
+#[pyfunction]
+pub fn unary_names() -> Vec<&'static str> {
+    Unary::ALL.iter().map(|member| member.name()).collect()
+}
 
-    fn matmul(py, left: Held<Matrix>, right: Held<Matrix>) -> PyResult<Handle> {
-        left.make(py, |left| left.matmul(&right))
-    }
+/// The values of a column at the ranks `ceil(p * count)`.
+#[pyfunction]
+pub fn quantiles(py: Python, x: Held<Matrix>, ps: Vec<f64>) -> PyResult<Handle> {
+    x.make(py, |x| x.quantiles(&ps, None))
+}
 
-    fn slice(py, x: Held<Matrix>, cells: Cells) -> PyResult<Handle> {
-        x.make(py, |x| x.slice(rect(cells)))
-    }
+#[pyfunction]
+pub fn scan(py: Python, name: PyBackedStr, x: Held<Matrix>) -> PyResult<Handle> {
+    let member = member(Scan::ALL, Scan::name, &name)?;
+    x.make(py, |x| x.scan(member))
+}
 
-    fn assign(py, x: Held<Matrix>, cells: Cells, patch: Held<Matrix>) -> PyResult<Handle> {
-        let cells = rect(cells);
-        x.make(py, |x| x.clone().assign(cells, patch.repeat(cells.shape())?))
-    }
+#[pyfunction]
+pub fn matmul(py: Python, left: Held<Matrix>, right: Held<Matrix>) -> PyResult<Handle> {
+    left.make(py, |left| left.matmul(&right))
+}
 
-    fn take_rows(py, x: Held<Matrix>, numbers: Held<Matrix>) -> PyResult<Handle> {
-        x.make(py, |x| x.take_rows(&numbers))
-    }
+#[pyfunction]
+pub fn slice(py: Python, x: Held<Matrix>, cells: Cells) -> PyResult<Handle> {
+    x.make(py, |x| x.slice(rect(cells)))
+}
 
-    fn filter_rows(py, x: Held<Matrix>, keep: Held<Matrix>) -> PyResult<Handle> {
-        x.make(py, |x| x.remove_empty(Axis::Rows, Some(&keep)))
-    }
+#[pyfunction]
+pub fn assign(py: Python, x: Held<Matrix>, cells: Cells, patch: Held<Matrix>) -> PyResult<Handle> {
+    let cells = rect(cells);
+    x.make(py, |x| x.clone().assign(cells, patch.repeat(cells.shape())?))
+}
 
-    fn reverse(py, x: Held<Matrix>) -> PyResult<Handle> {
-        x.make(py, Matrix::rev)
-    }
+#[pyfunction]
+pub fn take_rows(py: Python, x: Held<Matrix>, numbers: Held<Matrix>) -> PyResult<Handle> {
+    x.make(py, |x| x.take_rows(&numbers))
+}
 
-    fn bind(py, gate: Capsule<Gate>, along: usize, matrices: Vec<Held<Matrix>>) -> PyResult<Handle> {
-        gate.make(py, |_| Matrix::bind(axis(along), &values(matrices)))
-    }
+#[pyfunction]
+pub fn filter_rows(py: Python, x: Held<Matrix>, keep: Held<Matrix>) -> PyResult<Handle> {
+    x.make(py, |x| x.remove_empty(Axis::Rows, Some(&keep)))
+}
 
-    fn reshape(py, x: Held<Matrix>, rows: usize, cols: usize) -> PyResult<Handle> {
-        x.make(py, |x| x.reshape(Shape::new(rows, cols)))
-    }
+#[pyfunction]
+pub fn reverse(py: Python, x: Held<Matrix>) -> PyResult<Handle> {
+    x.make(py, Matrix::rev)
+}
 
-    fn diag(py, x: Held<Matrix>) -> PyResult<Handle> {
-        x.make(py, Matrix::diag)
-    }
+#[pyfunction]
+pub fn bind(py: Python, gate: &Gate, along: usize, matrices: Vec<Held<Matrix>>) -> PyResult<Handle> {
+    gate.make(py, |_| Matrix::bind(axis(along), &values(matrices)))
+}
 
-    fn triangle(py, x: Held<Matrix>, is_lower: bool) -> PyResult<Handle> {
-        x.make(py, |x| x.triangle(if is_lower { Triangle::Lower } else { Triangle::Upper }, true))
-    }
+#[pyfunction]
+pub fn reshape(py: Python, x: Held<Matrix>, rows: usize, cols: usize) -> PyResult<Handle> {
+    x.make(py, |x| x.reshape(Shape::new(rows, cols)))
+}
 
-    fn solve(py, a: Held<Matrix>, b: Held<Matrix>) -> PyResult<Handle> {
-        a.make(py, |a| a.solve(&b))
-    }
+#[pyfunction]
+pub fn diag(py: Python, x: Held<Matrix>) -> PyResult<Handle> {
+    x.make(py, Matrix::diag)
+}
 
-    fn inverse(py, x: Held<Matrix>) -> PyResult<Handle> {
-        x.make(py, Matrix::inverse)
-    }
+#[pyfunction]
+pub fn triangle(py: Python, x: Held<Matrix>, is_lower: bool) -> PyResult<Handle> {
+    x.make(py, |x| x.triangle(if is_lower { Triangle::Lower } else { Triangle::Upper }, true))
+}
 
-    fn cholesky(py, x: Held<Matrix>) -> PyResult<Handle> {
-        x.make(py, Matrix::cholesky)
-    }
+#[pyfunction]
+pub fn solve(py: Python, a: Held<Matrix>, b: Held<Matrix>) -> PyResult<Handle> {
+    a.make(py, |a| a.solve(&b))
+}
 
-    fn eigen(py, x: Held<Matrix>) -> PyResult<(Handle, Handle)> {
-        let (values, vectors) = x.run(py, Matrix::eigen)?;
-        Ok((x.gate.keep(values)?, x.gate.keep(vectors)?))
-    }
+#[pyfunction]
+pub fn inverse(py: Python, x: Held<Matrix>) -> PyResult<Handle> {
+    x.make(py, Matrix::inverse)
+}
 
-    fn call_at_sites(py, x: Held<Matrix>, name: String, others: Vec<Held<Matrix>>) -> PyResult<Handle> {
-        x.make(py, |x| x.call(&name, &values(others)))
-    }
+#[pyfunction]
+pub fn cholesky(py: Python, x: Held<Matrix>) -> PyResult<Handle> {
+    x.make(py, Matrix::cholesky)
+}
+
+#[pyfunction]
+pub fn eigen(py: Python, x: Held<Matrix>) -> PyResult<(Handle, Handle)> {
+    let (values, vectors) = x.run(py, Matrix::eigen)?;
+    Ok((x.gate.keep(values)?, x.gate.keep(vectors)?))
+}
+
+#[pyfunction]
+pub fn call_at_sites(py: Python, x: Held<Matrix>, name: String, others: Vec<Held<Matrix>>) -> PyResult<Handle> {
+    x.make(py, |x| x.call(&name, &values(others)))
 }

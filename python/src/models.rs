@@ -2,7 +2,7 @@
 
 use fedmat::coordinator::{Frame, Ties};
 use fedmat::dml::Value;
-use fedmat::dml::models::{Description, Family, Model, ModelTable};
+use fedmat::models::{Description, Family, Model, ModelTable};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
@@ -28,36 +28,37 @@ fn to_dict(py: Python, table: ModelTable) -> PyResult<Bound<PyDict>> {
     Ok(dict)
 }
 
-exports! {
-    fn fit(
-        py,
-        frame: Held<Frame>,
-        formula: String,
-        family: Parsed<Family>,
-        link: Option<String>,
-        weights: Option<String>,
-        is_efron: bool,
-        level: f64,
-    ) -> PyResult<Bound<'py, PyDict>> {
-        let table = frame.gate.run(py, |_| {
-            let model = Model::new(&formula, family.0)?.ties(if is_efron { Ties::Efron } else { Ties::Breslow });
-            let model = weights.into_iter().fold(link.into_iter().fold(model, Model::link), Model::weights);
-            model.level(level).fit_with_progress(&frame, fedmat::cli::spinner())
-        })?;
-        table.warnings.iter().try_for_each(|warning| warn(py, warning))?;
-        to_dict(py, table)
-    }
+#[pyfunction]
+#[allow(clippy::too_many_arguments)]
+pub fn fit(py: Python,
+    frame: Held<Frame>,
+    formula: String,
+    family: Parsed<Family>,
+    link: Option<String>,
+    weights: Option<String>,
+    is_efron: bool,
+    level: f64,
+) -> PyResult<Bound<PyDict>> {
+    let table = frame.gate.run(py, |_| {
+        let model = Model::new(&formula, family.0)?.ties(if is_efron { Ties::Efron } else { Ties::Breslow });
+        let model = weights.into_iter().fold(link.into_iter().fold(model, Model::link), Model::weights);
+        model.level(level).fit_with_progress(&frame, fedmat::cli::spinner())
+    })?;
+    table.warnings.iter().try_for_each(|warning| warn(py, warning))?;
+    to_dict(py, table)
+}
 
-    /// From the two results of `glmTable` or `coxTable`.
-    fn model_table(py, table: Held<fedmat::Matrix>, fit: Argument) -> PyResult<Bound<'py, PyDict>> {
-        let Value::List(fit) = fit.0 else { return Err(Failure::argument("a fit is a list").into()) };
-        to_dict(py, table.gate.run(py, |_| ModelTable::from_results(&table, &fit))?)
-    }
+/// From the two results of `glmTable` or `coxTable`.
+#[pyfunction]
+pub fn model_table(py: Python, table: Held<fedmat::Matrix>, fit: Argument) -> PyResult<Bound<PyDict>> {
+    let Value::List(fit) = fit.0 else { return Err(Failure::argument("a fit is a list").into()) };
+    to_dict(py, table.gate.run(py, |_| ModelTable::from_results(&table, &fit))?)
+}
 
-    /// Each column's figures, and whether the quartiles are approximate.
-    fn describe(py, frame: Held<Frame>) -> PyResult<(Vec<[f64; 7]>, bool)> {
-        let description = frame.run(py, Description::of)?;
-        description.withheld().try_for_each(|message| warn(py, &message))?;
-        Ok((description.columns.iter().map(|column| column.figures()).collect(), description.approximate))
-    }
+/// Each column's figures, and whether the quartiles are approximate.
+#[pyfunction]
+pub fn describe(py: Python, frame: Held<Frame>) -> PyResult<(Vec<[f64; 7]>, bool)> {
+    let description = frame.run(py, Description::of)?;
+    description.withheld().try_for_each(|message| warn(py, &message))?;
+    Ok((description.columns.iter().map(|column| column.figures()).collect(), description.approximate))
 }

@@ -11,7 +11,6 @@ use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyInt, PyList, PyString, PyTuple};
 
-use crate::capsule::Capsule;
 use crate::failure::Failure;
 use crate::gate::{Gate, Held, warn};
 
@@ -42,7 +41,7 @@ impl FromPyObject<'_, '_> for Argument {
     }
 }
 
-fn to_python(py: Python, gate: &Capsule<Gate>, value: &Value) -> PyResult<Py<PyAny>> {
+fn to_python(py: Python, gate: &Gate, value: &Value) -> PyResult<Py<PyAny>> {
     match value {
         Value::Bool(flag) => flag.into_py_any(py),
         Value::Int(whole) => whole.into_py_any(py),
@@ -100,25 +99,25 @@ fn interpret<T: Send>(
     result.and_then(|value| warned.map(|()| value))
 }
 
-exports! {
-    fn run_script(py, gate: Capsule<Gate>, job: Job, outputs: Vec<String>) -> PyResult<Vec<Py<PyAny>>> {
-        let values = interpret(py, &gate, job, |run| run.run(&Vec::from_iter(outputs.iter().map(String::as_str))))?;
-        values.iter().map(|value| to_python(py, &gate, value)).collect()
-    }
+#[pyfunction]
+pub fn run_script(py: Python, gate: &Gate, job: Job, outputs: Vec<String>) -> PyResult<Vec<Py<PyAny>>> {
+    let values = interpret(py, gate, job, |run| run.run(&Vec::from_iter(outputs.iter().map(String::as_str))))?;
+    values.iter().map(|value| to_python(py, gate, value)).collect()
+}
 
-    fn call_function(
-        py, gate: Capsule<Gate>, job: Job, name: String, positional: Vec<Argument>, named: Vec<(String, Argument)>
-    ) -> PyResult<Vec<(String, Py<PyAny>)>> {
-        let positional = positional.into_iter().map(|value| value.0).collect();
-        let named = named.into_iter().map(|(name, value)| (name, value.0)).collect();
-        let results = interpret(py, &gate, job, |run| run.call(&name, positional, named))?;
-        results.into_iter().map(|(name, value)| Ok((name, to_python(py, &gate, &value)?))).collect()
-    }
+#[pyfunction]
+pub fn call_function(py: Python, gate: &Gate, job: Job, name: String, positional: Vec<Argument>, named: Vec<(String, Argument)>
+) -> PyResult<Vec<(String, Py<PyAny>)>> {
+    let positional = positional.into_iter().map(|value| value.0).collect();
+    let named = named.into_iter().map(|(name, value)| (name, value.0)).collect();
+    let results = interpret(py, gate, job, |run| run.call(&name, positional, named))?;
+    results.into_iter().map(|(name, value)| Ok((name, to_python(py, gate, &value)?))).collect()
+}
 
-    /// The plan as text and for Graphviz, the lines that a site will refuse, and those that collect records.
-    fn explain_script(py, gate: Capsule<Gate>, job: Job) -> PyResult<(String, String, Vec<usize>, Vec<usize>)> {
-        let plan = interpret(py, &gate, job, |run| run.explain())?;
-        let line = |step: &dml::Step| step.called_from.unwrap_or(step.line);
-        Ok((plan.to_string(), plan.to_dot(), plan.refused().map(line).collect(), plan.collecting().map(line).collect()))
-    }
+/// The plan as text and for Graphviz, the lines that a site will refuse, and those that collect records.
+#[pyfunction]
+pub fn explain_script(py: Python, gate: &Gate, job: Job) -> PyResult<(String, String, Vec<usize>, Vec<usize>)> {
+    let plan = interpret(py, gate, job, |run| run.explain())?;
+    let line = |step: &dml::Step| step.called_from.unwrap_or(step.line);
+    Ok((plan.to_string(), plan.to_dot(), plan.refused().map(line).collect(), plan.collecting().map(line).collect()))
 }

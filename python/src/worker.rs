@@ -4,21 +4,20 @@ use std::net::SocketAddr;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use fedmat::net::Identity;
 use fedmat::policy::Thresholds;
 use fedmat::worker::{AuditLog, Grant, Limits, StartError, WorkerBuilder};
 use fedmat::{ErrorKind, Worker};
 use parking_lot::Mutex;
 use pyo3::prelude::*;
 
-use crate::capsule::Capsule;
 use crate::failure::Failure;
 use crate::fork::Owner;
-use crate::session::{Device, device};
+use crate::session::{Device, Key, device};
 use crate::settings::{Parsed, Plain, plain};
 use crate::table::Given;
 
-struct Serving {
+#[pyclass(frozen, module = "fedmat._native")]
+pub struct Serving {
     /// `None` once it is closed.
     worker: Mutex<Option<Worker>>,
     owner: Owner,
@@ -47,59 +46,62 @@ fn not_started(cause: StartError) -> Failure {
     Failure::new(kind, cause)
 }
 
-exports! {
-    /// Gives the worker, its id and its address.
-    fn start_worker(
-        py,
-        datasets: Vec<(String, Given)>,
-        folders: (Option<PathBuf>, Option<PathBuf>),
-        grants: Plain<Vec<Grant>>,
-        identity: Option<Capsule<Identity>>,
-        listen: Option<Parsed<SocketAddr>>,
-        join: Vec<String>,
-        kernels: Device,
-        threads: Option<NonZeroUsize>,
-        audit_log: Option<PathBuf>,
-        limits: Plain<Limits>,
-        thresholds: Plain<Thresholds>,
-    ) -> PyResult<(Capsule<Serving>, String, Option<String>)> {
-        let mut builder = Worker::builder().device(device(kernels)).limits(limits.0).thresholds(thresholds.0);
-        builder = datasets.into_iter().fold(builder, |builder, (name, table)| builder.dataset(name, table.0));
-        builder = folders.0.into_iter().fold(builder, WorkerBuilder::data);
-        builder = folders.1.into_iter().fold(builder, WorkerBuilder::output);
-        builder = grants.0.into_iter().fold(builder, WorkerBuilder::grant);
-        builder = identity.as_deref().cloned().into_iter().fold(builder, WorkerBuilder::identity);
-        builder = listen.into_iter().fold(builder, |builder, address| builder.listen(address.0));
-        builder = join.into_iter().fold(builder, WorkerBuilder::join);
-        builder = threads.into_iter().fold(builder, WorkerBuilder::threads);
-        builder = audit_log.map(AuditLog::new).into_iter().fold(builder, WorkerBuilder::audit_log);
-        let worker = py.detach(|| builder.start()).map_err(not_started)?;
-        let (id, address) = (worker.id().to_string(), worker.address().map(|address| address.to_string()));
-        Ok((Capsule::new(Serving { worker: Mutex::new(Some(worker)), owner: Owner::current() }), id, address))
-    }
+/// Gives the worker, its id and its address.
+#[pyfunction]
+#[allow(clippy::too_many_arguments)]
+pub fn start_worker(py: Python,
+    datasets: Vec<(String, Given)>,
+    folders: (Option<PathBuf>, Option<PathBuf>),
+    grants: Plain<Vec<Grant>>,
+    identity: Option<&Key>,
+    listen: Option<Parsed<SocketAddr>>,
+    join: Vec<String>,
+    kernels: Device,
+    threads: Option<NonZeroUsize>,
+    audit_log: Option<PathBuf>,
+    limits: Plain<Limits>,
+    thresholds: Plain<Thresholds>,
+) -> PyResult<(Serving, String, Option<String>)> {
+    let mut builder = Worker::builder().device(device(kernels)).limits(limits.0).thresholds(thresholds.0);
+    builder = datasets.into_iter().fold(builder, |builder, (name, table)| builder.dataset(name, table.0));
+    builder = folders.0.into_iter().fold(builder, WorkerBuilder::data);
+    builder = folders.1.into_iter().fold(builder, WorkerBuilder::output);
+    builder = grants.0.into_iter().fold(builder, WorkerBuilder::grant);
+    builder = identity.map(|key| key.0.clone()).into_iter().fold(builder, WorkerBuilder::identity);
+    builder = listen.into_iter().fold(builder, |builder, address| builder.listen(address.0));
+    builder = join.into_iter().fold(builder, WorkerBuilder::join);
+    builder = threads.into_iter().fold(builder, WorkerBuilder::threads);
+    builder = audit_log.map(AuditLog::new).into_iter().fold(builder, WorkerBuilder::audit_log);
+    let worker = py.detach(|| builder.start()).map_err(not_started)?;
+    let (id, address) = (worker.id().to_string(), worker.address().map(|address| address.to_string()));
+    Ok((Serving { worker: Mutex::new(Some(worker)), owner: Owner::current() }, id, address))
+}
 
-    /// With `drain`, runs in progress may finish first.
-    fn close_worker(py, serving: Capsule<Serving>, drain: bool) -> PyResult<()> {
-        let worker = serving.worker.lock().take();
-        match worker {
-            Some(worker) if drain && serving.owner.is_current() => py.detach(|| worker.shutdown()),
-            worker => py.detach(|| serving.owner.release(worker)),
-        }
-        Ok(())
+/// With `drain`, runs in progress may finish first.
+#[pyfunction]
+pub fn close_worker(py: Python, serving: &Serving, drain: bool) -> PyResult<()> {
+    let worker = serving.worker.lock().take();
+    match worker {
+        Some(worker) if drain && serving.owner.is_current() => py.detach(|| worker.shutdown()),
+        worker => py.detach(|| serving.owner.release(worker)),
     }
+    Ok(())
+}
 
-    fn set_dataset(_py, serving: Capsule<Serving>, name: String, table: Option<Given>) -> PyResult<()> {
-        Ok(serving.with(|worker| match table {
-            Some(table) => worker.set_dataset(name, table.0),
-            None => worker.remove_dataset(&name),
-        })?)
-    }
+#[pyfunction]
+pub fn set_dataset(serving: &Serving, name: String, table: Option<Given>) -> PyResult<()> {
+    Ok(serving.with(|worker| match table {
+        Some(table) => worker.set_dataset(name, table.0),
+        None => worker.remove_dataset(&name),
+    })?)
+}
 
-    fn set_grants(_py, serving: Capsule<Serving>, grants: Plain<Vec<Grant>>) -> PyResult<()> {
-        Ok(serving.with(|worker| worker.set_grants(grants.0.into_iter().collect()))?)
-    }
+#[pyfunction]
+pub fn set_grants(serving: &Serving, grants: Plain<Vec<Grant>>) -> PyResult<()> {
+    Ok(serving.with(|worker| worker.set_grants(grants.0.into_iter().collect()))?)
+}
 
-    fn metrics(py, serving: Capsule<Serving>) -> PyResult<Bound<'py, PyAny>> {
-        plain(py, &serving.with(Worker::metrics)?)
-    }
+#[pyfunction]
+pub fn metrics<'py>(py: Python<'py>, serving: &Serving) -> PyResult<Bound<'py, PyAny>> {
+    plain(py, &serving.with(Worker::metrics)?)
 }
