@@ -5,7 +5,7 @@
 use std::time::Duration;
 
 use criterion::{BenchmarkId, Criterion, SamplingMode, Throughput, criterion_group, criterion_main};
-use fedmat::cli::bench::{Case, Device};
+use fedmat::bench::{Case, Device};
 use fedmat::engine::DeviceOptions;
 
 /// Sizes of the sweep, each with its columns: one that fits in cache, and a wide and a narrow one that do not.

@@ -3,6 +3,10 @@
 #![warn(missing_docs)]
 
 #[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod bench;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
 pub mod cli;
 pub mod coordinator;
 pub mod cpu;
@@ -12,6 +16,7 @@ pub mod engine;
 pub mod gpu;
 pub mod io;
 pub mod matrix;
+pub mod models;
 pub mod net;
 pub mod ops;
 pub mod policy;

@@ -14,7 +14,7 @@ struct Trace {
     seconds: fn(&Timing) -> f64,
 }
 
-pub(super) fn render(report: &Report) -> String {
+pub(crate) fn render(report: &Report) -> String {
     let paragraphs = |class: &str, lines: &[String]| -> String {
         lines.iter().map(|line| format!("<p class=\"{class}\">{}</p>\n", encode_text(line))).collect()
     };

@@ -9,7 +9,7 @@ use crate::matrix::Shape;
 const VERSION: u32 = 1;
 
 #[derive(Debug, Serialize)]
-pub(super) struct Report {
+pub(crate) struct Report {
     version: u32,
     pub fedmat: &'static str,
     pub title: String,
@@ -25,7 +25,7 @@ pub(super) struct Report {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub(super) enum Kind {
+pub(crate) enum Kind {
     Cpu,
     #[cfg_attr(not(feature = "gpu"), allow(dead_code))]
     Gpu,
@@ -44,7 +44,7 @@ impl Kind {
 }
 
 #[derive(Debug, Serialize)]
-pub(super) struct DeviceRecord {
+pub(crate) struct DeviceRecord {
     pub kind: Kind,
     pub name: String,
     /// The threads, or the back end and the driver.
@@ -61,7 +61,7 @@ pub(super) struct DeviceRecord {
 
 /// A device's measured limits.
 #[derive(Clone, Copy, Debug, Serialize)]
-pub(super) struct Roofline {
+pub(crate) struct Roofline {
     /// Read plus written.
     pub copy_gbs: f64,
     pub peak_gflops: f64,
@@ -69,7 +69,7 @@ pub(super) struct Roofline {
 
 /// One case at growing shapes.
 #[derive(Debug, Serialize)]
-pub(super) struct Series {
+pub(crate) struct Series {
     pub case: &'static str,
     pub family: Family,
     pub formula: &'static str,
@@ -82,7 +82,7 @@ pub(super) struct Series {
 
 /// One case at one shape.
 #[derive(Debug, Serialize)]
-pub(super) struct Point {
+pub(crate) struct Point {
     #[serde(flatten)]
     pub shape: Shape,
     inputs: Vec<Input>,
@@ -96,7 +96,7 @@ pub(super) struct Point {
 }
 
 #[derive(Debug, Serialize)]
-pub(super) struct Timing {
+pub(crate) struct Timing {
     pub device: Kind,
     /// The median lap.
     pub seconds: f64,

@@ -7,12 +7,12 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use super::case::{Case, Form};
 use super::device::{Device, FEWEST_LAPS, Trial};
 use super::report::{Kind, Point, Report, Series, Timing};
-use super::{BenchError, Outcome};
+use super::{SizeError, Outcome};
 use crate::matrix::Shape;
 use crate::worker::Limits;
 
 /// The measurements still to make.
-pub(super) struct Plan {
+pub(crate) struct Measurements {
     ladders: Vec<Ladder>,
     deadline: Option<Instant>,
     notes: Vec<String>,
@@ -27,9 +27,9 @@ struct Ladder {
     forecast: Duration,
 }
 
-impl Plan {
+impl Measurements {
     /// The standard sizes, as far as memory and `deadline` allow.
-    pub fn sweep(cases: &[&'static Case], cols: &[u32], deadline: Instant) -> Result<Self, BenchError> {
+    pub fn of_standard_sizes(cases: &[&'static Case], cols: &[u32], deadline: Instant) -> Result<Self, SizeError> {
         let limit = memory_limit();
         Self::new(cases, Some(deadline), |case| {
             let at = |cols: u32| (0..Case::SIZES).map(move |size| case.swept_shape(size, cols as usize));
@@ -38,13 +38,13 @@ impl Plan {
     }
 
     /// Exactly these shapes, however long they take.
-    pub fn of_shapes(cases: &[&'static Case], shapes: &[Shape]) -> Result<Self, BenchError> {
+    pub fn of_shapes(cases: &[&'static Case], shapes: &[Shape]) -> Result<Self, SizeError> {
         let limit = memory_limit();
         Self::new(cases, None, |case| {
             let fit = |&shape: &Shape| {
                 let shape = if case.form == Form::Pairs { Shape::new(shape.rows, 2) } else { shape };
                 let needed = case.bytes_needed(shape);
-                let too_large = BenchError::TooLarge { case: case.name, shape, needed, limit };
+                let too_large = SizeError::TooLarge { case: case.name, shape, needed, limit };
                 if needed <= limit { Ok(shape) } else { Err(too_large) }
             };
             shapes.iter().map(fit).collect()
@@ -54,10 +54,10 @@ impl Plan {
     fn new(
         cases: &[&'static Case],
         deadline: Option<Instant>,
-        shapes_for: impl Fn(&'static Case) -> Result<Vec<Shape>, BenchError>,
-    ) -> Result<Self, BenchError> {
+        shapes_for: impl Fn(&'static Case) -> Result<Vec<Shape>, SizeError>,
+    ) -> Result<Self, SizeError> {
         let (mut ladders, mut notes) = (Vec::new(), Vec::new());
-        let too_small = |case: &Case| BenchError::TooSmall { case: case.name, least: case.least };
+        let too_small = |case: &Case| SizeError::TooSmall { case: case.name, least: case.least };
         for &case in cases {
             let mut shapes = shapes_for(case)?;
             shapes.sort_by_key(|shape| (shape.cols, shape.rows));

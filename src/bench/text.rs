@@ -7,7 +7,7 @@ use super::report::Report;
 use crate::net::printable;
 
 /// The warnings come last, where a terminal leaves them in view.
-pub(super) fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
+pub(crate) fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
     write_figures(out, figures::measurements(report))?;
     if let Some(adapter) = report.adapter() {
         write_figures(out, figures::crossovers(report, adapter))?;

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::session::SessionArgs;
 use super::{Outcome, versioned_json};
 use crate::coordinator::{Frame, Session};
-use crate::dml::models::Description;
+use crate::models::Description;
 use crate::io::ReadOptions;
 
 /// The version of the JSON output.

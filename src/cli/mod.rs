@@ -1,7 +1,7 @@
 //! The `fedmat` command. Unlike the rest of the crate it prints, and installs a logger and signal handlers.
 
 mod audit;
-pub mod bench;
+mod bench;
 mod config;
 mod datasets;
 mod describe;

@@ -3,35 +3,18 @@
 //! An operation on a [`Matrix`] applies its placement rule at once, which adds nodes that each belong to one machine.
 //! Nothing runs until a value is needed. DML, Python and `explain` all go through this API.
 
-mod arithmetic;
-mod arrange;
-mod builder;
+mod api;
 mod error;
-mod evaluate;
-mod exit;
-mod frame;
 mod graph;
-mod layout;
-mod linear_algebra;
-mod matrix;
-mod node;
-mod open;
-mod plan;
-mod product;
-mod quantile;
-mod scan;
-mod session;
-mod sites;
-mod statistics;
-mod tabulate;
+mod placement;
 
-pub use arithmetic::Operand;
-pub use arrange::Triangle;
-pub use builder::*;
+pub use api::aggregate::{CentreSums, ColumnStatistics, ColumnSummary, CoxSums, Ties, Withheld, Withholding};
+pub use api::builder::*;
+pub use api::frame::{Frame, TransformSpec};
+pub use api::matrix::{Matrix, Piece};
+pub use api::session::{Notice, Session};
 pub use error::{Error, ErrorKind, Result};
-pub use exit::{CentreSums, ColumnStatistics, ColumnSummary, CoxSums, Ties, Withheld, Withholding};
-pub use frame::{Frame, TransformSpec};
-pub use matrix::{Matrix, Piece};
-pub(crate) use plan::*;
-pub use session::{Notice, Session};
-pub use tabulate::Aggregate;
+pub(crate) use graph::plan::{Action, PlannedStep};
+pub use placement::arithmetic::Operand;
+pub use placement::arrange::Triangle;
+pub use placement::tabulate::Aggregate;

@@ -10,7 +10,7 @@ use crate::coordinator;
 use crate::matrix::Shape;
 use crate::ops::ShapeError;
 
-pub(super) type Result<T, E = Error> = std::result::Result<T, E>;
+pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// How many of the calls that led to an error are shown, beside the outermost.
 const CALLS_SHOWN: usize = 3;
@@ -110,7 +110,7 @@ impl Error {
         Self::from(ErrorKind::Syntax(message.into())).at(span)
     }
 
-    pub(super) fn invalid(message: impl Into<String>) -> Self {
+    pub(crate) fn invalid(message: impl Into<String>) -> Self {
         ErrorKind::Invalid(message.into()).into()
     }
 
@@ -119,7 +119,7 @@ impl Error {
     }
 
     /// `name` is unknown. The help offers the most similar of the `known` names.
-    pub(super) fn undefined<'a>(what: &'static str, name: &str, known: impl IntoIterator<Item = &'a str>) -> Self {
+    pub(crate) fn undefined<'a>(what: &'static str, name: &str, known: impl IntoIterator<Item = &'a str>) -> Self {
         let error = Self::from(ErrorKind::Undefined { what, name: name.to_owned() });
         let lower = name.to_lowercase();
         let near = known
@@ -148,7 +148,7 @@ impl Error {
     }
 
     /// Without its place, for a caller who wrote no script.
-    pub(super) fn unplaced(mut self) -> Self {
+    pub(crate) fn unplaced(mut self) -> Self {
         (self.0.span, self.0.calls) = (None, Vec::new());
         self
     }
@@ -164,7 +164,7 @@ impl Error {
     }
 
     /// Sets the advice under the excerpt, unless there is some.
-    pub(super) fn help(mut self, help: impl Into<String>) -> Self {
+    pub(crate) fn help(mut self, help: impl Into<String>) -> Self {
         self.0.help.get_or_insert_with(|| help.into());
         self
     }

@@ -19,6 +19,7 @@ mod value;
 
 pub use error::{Error, ErrorKind, Warning};
 pub use explain::{Outcome, Plan, Step, Way, Work};
-pub use library::models;
+pub(crate) use error::Result;
+pub(crate) use library::report;
 pub use script::{Loader, Run, Script};
 pub use value::{List, Value};

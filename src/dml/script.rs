@@ -45,7 +45,13 @@ pub struct Script {
 }
 
 impl Script {
-    /// Reads a script from `text`. An empty one serves to [call](Run::call) fedmat's own functions.
+    /// A script with no statements, through which to [call](Run::call) fedmat's own functions.
+    pub fn empty() -> Self {
+        let program = Program::new(Path::new("<script>"), String::new(), None);
+        Self { program: program.expect("an empty script has no errors") }
+    }
+
+    /// Reads a script from `text`.
     pub fn parse(text: impl Into<String>) -> Result<Self, Error> {
         Loader::default().parse("<script>", text)
     }
@@ -140,14 +146,15 @@ impl<'a> Run<'a> {
     }
 
     /// Plans the script without running it. The sites are asked only for the sizes of their data.
-    ///
-    /// Meanwhile the session computes nothing, so other threads should not use it.
     pub fn explain(self) -> Result<Plan, Error> {
-        Run { output: Box::new(io::sink()), ..self }.interpret(|interpreter, inputs| {
-            let _planning = interpreter.session.plan();
+        let session = &self.session.for_planning();
+        let moved = |(name, value)| (name, explain::moved_to(session, value));
+        let arguments = self.arguments.into_iter().map(moved).collect();
+        let inputs = self.inputs.into_iter().map(moved).map(|(name, value)| (name, explain::forgotten(value))).collect();
+        let run = Run { session, arguments, inputs, output: Box::new(io::sink()), ..self };
+        run.interpret(|interpreter, inputs| {
             interpreter.planner = Some(Planner::default());
-            let inputs = inputs.into_iter().map(|(name, value)| (name, explain::forgotten(value)));
-            run_main(interpreter, inputs.collect(), &[])?;
+            run_main(interpreter, inputs, &[])?;
             Ok(interpreter.finish_plan())
         })
     }

@@ -73,7 +73,7 @@ impl List {
         self.items.iter().map(|(_, value)| value)
     }
 
-    pub(super) fn unnamed(values: impl IntoIterator<Item = Value>) -> Result<Self> {
+    pub(crate) fn unnamed(values: impl IntoIterator<Item = Value>) -> Result<Self> {
         Self::new(values.into_iter().map(|value| (None, value)))
     }
 
@@ -146,7 +146,7 @@ impl Value {
         }
     }
 
-    pub(super) fn mismatch(&self, expected: &'static str) -> Error {
+    pub(crate) fn mismatch(&self, expected: &'static str) -> Error {
         let error = Error::from(ErrorKind::Type { expected, found: self.describe() });
         match self {
             Self::Matrix(matrix) if matrix.shape().cells() == 1 => error.help("`as.scalar` takes the number out of it"),

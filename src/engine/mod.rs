@@ -2,6 +2,7 @@
 
 mod custom;
 mod device;
+mod fusion;
 mod schedule;
 mod value;
 

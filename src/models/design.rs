@@ -6,7 +6,7 @@ use super::formula::{Expr, Formula};
 use super::terms::{MOST_COLUMNS, Terms, too_many};
 use super::{Family, Model};
 use crate::coordinator::{self, Frame, Matrix, Withholding};
-use crate::dml::error::{Error, Result};
+use crate::dml::{Error, Result};
 use crate::matrix::{Axis, ColumnKind};
 use crate::ops::{Binary, Code, Coding, Unary};
 

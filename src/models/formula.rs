@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::dml::error::{Error, ErrorKind, Result};
+use crate::dml::{Error, ErrorKind, Result};
 
 const MOST_TOKENS: usize = 1000;
 const DEEPEST: usize = 50;

@@ -1,34 +1,11 @@
-//! Models from R's formulas, with the tables that R prints, and summaries of columns.
-//!
-//! ```no_run
-//! use fedmat::Session;
-//! use fedmat::dml::models::{Family, Model};
-//!
-//! let session = Session::builder().folder("north", "data/north").folder("south", "data/south").build()?;
-//! let patients = session.federated_frame(&["north/patients.csv", "south/patients.csv"])?;
-//! let table = Model::new("diabetes ~ sex * bmi + log(hdl)", Family::Binomial)?.fit(&patients)?;
-//! println!("{table}");
-//! # Ok::<(), Box<dyn std::error::Error>>(())
-//! ```
-//!
-//! The library's other functions are reached by name, through [`Run::call`](crate::dml::Run::call).
+//! A model from one of R's formulas.
 
-mod description;
-mod design;
-mod formula;
-mod table;
-mod terms;
-mod text;
-
-pub use description::{ColumnDescription, Description};
-pub use table::{Coefficient, ModelTable};
-pub(super) use text::significant;
-
-use self::design::Design;
-use self::formula::Formula;
+use super::ModelTable;
+use super::call::Call;
+use super::design::Design;
+use super::formula::Formula;
 use crate::coordinator::{Frame, Ties};
-use crate::dml::error::{Error, ErrorKind, Result};
-use crate::dml::{List, Script, Value};
+use crate::dml::{Error, Result};
 
 /// How the response is distributed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -47,12 +24,25 @@ pub enum Family {
     Cox,
 }
 
+impl Family {
+    /// Its name in R and in the library.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Gaussian => "gaussian",
+            Self::Binomial => "binomial",
+            Self::Poisson => "poisson",
+            Self::Gamma => "gamma",
+            Self::Cox => "cox",
+        }
+    }
+}
+
 impl std::str::FromStr for Family {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self> {
         let families = [Self::Gaussian, Self::Binomial, Self::Poisson, Self::Gamma, Self::Cox];
-        families.into_iter().find(|family| format!("{family:?}").eq_ignore_ascii_case(name)).ok_or_else(|| {
+        families.into_iter().find(|family| family.name().eq_ignore_ascii_case(name)).ok_or_else(|| {
             Error::invalid(format!("the family is gaussian, binomial, poisson, gamma or cox, not {name:?}"))
         })
     }
@@ -62,10 +52,10 @@ impl std::str::FromStr for Family {
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Model {
-    formula: Formula,
-    family: Family,
+    pub(super) formula: Formula,
+    pub(super) family: Family,
     link: Option<String>,
-    weights: Option<String>,
+    pub(super) weights: Option<String>,
     ties: Ties,
     level: f64,
 }
@@ -110,20 +100,9 @@ impl Model {
     pub fn fit_with_progress(&self, data: &Frame, progress: impl FnMut(&str) + Send) -> Result<ModelTable> {
         let design = Design::new(self, data)?;
         let (is_constant, complete) = (design.is_constant, design.x.shape().rows);
-        let (function, arguments) = self.call(design)?;
-        let (script, mut warnings) = (Script::parse("")?, Vec::new());
-        let run = script.on(data.cells().session()).on_progress(progress);
-        // The caller wrote no script, so the function's name and lines would mean nothing to them.
-        let plain = |message: &str| message.trim_start_matches(&format!("{function}: ")).to_owned();
-        let run = run.on_warning(|warning| warnings.push(plain(&warning.message())));
-        let results = run.call(function, Vec::new(), arguments).map_err(|error| match error.kind() {
-            ErrorKind::Stopped(message) => Error::invalid(plain(message)),
-            _ => error.unplaced(),
-        })?;
-        let [(_, Value::Matrix(table)), (_, Value::List(fit))] = &results[..] else {
-            unreachable!("`{function}` gives a table and a list")
-        };
-        let mut table = ModelTable::from_results(table, fit)?;
+        let mut warnings = Vec::new();
+        let call = self.call(design)?.on_progress(progress).on_warning(|warning| warnings.push(warning.to_owned()));
+        let mut table = call.run()?.table()?;
         if is_constant {
             (table.null_deviance, table.null_df) = (table.deviance, table.df);
         }
@@ -135,32 +114,20 @@ impl Model {
         Ok(ModelTable { formula, dropped, warnings, ..table })
     }
 
-    /// The library function that fits it, and its arguments.
-    fn call(&self, design: Design) -> Result<(&'static str, Vec<(String, Value)>)> {
-        let names = List::unnamed(design.names.into_iter().map(Value::from))?;
-        let mut arguments: Vec<(&str, Value)> = vec![
-            ("X", design.x.into()),
-            ("names", names.into()),
-            ("level", self.level.into()),
-            ("verbose", false.into()),
-        ];
-        arguments.extend(design.columns.into_iter().map(|(name, column)| (name, column.into())));
-        let lowercase = |choice: &dyn std::fmt::Debug| Value::from(format!("{choice:?}").to_lowercase());
-        let function = if self.family == Family::Cox {
-            if self.link.is_some() || arguments.iter().any(|(name, _)| ["weights", "offset"].contains(name)) {
+    /// The call of the library function that fits it.
+    fn call<'a>(&self, design: Design) -> Result<Call<'a>> {
+        let call = if self.family == Family::Cox {
+            if self.link.is_some() || design.columns.iter().any(|(name, _)| ["weights", "offset"].contains(name)) {
                 return Err(Error::invalid("a Cox model takes no link, weights or offset"));
             }
-            arguments.push(("ties", lowercase(&self.ties)));
-            "coxTable"
+            Call::new("coxTable", "X", &design.x).with("ties", self.ties)
         } else {
-            let link = self.link.clone().unwrap_or_default().into();
-            arguments.extend([
-                ("family", lowercase(&self.family)),
-                ("link", link),
-                ("intercept", design.intercept.into()),
-            ]);
-            "glmTable"
+            Call::new("glmTable", "X", &design.x)
+                .with("family", self.family)
+                .with("link", self.link.as_deref().unwrap_or_default())
+                .with("intercept", design.intercept)
         };
-        Ok((function, arguments.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()))
+        let call = design.columns.iter().fold(call, |call, (name, column)| call.with(name, column));
+        Ok(call.with("names", &design.names[..]).with("level", self.level).with("verbose", false))
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::formula::Expr;
-use crate::dml::error::{Error, ErrorKind, Result};
+use crate::dml::{Error, ErrorKind, Result};
 
 /// The most terms in a model, and the most columns that they may make.
 pub const MOST_COLUMNS: usize = 2000;

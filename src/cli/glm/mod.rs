@@ -7,7 +7,7 @@ use std::io::{self, Write};
 use super::Outcome;
 use super::describe::TableArgs;
 use crate::coordinator::Ties;
-use crate::dml::models::{Family, Model};
+use crate::models::{Family, Model};
 use crate::net::printable;
 
 #[derive(Debug, clap::Args)]

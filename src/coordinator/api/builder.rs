@@ -5,7 +5,7 @@ use std::net::{SocketAddr, UdpSocket};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::{Error, ErrorKind, Result, Session};
+use crate::coordinator::{Error, ErrorKind, Result, Session};
 use crate::engine::{Cancel, DeviceOptions, Engine, EngineOptions};
 use crate::net::{Home, HomeError, Identity, LinkOptions, Links, Site, check_name};
 use crate::policy::Level;

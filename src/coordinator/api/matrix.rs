@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use ndarray::Array2;
 
-use super::layout::Layout;
-use super::node::{Node, Place};
-use super::{Result, Session};
+use crate::coordinator::placement::layout::Layout;
+use crate::coordinator::graph::node::Place;
+use crate::coordinator::{Result, Session};
 use crate::matrix::{Block, Dense, Rect, Shape};
 use crate::ops::{ComputeError, ShapeError};
 
@@ -17,10 +17,10 @@ use crate::ops::{ComputeError, ShapeError};
 /// Positions start at 0, and ranges exclude their end.
 #[derive(Clone)]
 pub struct Matrix {
-    pub(super) session: Session,
-    pub(super) layout: Arc<Layout>,
+    pub(crate) session: Session,
+    pub(crate) layout: Arc<Layout>,
     /// Whether this is the transpose of what the layout stores. Most operations read it that way at no cost.
-    pub(super) transposed: bool,
+    pub(crate) transposed: bool,
 }
 
 /// Where one part of a matrix lies.
@@ -50,13 +50,13 @@ impl Matrix {
 
     /// Whether getting its cells takes a round trip.
     pub fn awaits_sites(&self) -> bool {
-        self.is_federated() || self.nodes().any(Node::awaits_sites)
+        self.is_federated() || self.nodes().any(|node| node.awaits_sites())
     }
 
     /// Where its parts lie.
     pub fn pieces(&self) -> Vec<Piece> {
         let site =
-            |place| if let Place::Site(site) = place { Some(self.session.0.links.name(site).to_owned()) } else { None };
+            |place| if let Place::Site(site) = place { Some(self.session.links().name(site).to_owned()) } else { None };
         self.tiles().map(|(rect, place)| Piece { site: site(place), rect }).collect()
     }
 
@@ -65,7 +65,7 @@ impl Matrix {
         self.t_if(true)
     }
 
-    pub(super) fn t_if(&self, transpose: bool) -> Self {
+    pub(crate) fn t_if(&self, transpose: bool) -> Self {
         Self { transposed: self.transposed != transpose, ..self.clone() }
     }
 
@@ -76,12 +76,12 @@ impl Matrix {
             _ => self.with_parts(|node| Ok(self.session.fetched(node.clone())))?.whole(Place::Local)?,
         };
         self.session.evaluate(std::slice::from_ref(&node))?;
-        Ok(self.session.0.engine.fetch(node.value().as_slice())?.remove(0))
+        Ok(self.session.engine().fetch(node.value().as_slice())?.remove(0))
     }
 
     /// [Collects](Self::collect) it with every cell stored.
     pub fn to_dense(&self) -> Result<Dense> {
-        Ok(self.collect()?.to_dense(self.session.0.engine.pool()).map_err(ComputeError::from)?)
+        Ok(self.collect()?.to_dense(self.session.engine().pool()).map_err(ComputeError::from)?)
     }
 
     /// [Collects](Self::collect) it as an ndarray array.
@@ -98,9 +98,9 @@ impl Matrix {
     }
 
     /// The cells, for an operation whose shape or strategy depends on them. A session that only plans may not have them.
-    pub(super) fn peek(&self) -> Result<Option<Vec<f64>>> {
+    pub(crate) fn peek(&self) -> Result<Option<Vec<f64>>> {
         match self.to_dense() {
-            Err(error) if error.kind() == super::ErrorKind::Unknown => {
+            Err(error) if error.kind() == crate::coordinator::ErrorKind::Unknown => {
                 self.session.record_estimate(self.shape());
                 Ok(None)
             }

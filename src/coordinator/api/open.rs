@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::layout::Part;
-use super::node::{Node, Place, next_id};
-use super::session::SiteTerms;
-use super::{Error, ErrorKind, Matrix, Result, Session};
+use crate::coordinator::placement::layout::Part;
+use crate::coordinator::graph::node::{Node, Place, next_id};
+use crate::coordinator::api::session::SiteTerms;
+use crate::coordinator::{Error, ErrorKind, Matrix, Result, Session};
 use crate::io::{ReadOptions, Schema};
 use crate::matrix::{Axis, Rect, Shape};
 use crate::net::{Fragment, Input, Open, Opened, Reply, Request, Save, SiteId};
@@ -13,13 +13,13 @@ use crate::ops::{Op, Program};
 use crate::policy::Label;
 
 /// A dataset that a site now holds.
-pub(super) struct Dataset {
+pub(crate) struct Dataset {
     pub address: String,
     pub node: Node,
     pub schema: Schema,
 }
 
-pub(super) fn misfit(message: String) -> Error {
+pub(crate) fn misfit(message: String) -> Error {
     Error::new(ErrorKind::Data, message)
 }
 
@@ -65,17 +65,15 @@ impl Session {
     }
 
     /// Has the sites load the datasets at `addresses`, all in one round trip.
-    pub(super) fn open(&self, addresses: &[impl AsRef<str>], options: &ReadOptions) -> Result<Vec<Dataset>> {
+    pub(crate) fn open(&self, addresses: &[impl AsRef<str>], options: &ReadOptions) -> Result<Vec<Dataset>> {
         let mut by_site: BTreeMap<SiteId, Vec<(usize, Open)>> = BTreeMap::new();
         for (position, address) in addresses.iter().enumerate() {
-            let (site, path) = self.0.links.resolve(address.as_ref())?;
+            let (site, path) = self.links().resolve(address.as_ref())?;
             by_site.entry(site).or_default().push((position, Open { path, options: options.clone(), id: next_id() }));
         }
         let request = |opens: &[(usize, Open)]| Request::Open(opens.iter().map(|(_, open)| open.clone()).collect());
-        let replies = self
-            .0
-            .links
-            .exchange(by_site.iter().map(|(&site, opens)| (site, request(opens))).collect(), &self.0.cancel)?;
+        let replies = self.links()
+            .exchange(by_site.iter().map(|(&site, opens)| (site, request(opens))).collect(), self.cancel())?;
         let mut datasets = BTreeMap::new();
         for ((site, opens), reply) in by_site.into_iter().zip(replies) {
             let Reply::Opened(answers) = reply else { continue };
@@ -85,7 +83,7 @@ impl Session {
                 let node = self.held(open.id, Place::Site(site), &schema, label, answer.level);
                 self.record_dataset(&node, &schema);
                 let Opened { operations, thresholds, .. } = answer;
-                self.0.sites.lock().insert(site, SiteTerms { operations, thresholds });
+                self.0.resources.sites.lock().insert(site, SiteTerms { operations, thresholds });
                 datasets.insert(position, Dataset { address, node, schema });
             }
         }
@@ -93,7 +91,7 @@ impl Session {
     }
 
     /// `datasets` as one matrix: in the given `ranges`, or else stacked by rows.
-    pub(super) fn join(&self, datasets: Vec<Dataset>, ranges: Option<&[Rect]>) -> Result<Matrix> {
+    pub(crate) fn join(&self, datasets: Vec<Dataset>, ranges: Option<&[Rect]>) -> Result<Matrix> {
         // A site with no records may not know how many columns the others have.
         let widest = datasets.iter().min_by_key(|dataset| dataset.node.shape().rows == 0);
         let widest = widest.ok_or_else(|| Error::value("a federated matrix needs at least one address"))?;
@@ -127,7 +125,7 @@ impl Matrix {
             return Err(misfit(format!("the ranges span {shape}, but the matrix is {}", self.shape())));
         }
         let parts = sites.iter().zip(ranges).map(|(site, &rect)| {
-            let place = Place::Site(session.0.links.find(site.as_ref())?);
+            let place = Place::Site(session.links().find(site.as_ref())?);
             Ok(Part { rect, node: session.lodged(self.gather(rect, Place::Local)?, place) })
         });
         Self::from_parts(session, shape, parts.collect::<Result<_>>()?)
@@ -146,7 +144,7 @@ impl Matrix {
             let (node, fragment) = (self.gather(rect, Place::Site(site))?, fragments.entry(site).or_default());
             let path =
                 if fragment.save.is_empty() { path.to_owned() } else { format!("{path}.{}", fragment.save.len() + 1) };
-            saved.push((format!("{}/{path}", session.0.links.name(site)), rect));
+            saved.push((format!("{}/{path}", session.links().name(site)), rect));
             let names = names.and_then(|names| names.get(rect.cols.range())).map(<[String]>::to_vec);
             fragment.save.push((fragment.inputs.len(), Save { path, names }));
             fragment.inputs.push(Input::Held(node.id));

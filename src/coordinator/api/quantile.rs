@@ -1,13 +1,50 @@
 //! Exact quantiles. Each site sorts its own part, and the coordinator narrows in on a value by asking how much weight
 //! lies at or below some probes, so the column never moves.
 
-use super::{Error, Matrix, Result};
+use crate::coordinator::{Error, Matrix, Result};
 use crate::matrix::{Axis, Dense};
 use crate::ops::math::{from_sort_key, sort_key};
 use crate::ops::{Binary, Op, Over, Scan};
 
 /// The probes of one round trip, shared among the ranks. One rank then takes six round trips.
 const PROBES: usize = 4096;
+
+/// For each of `ranks`, the least value up to `highest` with at least that much weight at or below it.
+///
+/// This is a many-way bisection over the bits of a float64, in which all ranks share each round trip. The ranks come
+/// `ranks_a_column` at a time. `weigh` is given the ascending probes of each column in turn, and gives the weight at
+/// or below each, or `None` in a session that only plans.
+pub(crate) fn search_ranks(
+    ranks: &[f64],
+    ranks_a_column: usize,
+    probes_a_rank: usize,
+    highest: f64,
+    mut weigh: impl FnMut(&[f64]) -> Result<Option<Vec<f64>>>,
+) -> Result<Vec<f64>> {
+    let (steps, probes_a_column) = (probes_a_rank as u128, ranks_a_column * probes_a_rank);
+    let mut ranges = vec![(sort_key(f64::NEG_INFINITY), sort_key(highest)); ranks.len()];
+    while ranges.iter().any(|(low, high)| low < high) {
+        let spread =
+            |&(low, high): &(u64, u64)| (0..steps).map(move |step| low + (u128::from(high - low) * step / steps) as u64);
+        let mut keys: Vec<u64> = ranges.iter().flat_map(spread).collect();
+        keys.chunks_mut(probes_a_column).for_each(<[u64]>::sort_unstable);
+        let Some(weights) = weigh(&Vec::from_iter(keys.iter().map(|&key| from_sort_key(key))))? else { break };
+        for (index, ((low, high), &rank)) in ranges.iter_mut().zip(ranks).enumerate() {
+            let first = index / ranks_a_column * probes_a_column;
+            let (keys, weights) = (&keys[first..][..probes_a_column], &weights[first..][..probes_a_column]);
+            let inside = keys.partition_point(|key| key < low)..keys.partition_point(|key| key < high);
+            for (&key, &weight) in keys[inside.clone()].iter().zip(&weights[inside]) {
+                if weight < rank {
+                    *low = key + 1;
+                } else {
+                    *high = key.max(*low);
+                    break;
+                }
+            }
+        }
+    }
+    Ok(ranges.into_iter().map(|(_, key)| from_sort_key(key) + 0.0).collect())
+}
 
 impl Matrix {
     /// For each of `ranks`, the least value with at least that much weight at or below it.
@@ -24,13 +61,9 @@ impl Matrix {
             });
             sorted.push((place, values.take_rows(&order)?, running.transpose()?));
         }
-        let each = (PROBES / ranks.len().max(1)).max(16) as u128;
-        let mut ranges = vec![(sort_key(f64::NEG_INFINITY), sort_key(f64::NAN)); ranks.len()];
-        while ranges.iter().any(|(low, high)| low < high) {
-            let spread =
-                |&(low, high): &(u64, u64)| (0..each).map(move |i| low + (u128::from(high - low) * i / each) as u64);
-            let keys: Vec<u64> = ranges.iter().flat_map(spread).collect();
-            let probes = session.matrix(Dense::column(keys.iter().map(|&key| from_sort_key(key)).collect()));
+        let probes_a_rank = (PROBES / ranks.len().max(1)).max(16);
+        search_ranks(ranks, ranks.len(), probes_a_rank, f64::NAN, |probes| {
+            let probes = session.matrix(Dense::column(probes.to_vec()));
             let mut below = session.scalar(0.0);
             for (place, values, running) in &sorted {
                 let mut weight = Self::at_one_place(*place, Op::Rank, &[values, &probes])?;
@@ -40,15 +73,8 @@ impl Matrix {
                 }
                 below = (below + weight)?;
             }
-            let Some(below) = below.peek()? else { break };
-            let probed = keys.chunks(each as usize).zip(below.chunks(each as usize));
-            for (((low, high), rank), (keys, below)) in ranges.iter_mut().zip(ranks).zip(probed) {
-                let short = below.iter().take_while(|&weight| weight < rank).count();
-                *high = keys.get(short).copied().unwrap_or(*high);
-                *low = if short == 0 { *high } else { (keys[short - 1] + 1).min(*high) };
-            }
-        }
-        Ok(ranges.into_iter().map(|(_, key)| from_sort_key(key) + 0.0).collect())
+            below.peek()
+        })
     }
 
     /// The values at the ranks that `ranks` works out from the total weight. A session that only plans gets unknowns.

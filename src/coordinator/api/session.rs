@@ -8,10 +8,10 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use parking_lot::Mutex;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::graph::PendingNodes;
-use super::node::{Garbage, Node, Place};
-use super::plan::Recorder;
-use super::{Error, Matrix, Result};
+use crate::coordinator::graph::build::PendingNodes;
+use crate::coordinator::graph::node::{Garbage, Node, Place};
+use crate::coordinator::graph::plan::Recorder;
+use crate::coordinator::{Error, Matrix, Result};
 use crate::engine::{Cancel, Engine};
 use crate::matrix::{Block, Dense, Shape};
 use crate::net::{LinkStats, Links, SiteId};
@@ -28,52 +28,68 @@ pub struct Notice {
 }
 
 /// What a site has told of itself on opening a dataset.
-pub(super) struct SiteTerms {
+pub(crate) struct SiteTerms {
     /// Its host's own operations.
     pub operations: Vec<Signature>,
     pub thresholds: Thresholds,
 }
 
-pub(super) struct Shared {
-    pub engine: Engine,
-    pub links: Links,
-    pub cancel: Cancel,
+/// What a session shares with the sessions that plan for it.
+pub(crate) struct Resources {
+    engine: Engine,
+    links: Links,
+    cancel: Cancel,
     pub garbage: Garbage,
-    pub pending: Mutex<PendingNodes>,
     pub evaluating: Mutex<()>,
-    pub recorder: Recorder,
     pub sites: Mutex<FxHashMap<SiteId, SiteTerms>>,
-    origin: AtomicU32,
-    /// The notices not taken yet, and the origins that have had one.
-    notices: Mutex<(Vec<Notice>, FxHashSet<u32>)>,
     /// Embedded workers. They come last, so that the links close first.
     _keep_alive: Box<dyn Any + Send + Sync>,
 }
 
+pub(crate) struct Shared {
+    pub pending: Mutex<PendingNodes>,
+    /// Present in a session that only plans.
+    pub recorder: Option<Recorder>,
+    origin: AtomicU32,
+    /// The notices not taken yet, and the origins that have had one.
+    notices: Mutex<(Vec<Notice>, FxHashSet<u32>)>,
+    pub resources: Arc<Resources>,
+}
+
 /// An analyst's links to the sites, and an engine for local matrices. Clones share one session.
 #[derive(Clone)]
-pub struct Session(pub(super) Arc<Shared>);
+pub struct Session(pub(crate) Arc<Shared>);
 
 impl Session {
-    pub(super) fn assemble(
+    pub(crate) fn assemble(
         engine: Engine,
         links: Links,
         cancel: Cancel,
         keep_alive: Box<dyn Any + Send + Sync>,
     ) -> Self {
-        Self(Arc::new(Shared {
+        let resources = Resources {
             engine,
             links,
             cancel,
             garbage: Garbage::default(),
-            pending: Mutex::default(),
             evaluating: Mutex::default(),
-            recorder: Recorder::default(),
             sites: Mutex::default(),
-            origin: AtomicU32::default(),
-            notices: Mutex::default(),
             _keep_alive: keep_alive,
-        }))
+        };
+        Self::with_empty_graph(Arc::new(resources), None)
+    }
+
+    /// A session on the same sites that opens datasets and does small local work, but only records everything else.
+    /// Asking it for a value that it has not computed fails with [`ErrorKind::Unknown`](crate::coordinator::ErrorKind::Unknown).
+    ///
+    /// It has a graph of its own, so other threads can go on computing with this session meanwhile.
+    pub(crate) fn for_planning(&self) -> Self {
+        Self::with_empty_graph(self.0.resources.clone(), Some(Recorder::default()))
+    }
+
+    fn with_empty_graph(resources: Arc<Resources>, recorder: Option<Recorder>) -> Self {
+        let (pending, origin, notices) = Default::default();
+        Self(Arc::new(Shared { pending, recorder, origin, notices, resources }))
     }
 
     /// A local matrix, for instance from an ndarray array.
@@ -108,7 +124,7 @@ impl Session {
     }
 
     /// The column 1, 2, ..., `len`.
-    pub(super) fn counting(&self, len: usize) -> Result<Matrix> {
+    pub(crate) fn counting(&self, len: usize) -> Result<Matrix> {
         self.generate(Op::Seq { from: Number(1.0), step: Number(1.0), len })
     }
 
@@ -145,11 +161,11 @@ impl Session {
         self.0.origin.store(origin, Ordering::Relaxed);
     }
 
-    pub(super) fn origin(&self) -> u32 {
+    pub(crate) fn origin(&self) -> u32 {
         self.0.origin.load(Ordering::Relaxed)
     }
 
-    pub(super) fn notify(&self, notice: Notice) {
+    pub(crate) fn notify(&self, notice: Notice) {
         let (waiting, seen) = &mut *self.0.notices.lock();
         if seen.insert(notice.origin) {
             waiting.push(notice);
@@ -164,22 +180,22 @@ impl Session {
 
     /// Round trips, bytes and each site's kernels, so far.
     pub fn stats(&self) -> LinkStats {
-        self.0.links.stats()
+        self.links().stats()
     }
 
     /// The engine that computes local matrices.
     pub fn engine(&self) -> &Engine {
-        &self.0.engine
+        &self.0.resources.engine
     }
 
     /// The links to the sites.
     pub fn links(&self) -> &Links {
-        &self.0.links
+        &self.0.resources.links
     }
 
     /// The flag that stops this session's work from another thread. Reset it to use the session again.
     pub fn cancel(&self) -> &Cancel {
-        &self.0.cancel
+        &self.0.resources.cancel
     }
 }
 

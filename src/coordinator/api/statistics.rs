@@ -3,7 +3,7 @@
 //! Squares are taken around the pooled mean, and the sum of the deviations, which is 0 but for the rounding of that
 //! mean, corrects them. A mean of 1e9 therefore costs no digits.
 
-use super::{Error, Matrix, Result};
+use crate::coordinator::{Error, Matrix, Result};
 use crate::matrix::Shape;
 use crate::ops::{ArgRule, Binary, Op, Over, ShapeError, Unary};
 
@@ -51,7 +51,7 @@ impl Matrix {
     }
 
     /// Fails unless this matrix and `others` are columns of one length.
-    pub(super) fn expect_columns(&self, op: &str, others: &[Option<&Self>]) -> Result<()> {
+    pub(crate) fn expect_columns(&self, op: &str, others: &[Option<&Self>]) -> Result<()> {
         let shapes: Vec<Shape> = [self].into_iter().chain(others.iter().flatten().copied()).map(Self::shape).collect();
         match shapes.iter().all(|&shape| shape == Shape::new(self.shape().rows, 1)) {
             true => Ok(()),
@@ -59,11 +59,11 @@ impl Matrix {
         }
     }
 
-    pub(super) fn total_weight(&self, weights: Option<&Self>) -> Result<Self> {
+    pub(crate) fn total_weight(&self, weights: Option<&Self>) -> Result<Self> {
         weights.map_or_else(|| Ok(self.session.scalar(self.count(Over::All))), |weights| weights.sum(Over::All))
     }
 
-    pub(super) fn weighted_mean(&self, weights: Option<&Self>) -> Result<Self> {
+    pub(crate) fn weighted_mean(&self, weights: Option<&Self>) -> Result<Self> {
         let weighted = weights.map_or_else(|| Ok(self.clone()), |weights| self * weights)?;
         weighted.sum(Over::All)? / self.total_weight(weights)?
     }

@@ -2,8 +2,8 @@
 
 use rustc_hash::FxHashMap;
 
-use super::node::{Facts, Node, Place, State, WeakNode, Work, next_id};
-use super::{Error, Notice, Result, Session};
+use crate::coordinator::graph::node::{Facts, Node, NodeData, Place, State, WeakNode, Work, next_id};
+use crate::coordinator::{Error, Notice, Result, Session};
 use crate::engine::Value;
 use crate::io::Schema;
 use crate::matrix::{Axis, Dense, Rect, Shape, View};
@@ -22,7 +22,7 @@ enum Identity {
 
 /// The nodes that have not run yet, by what they compute.
 #[derive(Default)]
-pub(super) struct PendingNodes {
+pub(crate) struct PendingNodes {
     nodes: FxHashMap<(Place, Work, Vec<Identity>), WeakNode>,
     sweep_at: usize,
 }
@@ -47,9 +47,9 @@ impl PendingNodes {
     }
 }
 
-impl Node {
+impl NodeData {
     /// The value, if it is a dense block in the coordinator's memory now.
-    pub(super) fn dense(&self) -> Option<Dense> {
+    pub(crate) fn dense(&self) -> Option<Dense> {
         self.value()?.on_host()?.as_dense().cloned()
     }
 
@@ -60,7 +60,7 @@ impl Node {
 }
 
 /// The corner of `x` that gives all of it when repeated: one row if all rows are equal, and likewise for columns.
-pub(super) fn repeating_unit(x: View) -> Rect {
+pub(crate) fn repeating_unit(x: View) -> Rect {
     let same = |a: &[f64], b: &[f64]| bytemuck::cast_slice::<_, u64>(a) == bytemuck::cast_slice::<_, u64>(b);
     let Shape { rows, cols } = x.shape();
     if rows == 0 || cols == 0 {
@@ -100,34 +100,34 @@ impl Session {
     }
 
     /// A node for a value that the coordinator has.
-    pub(super) fn constant(&self, value: impl Into<Value>) -> Node {
+    pub(crate) fn constant(&self, value: impl Into<Value>) -> Node {
         let value: Value = value.into();
         let may_be_sparse = value.on_host().is_some_and(|block| block.nonzeros().is_some());
         let facts = Facts { may_be_sparse, ..self.facts(Place::Local, value.shape(), analyst_label(value.shape())) };
-        Node::new(next_id(), facts, State::Here(value), &self.0.garbage)
+        Node::new(next_id(), facts, State::Here(value), &self.0.resources.garbage)
     }
 
     /// A node for a dataset that a site holds under `id`.
-    pub(super) fn held(&self, id: u64, place: Place, schema: &Schema, label: Label, level: Level) -> Node {
+    pub(crate) fn held(&self, id: u64, place: Place, schema: &Schema, label: Label, level: Level) -> Node {
         let facts = Facts { level, may_be_sparse: schema.nonzeros.is_some(), ..self.facts(place, schema.shape, label) };
-        Node::new(id, facts, State::There, &self.0.garbage)
+        Node::new(id, facts, State::There, &self.0.resources.garbage)
     }
 
     /// For a session that only plans: a local node whose value a run would have.
-    pub(super) fn unknown(&self, shape: Shape) -> Node {
+    pub(crate) fn unknown(&self, shape: Shape) -> Node {
         let facts = self.facts(Place::Local, shape, analyst_label(shape));
-        Node::new(next_id(), facts, State::Pending(Work::Move, Vec::new()), &self.0.garbage)
+        Node::new(next_id(), facts, State::Pending(Work::Move, Vec::new()), &self.0.resources.garbage)
     }
 
     /// A node for `op` at `place`. Inputs that are elsewhere are moved there.
-    pub(super) fn node(&self, place: Place, op: Op, inputs: impl Into<Vec<Node>>) -> Result<Node> {
+    pub(crate) fn node(&self, place: Place, op: Op, inputs: impl Into<Vec<Node>>) -> Result<Node> {
         let inputs = inputs.into().into_iter().map(|input| self.moved(input, place)).collect::<Result<Vec<_>>>()?;
         let inputs = if op == Op::Bind(Axis::Rows) { unstacked(inputs) } else { inputs };
-        let shapes: Vec<Shape> = inputs.iter().map(Node::shape).collect();
+        let shapes: Vec<Shape> = inputs.iter().map(|node| node.shape()).collect();
         let shape = op.shape(&shapes)?;
         if place == Place::Local
             && op.cost(&shapes, shape) <= LARGEST_EAGER_WORK
-            && let Some(values) = inputs.iter().map(Node::value).collect::<Option<Vec<_>>>()
+            && let Some(values) = inputs.iter().map(|node| node.value()).collect::<Option<Vec<_>>>()
         {
             // A value that only these nodes held is now unshared, so the kernel may write in place.
             drop(inputs);
@@ -142,15 +142,15 @@ impl Session {
     }
 
     /// Computes `op` on the coordinator's engine without waiting.
-    pub(super) fn run_now(&self, op: Op, inputs: Vec<Value>) -> Result<Node> {
+    pub(crate) fn run_now(&self, op: Op, inputs: Vec<Value>) -> Result<Node> {
         let mut program = Program::new(inputs.len());
         let result = program.push(op, Vec::from_iter(0..inputs.len()));
-        let mut values = run_unrestricted(&self.0.engine, &program, inputs, &[result], &self.0.cancel).map_err(|error| error.cause)?;
+        let mut values = run_unrestricted(self.engine(), &program, inputs, &[result], self.cancel()).map_err(|error| error.cause)?;
         Ok(self.constant(values.remove(0)))
     }
 
     /// The part of `node` in `rect`, where `node` is.
-    pub(super) fn sliced(&self, node: &Node, rect: Rect) -> Result<Node> {
+    pub(crate) fn sliced(&self, node: &Node, rect: Rect) -> Result<Node> {
         match node.value() {
             _ if rect == node.shape().rect() => Ok(node.clone()),
             Some(value) if !self.is_planning() => self.run_now(Op::Slice(rect), vec![value]),
@@ -159,8 +159,8 @@ impl Session {
     }
 
     /// `node` at `place`. Sites exchange values through the coordinator.
-    pub(super) fn moved(&self, node: Node, place: Place) -> Result<Node> {
-        if !std::sync::Arc::ptr_eq(&node.garbage, &self.0.garbage) {
+    pub(crate) fn moved(&self, node: Node, place: Place) -> Result<Node> {
+        if !std::sync::Arc::ptr_eq(&node.garbage, &self.0.resources.garbage) {
             return Err(Error::value("the matrices belong to different sessions"));
         }
         let shape = node.shape();
@@ -169,7 +169,7 @@ impl Session {
             (Place::Site(_), Place::Site(_)) => return self.moved(self.moved(node, Place::Local)?, place),
             (Place::Site(site), _) => {
                 if node.record_axis().is_some_and(|axis| shape.len(axis) > 1) {
-                    let site = self.0.links.name(site);
+                    let site = self.links().name(site);
                     let message = format!("this collects {shape} record-level values from site `{site}`");
                     self.notify(Notice { origin: self.origin(), message });
                 }
@@ -184,7 +184,7 @@ impl Session {
     }
 
     /// `node` at the coordinator, because the caller has asked for just that.
-    pub(super) fn fetched(&self, node: Node) -> Node {
+    pub(crate) fn fetched(&self, node: Node) -> Node {
         if node.place() == Place::Local {
             return node;
         }
@@ -193,27 +193,27 @@ impl Session {
     }
 
     /// The local `node` at a site, where it then counts as that site's records and so stays.
-    pub(super) fn lodged(&self, node: Node, place: Place) -> Node {
+    pub(crate) fn lodged(&self, node: Node, place: Place) -> Node {
         let facts = self.facts(place, node.shape(), Label::dataset("", node.shape(), None));
         self.pend(facts, Work::Move, vec![node], Verdict::Harmless)
     }
 
     fn pend(&self, mut facts: Facts, work: Work, mut inputs: Vec<Node>, verdict: Verdict) -> Node {
-        let key = (facts.place, work.clone(), inputs.iter().map(Node::identity).collect());
+        let key = (facts.place, work.clone(), inputs.iter().map(|input| input.identity()).collect());
         let mut pending = self.0.pending.lock();
         if let Some(twin) = pending.nodes.get(&key).and_then(WeakNode::pending) {
             return twin;
         }
         facts.depth =
             1 + inputs.iter().filter(|input| input.is_pending()).map(|input| input.facts.depth).max().unwrap_or(0);
-        facts.needs_sites = facts.place != Place::Local || work == Work::Move || inputs.iter().any(Node::awaits_sites);
+        facts.needs_sites = facts.place != Place::Local || work == Work::Move || inputs.iter().any(|node| node.awaits_sites());
         let id = next_id();
         if self.is_planning() {
             self.record(id, &facts, &work, &inputs, verdict);
             // A plan never runs, so its nodes need not keep each other alive.
             inputs.clear();
         }
-        let node = Node::new(id, facts, State::Pending(work, inputs), &self.0.garbage);
+        let node = Node::new(id, facts, State::Pending(work, inputs), &self.0.resources.garbage);
         if pending.len() >= pending.sweep_at {
             pending.sweep();
         }

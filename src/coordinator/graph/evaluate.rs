@@ -1,26 +1,30 @@
 //! Runs pending nodes: one fragment a site in each round trip, with the coordinator's own work in between.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::graph::repeating_unit;
-use super::node::{Node, Place, State, Work};
-use super::{Error, ErrorKind, Result, Session};
+use crate::coordinator::graph::build::repeating_unit;
+use crate::coordinator::graph::node::{Node, NodeData, Place, State, Work};
+use crate::coordinator::{Error, ErrorKind, Result, Session};
 use crate::matrix::Block;
 use crate::net::{Fragment, Input, LinkError, Reply, Request, SiteId};
 use crate::ops::{Op, Program, Slot};
 use crate::policy::{Level, run_unrestricted};
 
+/// A round refers to nodes this way, so that it does not count as one of their readers.
+type Member = Arc<NodeData>;
+
 /// `roots` and all that they wait for, inputs first. Nodes that have run are left out.
-fn pending_ancestors<'a>(roots: impl IntoIterator<Item = &'a Node>) -> Vec<Node> {
+fn pending_ancestors<'a>(roots: impl IntoIterator<Item = &'a Member>) -> Vec<Member> {
     let (mut stack, mut seen, mut found) =
         (Vec::from_iter(roots.into_iter().cloned()), FxHashSet::default(), Vec::new());
     while let Some(node) = stack.pop() {
         if seen.insert(node.id)
             && let State::Pending(_, inputs) = &*node.state.lock()
         {
-            stack.extend(inputs.iter().cloned());
+            stack.extend(inputs.iter().map(Node::uncounted));
             found.push(node.clone());
         }
     }
@@ -29,16 +33,16 @@ fn pending_ancestors<'a>(roots: impl IntoIterator<Item = &'a Node>) -> Vec<Node>
 }
 
 /// The input of a pending move.
-fn moved_from(node: &Node) -> Option<Node> {
-    if let State::Pending(Work::Move, inputs) = &*node.state.lock() { inputs.first().cloned() } else { None }
+fn moved_from(node: &Member) -> Option<Member> {
+    if let State::Pending(Work::Move, inputs) = &*node.state.lock() { inputs.first().map(Node::uncounted) } else { None }
 }
 
-fn is_fetch(node: &Node) -> bool {
+fn is_fetch(node: &Member) -> bool {
     node.place() == Place::Local && moved_from(node).is_some()
 }
 
 /// For each of `nodes`, which include their pending inputs, the first round trip after which it can exist.
-fn rounds(nodes: &[Node]) -> FxHashMap<u64, usize> {
+fn rounds(nodes: &[Member]) -> FxHashMap<u64, usize> {
     let mut rounds = FxHashMap::default();
     for node in nodes {
         let Some((work, inputs)) = node.pending() else { continue };
@@ -57,20 +61,19 @@ fn rounds(nodes: &[Node]) -> FxHashMap<u64, usize> {
 struct Batch {
     program: Program,
     /// The node of each slot.
-    nodes: Vec<Node>,
+    nodes: Vec<Member>,
     /// The slots whose values must outlive the program.
     keep: Vec<Slot>,
 }
 
 impl Batch {
-    /// `members` are in order, and the caller holds no other handle to any but those in `forced`, which are always
-    /// kept. `fetched` lists the nodes that will be sent back, once for each node that waits for one.
-    fn new(members: Vec<Node>, forced: &FxHashSet<u64>, fetched: &[Node]) -> (Self, Vec<Slot>) {
-        let ops = |node: &Node| {
+    /// `members` are in order, and those in `forced` are always kept. `fetched` lists the nodes that will be sent back, once for each node that waits for one.
+    fn new(members: Vec<Member>, forced: &FxHashSet<u64>, fetched: &[Member]) -> (Self, Vec<Slot>) {
+        let ops = |node: &Member| {
             node.pending().and_then(|(work, inputs)| if let Work::Op(op) = work { Some((op, inputs)) } else { None })
         };
-        let (steps, mut nodes): (Vec<Node>, Vec<Node>) = members.into_iter().partition(|node| ops(node).is_some());
-        let operands = steps.iter().filter_map(ops).flat_map(|(_, inputs)| inputs);
+        let (steps, mut nodes): (Vec<Member>, Vec<Member>) = members.into_iter().partition(|node| ops(node).is_some());
+        let operands = steps.iter().filter_map(ops).flat_map(|(_, inputs)| inputs).map(|input| input.uncounted());
         nodes.extend(operands.chain(fetched.iter().cloned()).filter(|node| !node.is_pending()));
         nodes.sort_unstable_by_key(|node| node.id);
         nodes.dedup_by_key(|node| node.id);
@@ -82,11 +85,11 @@ impl Batch {
         }
         let fetch: Vec<Slot> = fetched.iter().map(|node| slots[&node.id]).collect();
 
-        // What is left of a node's references, once this batch and its fetches are done, will read it later.
-        let mut later: Vec<usize> = nodes.iter().map(|node| node.references() - 1).collect();
-        // Each fetch counts twice: as an entry of `fetched`, and as the input of the node that waits for it.
-        fetch.iter().for_each(|&slot| later[slot] -= 2);
-        let cheap = program.cheap_slots(&nodes.iter().map(Node::shape).collect::<Vec<_>>());
+        // Each step that runs, and each fetch, lets go of its handle to an input. A node with handles left after that
+        // may be read later, so its value is kept. One that is cheap to compute again stays pending instead.
+        let mut later: Vec<usize> = nodes.iter().map(|node| node.handles()).collect();
+        fetch.iter().for_each(|&slot| later[slot] -= 1);
+        let cheap = program.cheap_slots(&nodes.iter().map(|node| node.shape()).collect::<Vec<_>>());
         let mut keep = Vec::new();
         for (slot, node) in nodes.iter().enumerate().rev().filter(|(_, node)| node.is_pending()) {
             let is_forced = forced.contains(&node.id);
@@ -106,25 +109,26 @@ impl Batch {
 struct Stop(Error, Option<u64>);
 
 impl Stop {
-    fn blaming(error: impl Into<Error>, node: Option<&Node>) -> Self {
+    fn blaming(error: impl Into<Error>, node: Option<&Member>) -> Self {
         Self(error.into().with_origin(node.map(|node| node.facts.origin)), node.map(|node| node.id))
     }
 }
 
 impl Session {
     /// Computes `targets`, each at its own place. Other values that the coordinator is waiting for ride along.
-    pub(super) fn evaluate(&self, targets: &[Node]) -> Result<()> {
-        if !targets.iter().any(Node::is_pending) {
+    pub(crate) fn evaluate(&self, targets: &[Node]) -> Result<()> {
+        if !targets.iter().any(|node| node.is_pending()) {
             return Ok(());
         }
         if self.is_planning() {
             return Err(Error::new(ErrorKind::Unknown, "the value is known only at run time"));
         }
-        let _one_at_a_time = self.0.evaluating.lock();
+        let targets = &Vec::from_iter(targets.iter().map(Node::uncounted));
+        let _one_at_a_time = self.0.resources.evaluating.lock();
         let mut riders = Vec::new();
-        if targets.iter().any(Node::awaits_sites) {
-            riders = self.0.pending.lock().sweep();
-            riders.retain(is_fetch);
+        if targets.iter().any(|node| node.awaits_sites()) {
+            let pending = self.0.pending.lock().sweep();
+            riders.extend(pending.iter().map(Node::uncounted).filter(is_fetch));
         }
         let had_riders = !riders.is_empty();
         match self.run_rounds(targets, riders) {
@@ -140,7 +144,7 @@ impl Session {
         .map_err(|Stop(error, _)| error)
     }
 
-    fn run_rounds(&self, targets: &[Node], riders: Vec<Node>) -> Result<(), Stop> {
+    fn run_rounds(&self, targets: &[Member], riders: Vec<Member>) -> Result<(), Stop> {
         let nodes = pending_ancestors(targets.iter().chain(&riders));
         let rounds = rounds(&nodes);
         let last = targets.iter().filter_map(|node| rounds.get(&node.id).copied()).max().unwrap_or(0);
@@ -149,7 +153,7 @@ impl Session {
             fetches[rounds[&node.id] - 1].push(node);
         }
         drop(riders);
-        let (local, remote): (Vec<&Node>, Vec<&Node>) = targets.iter().partition(|node| node.place() == Place::Local);
+        let (local, remote): (Vec<&Member>, Vec<&Member>) = targets.iter().partition(|node| node.place() == Place::Local);
         for (round, fetches) in (1..).zip(fetches) {
             // Targets at the sites wait for the last round, so that no site holds up the others.
             self.round_trip(&fetches, if round == last { &remote } else { &[] })?;
@@ -157,32 +161,32 @@ impl Session {
         self.run_local(&local)
     }
 
-    fn run_local(&self, targets: &[&Node]) -> Result<(), Stop> {
+    fn run_local(&self, targets: &[&Member]) -> Result<(), Stop> {
         let members = pending_ancestors(targets.iter().copied());
         if members.is_empty() {
             return Ok(());
         }
         let (batch, _) = Batch::new(members, &targets.iter().map(|node| node.id).collect(), &[]);
-        let inputs = batch.nodes[..batch.program.inputs].iter().filter_map(Node::value).collect();
-        let values = run_unrestricted(&self.0.engine, &batch.program, inputs, &batch.keep, &self.0.cancel);
+        let inputs = batch.nodes[..batch.program.inputs].iter().filter_map(|node| node.value()).collect();
+        let values = run_unrestricted(self.engine(), &batch.program, inputs, &batch.keep, self.cancel());
         let values = values.map_err(|error| Stop::blaming(error.cause, error.slot.map(|slot| &batch.nodes[slot])))?;
         batch.keep.iter().zip(values).for_each(|(&slot, value)| batch.nodes[slot].settle(State::Here(value)));
         Ok(())
     }
 
-    fn round_trip(&self, fetches: &[Node], targets: &[&Node]) -> Result<(), Stop> {
-        let sources: Vec<Node> = fetches.iter().filter_map(moved_from).collect();
+    fn round_trip(&self, fetches: &[Member], targets: &[&Member]) -> Result<(), Stop> {
+        let sources: Vec<Member> = fetches.iter().filter_map(moved_from).collect();
         let mut members = pending_ancestors(sources.iter().chain(targets.iter().copied()));
         members.retain(|node| node.place() != Place::Local);
-        let uploads: Vec<Node> = members.iter().filter_map(moved_from).collect();
+        let uploads: Vec<Member> = members.iter().filter_map(moved_from).collect();
         self.run_local(&uploads.iter().collect::<Vec<_>>())?;
         drop(uploads);
 
         #[derive(Default)]
         struct Share<'a> {
-            members: Vec<Node>,
-            sources: Vec<Node>,
-            fetches: Vec<&'a Node>,
+            members: Vec<Member>,
+            sources: Vec<Member>,
+            fetches: Vec<&'a Member>,
         }
         let mut shares: BTreeMap<Place, Share> = BTreeMap::new();
         members.into_iter().for_each(|node| shares.entry(node.place()).or_default().members.push(node));
@@ -202,7 +206,7 @@ impl Session {
         }
 
         let replies = self.exchange(requests).map_err(|error| {
-            let blamed = sent.iter().find(|(site, ..)| Some(self.0.links.name(*site)) == error.site());
+            let blamed = sent.iter().find(|(site, ..)| Some(self.links().name(*site)) == error.site());
             let node = blamed.zip(error.failure()).and_then(|((_, batch, slots, fetches), failure)| {
                 let node = &batch.nodes[slots.iter().position(|&sent_as| Some(sent_as) == failure.slot)?];
                 // Records that may not leave are the fault of the line that asks for them.
@@ -228,7 +232,7 @@ impl Session {
         let (mut inputs, mut slots) = (Vec::new(), Vec::new());
         let held = &batch.nodes[..batch.program.inputs];
         let uploads: Vec<_> = held.iter().filter_map(|node| moved_from(node)?.value()).collect();
-        let mut blocks = self.0.engine.fetch(&uploads)?.into_iter();
+        let mut blocks = self.engine().fetch(&uploads)?.into_iter();
         for (slot, node) in held.iter().enumerate() {
             let block = node.is_pending().then(|| blocks.next()).flatten();
             let unit = block.as_ref().and_then(Block::as_dense).map(|dense| dense.slice(repeating_unit(dense.view())));
@@ -253,13 +257,13 @@ impl Session {
     }
 
     /// Sends one fragment to each of some sites, with the frees that are due there, and returns what each fetched.
-    pub(super) fn exchange(&self, mut fragments: Vec<(SiteId, Fragment)>) -> Result<Vec<Vec<Block>>, LinkError> {
-        self.0.garbage.lock().retain(|&(site, id)| {
+    pub(crate) fn exchange(&self, mut fragments: Vec<(SiteId, Fragment)>) -> Result<Vec<Vec<Block>>, LinkError> {
+        self.0.resources.garbage.lock().retain(|&(site, id)| {
             let fragment = fragments.iter_mut().find(|(to, _)| *to == site);
             fragment.map(|(_, fragment)| fragment.free.push(id)).is_none()
         });
         let requests = fragments.into_iter().map(|(site, fragment)| (site, Request::Run(fragment))).collect();
-        let replies = self.0.links.exchange(requests, &self.0.cancel)?;
+        let replies = self.links().exchange(requests, self.cancel())?;
         Ok(replies.into_iter().map(|reply| if let Reply::Ran(blocks) = reply { blocks } else { Vec::new() }).collect())
     }
 }

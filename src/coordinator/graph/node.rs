@@ -1,6 +1,13 @@
 //! A value of the lazy graph, which belongs to one machine.
+//!
+//! There are three ways to refer to a node:
+//!
+//! - A [`Node`] is a counted handle. Matrices hold them for their parts, and a pending node holds one for each of its
+//!   inputs. The count tells a round which results someone may read later, and so must be kept.
+//! - An `Arc<NodeData>` keeps the node alive without counting as a reader. A round uses these for its own lists.
+//! - A [`WeakNode`] does neither. The table of pending nodes holds these.
 
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
@@ -13,14 +20,14 @@ use crate::policy::{Label, Level};
 
 /// The machine that a node belongs to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(super) enum Place {
+pub(crate) enum Place {
     Local,
     Site(SiteId),
 }
 
 /// How a node gets its value.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Work {
+pub(crate) enum Work {
     /// From inputs at the node's own place.
     Op(Op),
     /// From one input on the other side of a link.
@@ -28,7 +35,7 @@ pub(super) enum Work {
 }
 
 #[derive(Clone)]
-pub(super) enum State {
+pub(crate) enum State {
     Pending(Work, Vec<Node>),
     /// The coordinator's engine holds it.
     Here(Value),
@@ -37,10 +44,10 @@ pub(super) enum State {
 }
 
 /// The values that sites hold for nodes that are gone. They are freed with the next request.
-pub(super) type Garbage = Arc<Mutex<Vec<(SiteId, ValueId)>>>;
+pub(crate) type Garbage = Arc<Mutex<Vec<(SiteId, ValueId)>>>;
 
 /// What is known of a node from the start.
-pub(super) struct Facts {
+pub(crate) struct Facts {
     pub place: Place,
     pub shape: Shape,
     /// What its site's gate will make of it. The site decides; this serves placement and early warnings.
@@ -56,29 +63,58 @@ pub(super) struct Facts {
     pub may_be_sparse: bool,
 }
 
-pub(super) struct Inner {
+pub(crate) struct NodeData {
     /// Later nodes have greater ids, so sorting by id puts inputs first.
     pub id: ValueId,
     pub facts: Facts,
     pub state: Mutex<State>,
     pub garbage: Garbage,
+    handles: AtomicUsize,
 }
 
-#[derive(Clone)]
-pub(super) struct Node(Arc<Inner>);
+pub(crate) struct Node(Arc<NodeData>);
 
-pub(super) struct WeakNode(Weak<Inner>);
+pub(crate) struct WeakNode(Weak<NodeData>);
 
-pub(super) fn next_id() -> ValueId {
+pub(crate) fn next_id() -> ValueId {
     static NEXT: AtomicU64 = AtomicU64::new(0);
     NEXT.fetch_add(1, Ordering::Relaxed)
 }
 
 impl Node {
     pub fn new(id: ValueId, facts: Facts, state: State, garbage: &Garbage) -> Self {
-        Self(Arc::new(Inner { id, facts, state: Mutex::new(state), garbage: garbage.clone() }))
+        let (state, garbage) = (Mutex::new(state), garbage.clone());
+        Self::counted(Arc::new(NodeData { id, facts, state, garbage, handles: AtomicUsize::new(0) }))
     }
 
+    fn counted(data: Arc<NodeData>) -> Self {
+        data.handles.fetch_add(1, Ordering::Relaxed);
+        Self(data)
+    }
+
+    /// A reference that does not count as a handle.
+    pub fn uncounted(&self) -> Arc<NodeData> {
+        self.0.clone()
+    }
+
+    pub fn downgrade(&self) -> WeakNode {
+        WeakNode(Arc::downgrade(&self.0))
+    }
+}
+
+impl Clone for Node {
+    fn clone(&self) -> Self {
+        Self::counted(self.uncounted())
+    }
+}
+
+impl Drop for Node {
+    fn drop(&mut self) {
+        self.handles.fetch_sub(1, Ordering::Relaxed);
+    }
+}
+
+impl NodeData {
     pub fn place(&self) -> Place {
         self.facts.place
     }
@@ -115,31 +151,27 @@ impl Node {
         drop(inputs);
     }
 
-    /// The number of handles and other nodes that refer to this one.
-    pub fn references(&self) -> usize {
-        Arc::strong_count(&self.0)
-    }
-
-    pub fn downgrade(&self) -> WeakNode {
-        WeakNode(Arc::downgrade(&self.0))
+    /// The number of [`Node`] handles to it.
+    pub fn handles(&self) -> usize {
+        self.handles.load(Ordering::Relaxed)
     }
 }
 
 impl WeakNode {
     pub fn pending(&self) -> Option<Node> {
-        self.0.upgrade().map(Node).filter(Node::is_pending)
+        self.0.upgrade().filter(|data| data.is_pending()).map(Node::counted)
     }
 }
 
 impl std::ops::Deref for Node {
-    type Target = Inner;
+    type Target = NodeData;
 
-    fn deref(&self) -> &Inner {
+    fn deref(&self) -> &NodeData {
         &self.0
     }
 }
 
-impl Drop for Inner {
+impl Drop for NodeData {
     fn drop(&mut self) {
         if let (Place::Site(site), State::There) = (self.facts.place, self.state.get_mut()) {
             self.garbage.lock().push((site, self.id));

@@ -1,14 +1,13 @@
 //! Planning: a session places operations by its usual rules, and writes them down instead of running them.
 
 use std::hash::BuildHasher;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::graph::repeating_unit;
-use super::node::{Facts, Node, Place, State, Work, next_id};
-use super::{Matrix, Session};
+use crate::coordinator::graph::build::repeating_unit;
+use crate::coordinator::graph::node::{Facts, Node, Place, State, Work, next_id};
+use crate::coordinator::{Matrix, Session};
 use crate::io::Schema;
 use crate::matrix::{Axis, Shape, Sparse};
 use crate::ops::{Binary, FrameOp, Op, Over, Reduction};
@@ -39,22 +38,9 @@ pub(crate) enum Action {
 }
 
 #[derive(Default)]
-pub(super) struct Recorder {
-    is_on: AtomicBool,
+pub(crate) struct Recorder {
     steps: Mutex<Vec<PlannedStep>>,
     fillings: Mutex<FxHashMap<u64, Filling>>,
-}
-
-/// While this lives, its session opens datasets and does small local work, but only plans everything else. Asking for
-/// a value that it has not computed fails with [`ErrorKind::Unknown`](super::ErrorKind::Unknown).
-pub(crate) struct Planning<'a>(&'a Recorder);
-
-impl Drop for Planning<'_> {
-    fn drop(&mut self) {
-        self.0.is_on.store(false, Ordering::Relaxed);
-        self.0.steps.lock().clear();
-        self.0.fillings.lock().clear();
-    }
 }
 
 /// How full of non-zeros a value is thought to be.
@@ -119,33 +105,32 @@ impl Filling {
 }
 
 impl Session {
-    pub(crate) fn plan(&self) -> Planning<'_> {
-        self.0.recorder.is_on.store(true, Ordering::Relaxed);
-        Planning(&self.0.recorder)
+    pub(crate) fn is_planning(&self) -> bool {
+        self.0.recorder.is_some()
     }
 
-    pub(crate) fn is_planning(&self) -> bool {
-        self.0.recorder.is_on.load(Ordering::Relaxed)
+    fn recorder(&self) -> &Recorder {
+        self.0.recorder.as_ref().expect("only a session that plans is asked for its plan")
     }
 
     /// The steps planned since the last call.
     pub(crate) fn take_plan(&self) -> Vec<PlannedStep> {
-        std::mem::take(&mut self.0.recorder.steps.lock())
+        std::mem::take(&mut self.recorder().steps.lock())
     }
 
     /// The device that a site, or the coordinator, computes on.
     pub(crate) fn device_of(&self, site: Option<&str>) -> String {
-        let Some(site) = site else { return self.0.engine.devices().name() };
+        let Some(site) = site else { return self.engine().devices().name() };
         self.stats().sites.into_iter().find(|stats| stats.name == site).map(|stats| stats.device).unwrap_or_default()
     }
 
     fn push_step(&self, place: Place, action: Action, bytes: usize, refusal: Option<Reason>) {
-        let site = if let Place::Site(site) = place { Some(self.0.links.name(site).to_owned()) } else { None };
-        self.0.recorder.steps.lock().push(PlannedStep { site, action, bytes, refusal });
+        let site = if let Place::Site(site) = place { Some(self.links().name(site).to_owned()) } else { None };
+        self.recorder().steps.lock().push(PlannedStep { site, action, bytes, refusal });
     }
 
     fn filling(&self, node: &Node) -> Filling {
-        *self.0.recorder.fillings.lock().entry(node.id).or_insert_with(|| {
+        *self.recorder().fillings.lock().entry(node.id).or_insert_with(|| {
             match (node.value().and_then(|value| value.on_host()?.nonzeros()), node.dense()) {
                 (Some(nonzeros), _) => Filling::counted(nonzeros, node.shape(), true),
                 (_, Some(dense)) => {
@@ -156,22 +141,22 @@ impl Session {
         })
     }
 
-    pub(super) fn record_dataset(&self, node: &Node, schema: &Schema) {
+    pub(crate) fn record_dataset(&self, node: &Node, schema: &Schema) {
         if let Some(nonzeros) = schema.nonzeros.filter(|_| self.is_planning()) {
-            self.0.recorder.fillings.lock().insert(node.id, Filling::counted(nonzeros, schema.shape, true));
+            self.recorder().fillings.lock().insert(node.id, Filling::counted(nonzeros, schema.shape, true));
         }
     }
 
-    pub(super) fn record_estimate(&self, shape: Shape) {
+    pub(crate) fn record_estimate(&self, shape: Shape) {
         self.push_step(Place::Local, Action::Estimate, shape.bytes(), None);
     }
 
-    pub(super) fn record(&self, id: u64, facts: &Facts, work: &Work, inputs: &[Node], verdict: Verdict) {
+    pub(crate) fn record(&self, id: u64, facts: &Facts, work: &Work, inputs: &[Node], verdict: Verdict) {
         let fillings: Vec<_> = inputs.iter().map(|input| (input.shape(), self.filling(input))).collect();
         let filling = if let Work::Op(op) = work { Filling::after(op, &fillings, facts.shape) } else { fillings[0].1 };
-        self.0.recorder.fillings.lock().insert(id, filling);
+        self.recorder().fillings.lock().insert(id, filling);
 
-        let told = |site| self.0.sites.lock().get(&site).map(|terms| terms.thresholds);
+        let told = |site| self.0.resources.sites.lock().get(&site).map(|terms| terms.thresholds);
         let thresholds = if let Place::Site(site) = facts.place { told(site) } else { None };
         let too_small = |input: &Node| thresholds?.check_size(input.shape(), input.record_axis()?).err();
         let mut travelling = facts.shape;
@@ -200,8 +185,8 @@ impl Session {
     /// A node like `node`, whose cells are not known.
     fn stand_in(&self, node: &Node, label: Label, filling: Filling) -> Node {
         let id = next_id();
-        self.0.recorder.fillings.lock().insert(id, filling);
-        Node::new(id, Facts { label, ..node.facts }, State::Pending(Work::Move, Vec::new()), &self.0.garbage)
+        self.recorder().fillings.lock().insert(id, filling);
+        Node::new(id, Facts { label, ..node.facts }, State::Pending(Work::Move, Vec::new()), &self.0.resources.garbage)
     }
 }
 
@@ -216,6 +201,11 @@ impl Node {
 
 /// What a plan asks of the matrices of a session that is planning.
 impl Matrix {
+    /// The same value as a matrix of `planner`, a session that plans for this matrix's own.
+    pub(crate) fn moved_to(&self, planner: &Session) -> Self {
+        Self { session: planner.clone(), ..self.clone() }.with_nodes(Node::clone)
+    }
+
     /// Equal for handles to the same value.
     pub(crate) fn identity(&self) -> u64 {
         FxBuildHasher.hash_one((self.transposed, self.nodes().map(|node| node.id).collect::<Vec<_>>()))

@@ -1,8 +1,8 @@
 //! Element-wise operations and reductions.
 
-use super::layout::{Part, broadcast_rect};
-use super::node::Place;
-use super::{Matrix, Result, Session};
+use crate::coordinator::placement::layout::{Part, broadcast_rect};
+use crate::coordinator::graph::node::Place;
+use crate::coordinator::{Matrix, Result, Session};
 use crate::matrix::{Axis, Rect, Shape};
 use crate::ops::{Binary, Op, Over, Reduction, ShapeError, Unary};
 

@@ -1,8 +1,8 @@
 //! Operations that pick, join and reorder cells.
 
-use super::layout::{Part, cuts};
-use super::node::Place;
-use super::{Error, Matrix, Operand, Result};
+use crate::coordinator::placement::layout::{Part, cuts};
+use crate::coordinator::graph::node::Place;
+use crate::coordinator::{Error, Matrix, Operand, Result};
 use crate::matrix::{Axis, Rect, Shape};
 use crate::ops::{Binary, Number, Op, Over, Reduction, ShapeError, Unary};
 

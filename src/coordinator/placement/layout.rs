@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::node::{Node, Place};
-use super::{Matrix, Result, Session};
+use crate::coordinator::graph::node::{Node, Place};
+use crate::coordinator::{Matrix, Result, Session};
 use crate::matrix::{Axis, Dense, Rect, Shape, Span};
 use crate::ops::{Binary, Op};
 use crate::policy::Level;
@@ -21,16 +21,16 @@ const REFUSED: usize = 1 << 20;
 
 /// A node, and the cells of a matrix that it holds.
 #[derive(Clone)]
-pub(super) struct Part {
+pub(crate) struct Part {
     pub rect: Rect,
     pub node: Node,
 }
 
 /// A rectangle of a result, and the machine that is to compute it.
-pub(super) type Tile = (Rect, Place);
+pub(crate) type Tile = (Rect, Place);
 
 /// Parts that cover a shape without overlap. Only an empty matrix has an empty part.
-pub(super) struct Layout {
+pub(crate) struct Layout {
     pub shape: Shape,
     parts: Vec<Part>,
     copies: Mutex<Vec<Part>>,
@@ -39,7 +39,7 @@ pub(super) struct Layout {
 }
 
 /// The spans into which the edges of `rects` cut `axis`.
-pub(super) fn cuts(rects: impl IntoIterator<Item = Rect>, axis: Axis) -> Vec<Span> {
+pub(crate) fn cuts(rects: impl IntoIterator<Item = Rect>, axis: Axis) -> Vec<Span> {
     let mut edges: Vec<usize> =
         rects.into_iter().flat_map(|rect| [rect.span(axis).start, rect.span(axis).end]).collect();
     edges.sort_unstable();
@@ -48,7 +48,7 @@ pub(super) fn cuts(rects: impl IntoIterator<Item = Rect>, axis: Axis) -> Vec<Spa
 }
 
 /// The cells of an operand of `shape` that the cells `rect` of a result read, where single rows and columns repeat.
-pub(super) fn broadcast_rect(rect: Rect, shape: Shape) -> Rect {
+pub(crate) fn broadcast_rect(rect: Rect, shape: Shape) -> Rect {
     [Axis::Rows, Axis::Cols]
         .into_iter()
         .fold(rect, |rect, axis| if shape.len(axis) == 1 { rect.with_span(axis, 0..1) } else { rect })
@@ -56,7 +56,7 @@ pub(super) fn broadcast_rect(rect: Rect, shape: Shape) -> Rect {
 
 impl Session {
     /// A summary belongs at the coordinator. Values with one entry a record stay at their site.
-    pub(super) fn homed(&self, node: Node) -> Node {
+    pub(crate) fn homed(&self, node: Node) -> Node {
         if node.record_axis().is_some() { node } else { self.fetched(node) }
     }
 
@@ -66,7 +66,7 @@ impl Session {
 }
 
 impl Matrix {
-    pub(super) fn of_node(session: &Session, node: Node) -> Self {
+    pub(crate) fn of_node(session: &Session, node: Node) -> Self {
         Self::of_tiling(session, node.shape(), vec![Part { rect: node.shape().rect(), node }])
     }
 
@@ -80,7 +80,7 @@ impl Matrix {
 
     /// The matrix that `parts` cover. Summaries among them come to the coordinator, and local parts become one.
     /// So do neighbouring parts of one site's records.
-    pub(super) fn from_parts(session: &Session, shape: Shape, mut parts: Vec<Part>) -> Result<Self> {
+    pub(crate) fn from_parts(session: &Session, shape: Shape, mut parts: Vec<Part>) -> Result<Self> {
         parts.retain(|part| part.rect.shape().cells() > 0 || part.rect == shape.rect());
         if shape.cells() == 0 {
             let node = parts.pop().map_or_else(|| session.constant(Dense::new(shape, Vec::new())), |part| part.node);
@@ -99,7 +99,7 @@ impl Matrix {
     }
 
     /// The matrix with one part for each of `tiles`, as `compute` makes it.
-    pub(super) fn from_tiles(
+    pub(crate) fn from_tiles(
         session: &Session,
         shape: Shape,
         tiles: impl IntoIterator<Item = Tile>,
@@ -111,7 +111,7 @@ impl Matrix {
 
     /// The matrix that results from merging `partials`. Cells that one alone covers stay where they are, and the others
     /// are merged at the coordinator, in the order given.
-    pub(super) fn from_partials(session: &Session, shape: Shape, partials: Vec<Part>, merge: Binary) -> Result<Self> {
+    pub(crate) fn from_partials(session: &Session, shape: Shape, partials: Vec<Part>, merge: Binary) -> Result<Self> {
         let rects = || partials.iter().map(|part| part.rect);
         let cols = cuts(rects(), Axis::Cols);
         let cells =
@@ -130,7 +130,7 @@ impl Matrix {
     }
 
     /// `op` on whole `operands` at `place`.
-    pub(super) fn at_one_place(place: Place, op: Op, operands: &[&Self]) -> Result<Self> {
+    pub(crate) fn at_one_place(place: Place, op: Op, operands: &[&Self]) -> Result<Self> {
         let session = &operands[0].session;
         let shape = op.shape(&operands.iter().map(|x| x.shape()).collect::<Vec<_>>())?;
         let inputs = operands.iter().map(|x| x.whole(place)).collect::<Result<Vec<_>>>()?;
@@ -138,13 +138,13 @@ impl Matrix {
     }
 
     /// The same layout with other nodes, of the same shapes.
-    pub(super) fn with_parts(&self, mut replace: impl FnMut(&Node) -> Result<Node>) -> Result<Self> {
+    pub(crate) fn with_parts(&self, mut replace: impl FnMut(&Node) -> Result<Node>) -> Result<Self> {
         let parts = self.layout.parts.iter().map(|part| Ok(Part { rect: part.rect, node: replace(&part.node)? }));
         Ok(Self::from_parts(&self.session, self.layout.shape, parts.collect::<Result<_>>()?)?.t_if(self.transposed))
     }
 
     /// The nodes, as stored.
-    pub(super) fn nodes(&self) -> impl Iterator<Item = &Node> {
+    pub(crate) fn nodes(&self) -> impl Iterator<Item = &Node> {
         self.layout.parts.iter().map(|part| &part.node)
     }
 
@@ -153,24 +153,24 @@ impl Matrix {
     }
 
     /// The cells and the place of each part.
-    pub(super) fn tiles(&self) -> impl Iterator<Item = Tile> {
+    pub(crate) fn tiles(&self) -> impl Iterator<Item = Tile> {
         self.layout.parts.iter().map(|part| (self.oriented(part.rect), part.node.place()))
     }
 
     /// The axis along which the sites' parts have one entry a record.
-    pub(super) fn record_axis(&self) -> Option<Axis> {
-        let axis = self.nodes().find_map(Node::record_axis)?;
+    pub(crate) fn record_axis(&self) -> Option<Axis> {
+        let axis = self.nodes().find_map(|node| node.record_axis())?;
         Some(if self.transposed { axis.other() } else { axis })
     }
 
     /// The one place that holds all of it, or else the coordinator.
-    pub(super) fn sole_place(&self) -> Place {
-        self.nodes().map(Node::place).reduce(|a, b| if a == b { a } else { Place::Local }).unwrap_or(Place::Local)
+    pub(crate) fn sole_place(&self) -> Place {
+        self.nodes().map(|node| node.place()).reduce(|a, b| if a == b { a } else { Place::Local }).unwrap_or(Place::Local)
     }
 
     /// Bands that cut `axis` at every part's edge and are whole across it, each at the place that it is cheapest to
     /// bring it to.
-    pub(super) fn bands(&self, axis: Axis) -> Vec<Tile> {
+    pub(crate) fn bands(&self, axis: Axis) -> Vec<Tile> {
         let band = |span| {
             let rect = self.shape().rect().with_span(axis, span);
             let holders = self.tiles().filter(|(part, _)| part.intersect(rect).is_some()).map(|(_, place)| place);
@@ -185,7 +185,7 @@ impl Matrix {
 
     /// What it costs to have the cells `rect` at `place`: the bytes that cross the network, and far more where a site
     /// will refuse.
-    pub(super) fn cost(&self, rect: Rect, place: Place) -> usize {
+    pub(crate) fn cost(&self, rect: Rect, place: Place) -> usize {
         let cost = |part: &Part| {
             let hops = match (part.node.place(), place) {
                 (from, to) if from == to => 0,
@@ -199,12 +199,12 @@ impl Matrix {
     }
 
     /// All cells as one node at `place`.
-    pub(super) fn whole(&self, place: Place) -> Result<Node> {
+    pub(crate) fn whole(&self, place: Place) -> Result<Node> {
         self.gather(self.shape().rect(), place)
     }
 
     /// The cells `rect` as one node at `place`.
-    pub(super) fn gather(&self, rect: Rect, place: Place) -> Result<Node> {
+    pub(crate) fn gather(&self, rect: Rect, place: Place) -> Result<Node> {
         let stored = self.gather_stored(rect, place)?;
         if self.transposed && rect.shape() != Shape::SCALAR {
             self.session.node(place, Op::Transpose, [stored])
@@ -214,7 +214,7 @@ impl Matrix {
     }
 
     /// Like [`Self::gather`], but the node is the transpose if this matrix is stored that way.
-    pub(super) fn gather_stored(&self, rect: Rect, place: Place) -> Result<Node> {
+    pub(crate) fn gather_stored(&self, rect: Rect, place: Place) -> Result<Node> {
         let (session, layout, rect) = (&self.session, &self.layout, self.oriented(rect));
         let copy = layout.copies.lock().iter().find(|copy| (copy.rect, copy.node.place()) == (rect, place)).cloned();
         if let Some(copy) = copy {
@@ -251,7 +251,7 @@ impl Matrix {
 
     /// Among the tilings that the federated `operands` offer, the one that is cheapest to bring all operands to.
     /// `reads` gives the cells of an operand that a tile needs. Without such an operand, the coordinator does the work.
-    pub(super) fn cheapest_tiling<'a>(
+    pub(crate) fn cheapest_tiling<'a>(
         operands: &[&'a Self],
         offer: impl Fn(&Self) -> Option<Vec<Tile>>,
         reads: impl Fn(Rect, &Self) -> Rect,
@@ -287,7 +287,7 @@ impl Matrix {
     }
 
     /// `op` [by records](Self::by_records), with each site's records together, in any order.
-    pub(super) fn partials_by_site(op: &Op, operands: &[&Self]) -> Result<Vec<Node>> {
+    pub(crate) fn partials_by_site(op: &Op, operands: &[&Self]) -> Result<Vec<Node>> {
         let has_records = |x: &Self| x.shape().rows == operands[0].shape().rows;
         let order = operands.iter().filter(|x| has_records(x)).find_map(|x| x.site_order(Axis::Rows));
         let reordered = |&x: &&Self| match &order {
@@ -299,14 +299,14 @@ impl Matrix {
     }
 
     /// The sum of the [partial results](Self::partials_by_site) of `op`.
-    pub(super) fn sum_over_records(op: &Op, operands: &[&Self]) -> Result<Self> {
+    pub(crate) fn sum_over_records(op: &Op, operands: &[&Self]) -> Result<Self> {
         let shape = op.shape(&operands.iter().map(|x| x.shape()).collect::<Vec<_>>())?;
         let partials = Self::partials_by_site(op, operands)?.into_iter().map(|node| Part { rect: shape.rect(), node });
         Self::from_partials(&operands[0].session, shape, partials.collect(), Binary::Add)
     }
 
     /// `op` [by records](Self::by_records), which gives one row a record.
-    pub(super) fn map_records(op: &Op, operands: &[&Self]) -> Result<Self> {
+    pub(crate) fn map_records(op: &Op, operands: &[&Self]) -> Result<Self> {
         let shape = op.shape(&operands.iter().map(|x| x.shape()).collect::<Vec<_>>())?;
         let parts = Self::by_records(op, operands)?
             .into_iter()

@@ -1,7 +1,7 @@
 //! Systems and factorisations. These have no federated form, so they collect their inputs.
 
-use super::node::Place;
-use super::{Matrix, Result};
+use crate::coordinator::graph::node::Place;
+use crate::coordinator::{Matrix, Result};
 use crate::matrix::Axis;
 use crate::ops::{Factor, Op};
 

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::layout::{Part, Tile};
-use super::node::{Node, Place};
-use super::{Error, Matrix, Result};
+use crate::coordinator::placement::layout::{Part, Tile};
+use crate::coordinator::graph::node::{Node, Place};
+use crate::coordinator::{Error, Matrix, Result};
 use crate::matrix::{Axis, Rect, Shape};
 use crate::ops::{Binary, Op, ReleaseClass};
 
@@ -131,7 +131,7 @@ impl Matrix {
     pub fn call(&self, name: &str, others: &[Self]) -> Result<Self> {
         let signature = self.tiles().find_map(|(_, place)| {
             let Place::Site(site) = place else { return None };
-            self.session.0.sites.lock().get(&site)?.operations.iter().find(|signature| signature.name == name).cloned()
+            self.session.0.resources.sites.lock().get(&site)?.operations.iter().find(|signature| signature.name == name).cloned()
         });
         let signature =
             signature.ok_or_else(|| Error::value(format!("no site of this matrix offers an operation `{name}`")))?;

@@ -1,8 +1,8 @@
 //! Scans across sites: each part's total gives the carries, and then all parts are scanned at once.
 
-use super::layout::{Part, Tile, cuts};
-use super::node::{Node, Place};
-use super::{Matrix, Result};
+use crate::coordinator::placement::layout::{Part, Tile, cuts};
+use crate::coordinator::graph::node::{Node, Place};
+use crate::coordinator::{Matrix, Result};
 use crate::matrix::{Axis, Rect};
 use crate::ops::{Op, Over, Reduction, Scan};
 
@@ -34,14 +34,14 @@ impl Matrix {
         };
         let last_row = |x: &Node| {
             let rows = x.shape().rows;
-            Ok::<_, super::Error>(
+            Ok::<_, crate::coordinator::Error>(
                 session.fetched(session.sliced(x, x.shape().rect().with_span(Axis::Rows, rows - 1..rows))?),
             )
         };
         // The one row that has the same effect on a carry as all of `x`.
         let total = |x: &Node| {
             let fold = |member, x: Node| {
-                Ok::<_, super::Error>(session.fetched(session.node(x.place(), Op::Reduce(member, Over::Rows), [x])?))
+                Ok::<_, crate::coordinator::Error>(session.fetched(session.node(x.place(), Op::Reduce(member, Over::Rows), [x])?))
             };
             match member.reduction() {
                 Some(reduction) => fold(reduction, x.clone()),

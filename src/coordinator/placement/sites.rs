@@ -3,9 +3,9 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::layout::Part;
-use super::node::{Node, Place};
-use super::{Matrix, Result, Session};
+use crate::coordinator::placement::layout::Part;
+use crate::coordinator::graph::node::Place;
+use crate::coordinator::{Matrix, Result, Session};
 use crate::matrix::{Axis, Dense, Rect, Shape, Span};
 use crate::ops::Op;
 use crate::policy::{Label, Level};
@@ -33,7 +33,7 @@ fn continues(run: &[Part], next: &Part, axis: Axis) -> bool {
 
 impl Session {
     /// `parts`, with each run of neighbours at one site stacked there.
-    pub(super) fn join_neighbours(&self, mut parts: Vec<Part>) -> Result<Vec<Part>> {
+    pub(crate) fn join_neighbours(&self, mut parts: Vec<Part>) -> Result<Vec<Part>> {
         let axis = parts.iter().find_map(|part| part.node.record_axis());
         let Some(axis) = axis.filter(|_| has_site_twice(parts.iter().map(|part| part.node.place()))) else {
             return Ok(parts);
@@ -60,8 +60,8 @@ impl Session {
 
 impl Matrix {
     /// The spans of records along `axis`, in an order in which each site's are neighbours, unless they are already.
-    pub(super) fn site_order(&self, axis: Axis) -> Option<Vec<Span>> {
-        if self.record_axis() != Some(axis) || !has_site_twice(self.nodes().map(Node::place)) {
+    pub(crate) fn site_order(&self, axis: Axis) -> Option<Vec<Span>> {
+        if self.record_axis() != Some(axis) || !has_site_twice(self.nodes().map(|node| node.place())) {
             return None;
         }
         let (mut bands, mut ranks) = (self.bands(axis), FxHashMap::default());
@@ -76,7 +76,7 @@ impl Matrix {
     }
 
     /// The spans along `axis` in this `order`. The result is kept, so that a loop has its sites stack their pieces once.
-    pub(super) fn reordered(&self, axis: Axis, order: &[Span]) -> Result<Self> {
+    pub(crate) fn reordered(&self, axis: Axis, order: &[Span]) -> Result<Self> {
         if self.transposed {
             return Ok(self.t().reordered(axis.other(), order)?.t());
         }
@@ -89,12 +89,12 @@ impl Matrix {
     }
 
     /// The same records along `axis`, with each site's together.
-    pub(super) fn by_sites(&self, axis: Axis) -> Result<Self> {
+    pub(crate) fn by_sites(&self, axis: Axis) -> Result<Self> {
         self.site_order(axis).map_or_else(|| Ok(self.clone()), |order| self.reordered(axis, &order))
     }
 
     /// The rows with these `numbers`, by one gather a site, if they are a small batch from a matrix that is split by rows.
-    pub(super) fn pick_at_sites(&self, numbers: &Self) -> Result<Option<Self>> {
+    pub(crate) fn pick_at_sites(&self, numbers: &Self) -> Result<Option<Self>> {
         let (session, Shape { rows, cols }, count) = (&self.session, self.shape(), numbers.shape().rows);
         let is_split_by_rows = self.sole_place() == Place::Local && self.tiles().all(|(rect, _)| rect.cols.len() == cols);
         let is_batch = (1..rows.min(MAX_PICKED_AT_SITES + 1)).contains(&count) && !numbers.awaits_sites();

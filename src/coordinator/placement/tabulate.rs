@@ -1,6 +1,6 @@
 //! Contingency tables and aggregates by group. Each site tabulates its own records.
 
-use super::{Error, Matrix, Operand, Result};
+use crate::coordinator::{Error, Matrix, Operand, Result};
 use crate::matrix::{Axis, Shape};
 use crate::ops::{Binary, Op, Over, Reduction, Unary};
 

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::coordinator::Session;
 use crate::coordinator::ErrorKind;
 use crate::dml::error::Result;
 use crate::dml::value::{List, Pending, Value};
@@ -120,10 +121,24 @@ pub fn foresee(pending: Pending) -> Result<Value> {
 
 /// `value` without the cells of its matrices. A frame keeps its own, since the shape of an encoding follows from them.
 pub fn forgotten(value: Value) -> Value {
-    match &value {
+    with_members(value, &|member| match member {
         Value::Matrix(matrix) => matrix.forgotten().into(),
-        Value::List(list) => List::new(list.items().iter().map(|(name, item)| (name.clone(), forgotten(item.clone()))))
-            .map_or(value, Value::from),
-        _ => value,
-    }
+        other => other,
+    })
+}
+
+/// `value` with its matrices and frames in `planner`, the session that plans the script.
+pub fn moved_to(planner: &Session, value: Value) -> Value {
+    with_members(value, &|member| match member {
+        Value::Matrix(matrix) => matrix.moved_to(planner).into(),
+        Value::Frame(frame) => frame.moved_to(planner).into(),
+        other => other,
+    })
+}
+
+/// `replace` applied to `value`, or to each value in it if it is a list.
+fn with_members(value: Value, replace: &impl Fn(Value) -> Value) -> Value {
+    let Value::List(list) = &value else { return replace(value) };
+    let items = list.items().iter().map(|(name, item)| (name.clone(), with_members(item.clone(), replace)));
+    List::new(items).map_or(value, Value::from)
 }

@@ -10,6 +10,6 @@ mod plan;
 mod planner;
 mod text;
 
-pub use candidates::{Candidates, foresee, forgotten, unforeseen, unknown};
+pub use candidates::{Candidates, foresee, forgotten, moved_to, unforeseen, unknown};
 pub use plan::{Outcome, Plan, Step, Way, Work};
 pub use planner::Planner;

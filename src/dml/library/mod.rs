@@ -1,7 +1,7 @@
 //! Functions that ship with fedmat beyond the language's own: those written in DML, and the natives they stand on.
 
-pub mod models;
 mod natives;
+pub mod report;
 
 pub use natives::NATIVES;
 

@@ -1,8 +1,8 @@
-//! The named exits as DML functions, and the little else that the library cannot say in DML.
+//! The aggregates of the Rust API as DML functions, and the little else that the library cannot say in DML.
 
 use std::sync::Arc;
 
-use super::models::{Description, ModelTable, significant};
+use super::report::{Description, ModelTable, significant};
 use crate::coordinator::{self, CentreSums, CoxSums, Matrix, Ties};
 use crate::dml::builtins::{Args, Builtin, NOTHING, row, several};
 use crate::dml::error::{Error, Result};

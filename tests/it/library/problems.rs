@@ -1,7 +1,7 @@
 //! What the library says of data that a model cannot be trusted on.
 
 use fedmat::Level;
-use fedmat::dml::models::{Family, Model};
+use fedmat::models::{Family, Model};
 use ndarray::{Axis, concatenate};
 
 use super::{REFERENCE, Study, assert_close, figures, noise, run, spread};

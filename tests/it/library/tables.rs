@@ -2,7 +2,7 @@
 
 use fedmat::Level;
 use fedmat::coordinator::Ties;
-use fedmat::dml::models::{Description, Family, Model, ModelTable};
+use fedmat::models::{Description, Family, Model, ModelTable};
 
 use super::{REFERENCE, Study, assert_close, figures, on_each_device};
 use crate::support::assert_mentions;

@@ -1,11 +1,11 @@
-//! The named exits, from the analyst's side: what each site computes, and how the parts merge.
+//! Aggregates over records that are more than a reduction: what each site computes, and how the parts merge.
 
 mod curve;
 mod quantiles;
 mod summary;
 
 pub use self::summary::{ColumnStatistics, ColumnSummary, Withholding};
-use super::{Matrix, Result};
+use crate::coordinator::{Matrix, Result};
 use crate::matrix::{Axis, Rect, Shape};
 pub use crate::ops::Ties;
 use crate::ops::{Binary, Guarded, Op, ShapeError};

@@ -2,10 +2,10 @@
 
 use super::curve::Curve;
 use super::summary::Moments;
+use crate::coordinator::api::quantile::search_ranks;
 use crate::coordinator::{Error, Matrix, Result};
 use crate::matrix::{Dense, Shape};
 use crate::ops::{Guarded, Op};
-use crate::ops::math::{from_sort_key, sort_key};
 
 /// The bins that one round trip cuts the range of a quantile into.
 const BINS: usize = 64;
@@ -150,37 +150,18 @@ impl Matrix {
     pub(super) fn exact_quantiles(&self, columns: &[Moments], probabilities: &[f64]) -> Result<Vec<f64>> {
         let places = columns.iter().flat_map(|column| probabilities.iter().map(|p| p * (column.count - 1.0)));
         let ranks: Vec<f64> = places.clone().flat_map(|place| [place.floor() + 1.0, place.ceil() + 1.0]).collect();
-        let values = self.values_at_ranks(&ranks, 2 * probabilities.len(), columns)?;
+        if columns.iter().all(|column| column.count == 0.0) {
+            return Ok(vec![f64::NAN; places.count()]);
+        }
+        let values = search_ranks(&ranks, 2 * probabilities.len(), BINS, f64::INFINITY, |edges| {
+            let add = |sums: Vec<f64>, counts: Vec<f64>| sums.iter().zip(counts).map(|(sum, count)| sum + count).collect();
+            Ok(self.bin_counts(edges)?.into_iter().reduce(add))
+        })?;
         let between = |(place, &[low, high]): (f64, &[f64; 2])| match place {
             ..0.0 => f64::NAN,
             _ if low == high => low,
             _ => low + (high - low) * place.fract(),
         };
         Ok(places.zip(values.as_chunks().0).map(between).collect())
-    }
-
-    /// The values at `each` ranks in every column. All share the round trips, each of which fixes six more bits.
-    fn values_at_ranks(&self, ranks: &[f64], each: usize, columns: &[Moments]) -> Result<Vec<f64>> {
-        let mut ranges = vec![(sort_key(f64::NEG_INFINITY), sort_key(f64::INFINITY)); ranks.len()];
-        let has_values = columns.iter().any(|column| column.count > 0.0);
-        while has_values && ranges.iter().any(|(low, high)| low < high) {
-            let cut = |&(low, high): &(u64, u64)| {
-                (0..BINS as u128).map(move |step| low + (u128::from(high - low) * step / BINS as u128) as u64)
-            };
-            let mut keys: Vec<u64> = ranges.iter().flat_map(cut).collect();
-            keys.chunks_mut(each * BINS).for_each(<[u64]>::sort_unstable);
-            let sites = self.bin_counts(&keys.iter().map(|&key| from_sort_key(key)).collect::<Vec<_>>())?;
-            for (index, ((low, high), &rank)) in ranges.iter_mut().zip(ranks).enumerate() {
-                let first = index / each * each * BINS;
-                for (edge, &key) in keys.iter().enumerate().skip(first).take(each * BINS) {
-                    if sites.iter().map(|counts| counts[edge]).sum::<f64>() < rank {
-                        *low = (key + 1).clamp(*low, *high);
-                    } else {
-                        *high = key.clamp(*low, *high);
-                    }
-                }
-            }
-        }
-        Ok(ranges.into_iter().map(|(_, key)| from_sort_key(key) + 0.0).collect())
     }
 }

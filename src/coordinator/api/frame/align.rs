@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
-use crate::coordinator::open::{Dataset, misfit};
+use crate::coordinator::api::open::{Dataset, misfit};
 use crate::coordinator::{Error, Matrix, Notice, Result, Session};
 use crate::io::{ReadOptions, Schema, normalize};
 use crate::matrix::{ColumnKind, Rect};
 use crate::ops::{FrameOp, Op};
 
 /// The sites' tables as one.
-pub(in crate::coordinator) struct Joined {
+pub(crate) struct Joined {
     pub cells: Matrix,
     pub names: Vec<String>,
     pub kinds: Vec<ColumnKind>,
@@ -65,7 +65,7 @@ pub(super) fn order<'a>(names: &'a [String], wanted: &'a [String]) -> Result<Vec
 impl Session {
     /// Opens the datasets at `addresses` and joins them. Those that cover the same columns are lined up by name, in
     /// the order of the first that has names.
-    pub(in crate::coordinator) fn open_aligned(
+    pub(crate) fn open_aligned(
         &self,
         addresses: &[impl AsRef<str>],
         ranges: Option<&[Rect]>,

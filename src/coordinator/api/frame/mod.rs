@@ -11,7 +11,7 @@ use std::fmt;
 use std::sync::Arc;
 
 pub use self::spec::TransformSpec;
-use super::{Error, Matrix, Result, Session};
+use crate::coordinator::{Error, Matrix, Result, Session};
 use crate::io::{Schema, Table};
 use crate::matrix::{Axis, ColumnKind, Columns, Rect, Shape};
 use crate::ops::{Code, Coding, ComputeError, FrameOp, Op, Over, ShapeError, Unary};
@@ -57,7 +57,7 @@ impl Matrix {
     /// `items` in runs whose columns the same sites hold, each with those columns and the number of the first. An
     /// operation that runs on each on its own moves nothing, even in a split by columns.
     fn strips<'a, T>(&self, items: &'a [T], col: impl Fn(&T) -> usize) -> Result<Vec<(&'a [T], Self, usize)>> {
-        let spans = super::layout::cuts(self.tiles().map(|(rect, _)| rect), Axis::Cols);
+        let spans = crate::coordinator::placement::layout::cuts(self.tiles().map(|(rect, _)| rect), Axis::Cols);
         let span = |item: &T| spans.iter().find(|span| span.range().contains(&col(item))).copied();
         let strip = |run: &'a [T]| {
             let absent =
@@ -217,7 +217,7 @@ impl Frame {
         for col in cols.into_iter().filter(|&col| self.kinds.get(col) == Some(&ColumnKind::Text)) {
             let numbers = self.select(&[col]).and_then(|column| column.cells.with_frame_op(FrameOp::ToMatrix));
             numbers.and_then(|numbers| self.cells.session.compute([&numbers])).map_err(|error| match error.kind() {
-                super::ErrorKind::Value => Error::value(format!(
+                crate::coordinator::ErrorKind::Value => Error::value(format!(
                     "column {:?} holds text that is not a number{}: leave it out, or recode, dummycode or hash it",
                     self.names[col],
                     error.site().map(|site| format!(" at site `{site}`")).unwrap_or_default(),
@@ -241,6 +241,11 @@ impl Frame {
     /// For a plan: [`Matrix::absorb`], for frames with the same columns.
     pub(crate) fn absorb(&mut self, other: &Self) -> Option<bool> {
         (self.names == other.names && self.kinds == other.kinds).then(|| self.cells.absorb(&other.cells))?
+    }
+
+    /// See [`Matrix::moved_to`].
+    pub(crate) fn moved_to(&self, planner: &Session) -> Self {
+        Self { cells: self.cells.moved_to(planner), ..self.clone() }
     }
 
     /// For a plan: a local frame like this one, as reading it from a file would give.

@@ -1,7 +1,7 @@
 //! What an encoding must know of a frame's columns. Sites summarise their records, and the coordinator merges.
 
 use super::Frame;
-use crate::coordinator::node::Node;
+use crate::coordinator::graph::node::Node;
 use crate::coordinator::{Error, Matrix, Result};
 use crate::matrix::{Axis, Column, ColumnKind, Text};
 use crate::ops::{Code, Coding, FrameOp, Number, Op, Over, Reduction, Unary};

@@ -1,0 +1,11 @@
+//! [`Session`](session::Session), [`Matrix`](matrix::Matrix) and [`Frame`](frame::Frame), and the statistics that are
+//! composed from placed operations.
+
+pub(super) mod aggregate;
+pub(super) mod builder;
+pub(super) mod frame;
+pub(super) mod matrix;
+mod open;
+mod quantile;
+pub(super) mod session;
+mod statistics;
