@@ -61,7 +61,7 @@ fn products_of_products(rig: &Rig) {
 }
 
 fn weighted_grams(rig: &Rig) {
-    for (rows, cols) in [(1203, 2), (701, 16), (203, 64), (131, 101), (37, 157), (23, 171)] {
+    for (rows, cols) in [(1203, 2), (701, 16), (203, 64), (131, 101), (37, 157), (23, 171), (11, 601)] {
         let x = planted(&quarters(rows, cols), &[(rows - 1, cols - 1, INF)]);
         let weights = matrix(rows, 1, |row, _| 1.0 + (row % 3) as f64);
         rig.check_program(&[&x, &weights], 0.0, |program| {

@@ -88,6 +88,12 @@ fn sparse(rig: &Rig) {
                 let results = rig.start(&program, &[stored.clone().into(), right.clone().into()], &[product]);
                 let expected = &reference::run(&program, &[&x, &right])[product];
                 assert_close(&rig.fetch(&results)[0], expected, 0.0, &format!("sparse {x:?} times {right:?}"));
+                if !transpose_left && cols == 1 {
+                    let back = program.push(Op::CROSSPROD, [0, product]);
+                    let results = rig.start(&program, &[stored.clone().into(), right.clone().into()], &[back]);
+                    let expected = &reference::run(&program, &[&x, &right])[back];
+                    assert_close(&rig.fetch(&results)[0], expected, 0.0, "a sparse mmchain");
+                }
             }
         }
     }

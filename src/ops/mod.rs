@@ -15,6 +15,8 @@ mod op;
 mod pass;
 mod program;
 mod reduction;
+#[cfg(test)]
+pub(crate) mod samples;
 mod scan;
 mod shape_rule;
 

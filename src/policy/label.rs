@@ -114,7 +114,8 @@ impl Label {
         parts.iter().all(|part| {
             matches!(part.kind, Kind::Records { axis: along, touched_by: None, .. } if along == axis)
                 && tables(part) == tables(parts[0])
-                && part.datasets().all(|dataset| seen.insert(dataset))
+                // Some file systems open one file under names that differ in letter case or in Unicode form.
+                && part.datasets().all(|dataset| seen.insert(normalize(dataset).to_lowercase()))
         })
     }
 

@@ -16,14 +16,13 @@ use super::visit::Visit;
 use super::{ByteSize, Limits, Worker};
 use crate::engine::{Cancel, DeviceChoice, DeviceOptions};
 use crate::io::ReadOptions;
-use crate::matrix::{Axis, Block, Dense, Pool, Rect, Shape, Sparse};
+use crate::matrix::{Block, Dense, Pool, Shape, Sparse};
 use crate::net::{Dialler, Hello, dial};
 use crate::net::{
     Encoded, Failure, FailureKind, Fragment, Identity, Input, Open, Reply, Request, Response, Save, read_response,
 };
-use crate::ops::{
-    Binary, Code, Coding, Distribution, ArgRule, Guarded, Ties, Factor, FrameOp, Number, Op, Over, Program, Reduction, Scan, Unary,
-};
+use crate::ops::samples::samples;
+use crate::ops::{FrameOp, Op, Over, Program, Reduction};
 use crate::policy::Level;
 
 const MEMORY: usize = 256 << 10;
@@ -63,62 +62,8 @@ fn opens() -> Request {
     Request::Open(vec![open(0, "x", ReadOptions::default()), open(1, "people.csv", ReadOptions::frame())])
 }
 
-/// A request for each operation. Its inputs are the data (12 x 3), a frame, a column of 12, a square, a sparse matrix,
-/// and a row of 3.
+/// A request for each operation.
 fn corpus() -> Vec<Request> {
-    let (shape, rect, one) = (Shape::new(12, 3), Rect::new(2..5, 0..3), Number(1.0));
-    let coding = |source, code| Coding { source, fill: None, code, one_hot: true };
-    let levels = Code::Levels(vec!["f".to_owned(), "m".to_owned()]);
-    let bins = Code::Bins([0.0, 20.0, 40.0, 60.0].map(Number).into());
-    let steps: Vec<(Op, &[usize])> = vec![
-        (Op::Unary(Unary::Exp), &[0]),
-        (Op::Binary(Binary::Mul), &[4, 2]),
-        (Op::IfElse, &[2, 0, 4]),
-        (Op::Repeat(shape), &[2]),
-        (Op::Reduce(Reduction::Max, Over::Rows), &[0]),
-        (Op::Dissent { enough: 5 }, &[0]),
-        (Op::MATMUL, &[4, 3]),
-        (Op::CROSSPROD, &[0, 2]),
-        (Op::Gram(Axis::Rows), &[0]),
-        (Op::Scan(Scan::Sum), &[0]),
-        (Op::Slice(rect), &[4]),
-        (Op::Transpose, &[0]),
-        (Op::Bind(Axis::Cols), &[0, 2, 4]),
-        (Op::Assign(rect), &[0, 3]),
-        (Op::Reshape(shape.transposed()), &[0]),
-        (Op::Reverse, &[1]),
-        (Op::Diagonal, &[2]),
-        (Op::SortIndex { decreasing: true }, &[0]),
-        (Op::TakeRows, &[0, 2]),
-        (Op::Filter { rows: 12 }, &[0, 2]),
-        (Op::Rank, &[2, 2]),
-        (Op::Table(shape), &[2, 2, 2]),
-        (Op::Seq { from: one, step: one, len: 9 }, &[]),
-        (Op::Random { shape, distribution: Distribution::Poisson(one), density: Number(0.5), seed: 1 }, &[]),
-        (Op::Sample { population: 9, size: 3, replace: false, seed: 1 }, &[]),
-        (Op::Solve, &[0, 2]),
-        (Op::Factor(Factor::Svd), &[3]),
-        (Op::Frame(FrameOp::Select([1, 0].into())), &[1]),
-        (Op::Frame(FrameOp::Missing), &[1]),
-        (Op::Frame(FrameOp::ToFrame), &[4]),
-        (Op::Frame(FrameOp::LevelCount), &[2]),
-        (Op::Frame(FrameOp::Levels(4)), &[2]),
-        (
-            Op::Frame(FrameOp::Encode([coding(1, levels), coding(0, bins.clone()), coding(1, Code::Hash(3))].into())),
-            &[1],
-        ),
-        (Op::Frame(FrameOp::Decode([coding(0, bins)].into())), &[3]),
-        (Op::ArgExtreme { largest: true, rule: ArgRule::Last, set: 1 }, &[0]),
-        (Op::GroupDeviations, &[0, 2, 5]),
-        (Op::BinCounts, &[2, 5]),
-        (Op::QrFactor, &[0]),
-        (Op::Guarded(Guarded::NearestCentre { centres: 1 }), &[0, 5]),
-        (Op::Guarded(Guarded::Bins), &[2, 5]),
-        (Op::Cox(Ties::Efron), &[0, 2, 2, 5]),
-        (Op::Guarded(Guarded::Summary), &[0]),
-        (Op::Guarded(Guarded::Folds { seed: 1 }), &[0]),
-        (Op::Guarded(Guarded::SharedHinge), &[2]),
-    ];
     let column = Dense::column((1..=12).map(f64::from).collect());
     let row = Dense::new(Shape::new(1, 3), vec![0.0, 0.01, 0.02]);
     let square = Dense::from(Array2::<f64>::eye(3));
@@ -136,7 +81,7 @@ fn corpus() -> Vec<Request> {
     let reverse = fragment((Op::Reverse, &[1]));
     let save = vec![(6, Save { path: "kept".to_owned(), names: None })];
     let others = [Request::Run(Fragment { fetch: vec![1, 4], save, ..reverse }), opens(), Request::List];
-    steps.into_iter().map(fragment).map(Request::Run).chain(others).collect()
+    samples().into_iter().map(fragment).map(Request::Run).chain(others).collect()
 }
 
 /// Changes a few bytes, mostly in the header, and mostly keeps its stated length true.

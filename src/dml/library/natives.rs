@@ -82,14 +82,13 @@ fn approximate_quantiles(args: &mut Args) -> Result<Value> {
 
 /// A row for each column: count, missing, mean, standard deviation and quartiles.
 fn column_summary(args: &mut Args) -> Result<Value> {
-    let mut frame = match args.peek("X") {
-        Some(Value::Frame(_)) => args.get("X")?,
-        _ => args.matrix("X")?.to_frame()?,
-    };
+    let matrix = if let Some(Value::Frame(_)) = args.peek("X") { None } else { Some(args.matrix("X")?) };
+    let mut frame = matrix.as_ref().map_or_else(|| args.get("X"), |matrix| Ok(matrix.to_frame()?))?;
     if let Some(names) = args.optional("names")? {
         frame = frame.with_names(names)?;
     }
-    let description = Description::of(&frame)?;
+    // A matrix is described as it is, so that it stays on its device. The frame then only names its columns.
+    let description = matrix.map_or_else(|| Description::of(&frame), |matrix| Description::of_cells(&frame, &matrix))?;
     if args.or("verbose", false)? {
         write!(args.interpreter.output, "{description}")?;
     }

@@ -2,7 +2,9 @@
 
 mod graph;
 mod policy;
+mod sites;
 mod splits;
+mod thresholds;
 mod values;
 
 use fedmat::{Level, Matrix, Session};

@@ -28,6 +28,21 @@ fn plan(session: &Session, text: &str) -> Plan {
 }
 
 #[test]
+fn a_session_computes_while_it_is_planned_for() {
+    let session = two_sites(Level::Summaries);
+    let x = session.federated(&["north/X", "south/X"]).unwrap();
+    let total = |factor: f64| (&x * factor).unwrap().sum(fedmat::Over::All).unwrap().to_scalar().unwrap();
+    let (expected, script) = (total(1.0), Script::parse("print(sum(X * 2))").unwrap());
+    std::thread::scope(|scope| {
+        let computing = scope.spawn(|| (0..200).for_each(|_| assert_eq!(total(2.0), 2.0 * expected)));
+        while !computing.is_finished() {
+            let plan = script.on(&session).input("X", x.clone()).explain().unwrap();
+            assert!(plan.to_string().contains("sum"), "{plan}");
+        }
+    });
+}
+
+#[test]
 fn plans_read_as_expected() {
     let session = two_sites(Level::Summaries);
     for path in scripts("plans") {

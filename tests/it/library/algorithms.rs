@@ -173,6 +173,24 @@ fn the_coordinator_may_be_on_the_gpu_too() {
 }
 
 #[test]
+#[cfg(feature = "gpu")]
+fn kmeans_and_column_summaries_pass_over_the_data_on_the_gpu() {
+    fn runs_on_the_gpu(study: &Study) {
+        let north = || study.session.stats().sites.into_iter().find(|site| site.name == "north").unwrap();
+        let x = [("X", study.columns(&["east", "north"]))];
+        study.session.compute([&x[0].1]).unwrap();
+        for script in ["[out, Y] = kmeans(X, k=5, runs=3, seed=1)", "[out, approximate] = columnSummary(X)"] {
+            let before = north();
+            run(&study.session, script, &x).unwrap();
+            let after = north();
+            assert!(after.gpu_kernels > before.gpu_kernels, "{script}");
+            assert_eq!(after.cpu_kernels, before.cpu_kernels, "{script}");
+        }
+    }
+    super::on_gpu(fedmat::engine::DeviceChoice::Cpu, &[runs_on_the_gpu]);
+}
+
+#[test]
 fn conjugate_gradients_on_wide_data_find_the_coefficients_that_made_it() {
     let (features, truth) = (noise(1000, 301), noise(301, 1));
     let records = concatenate![Axis(1), features, features.dot(&truth) + 7.0];

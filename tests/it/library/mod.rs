@@ -1,11 +1,12 @@
 //! The library of algorithms, against the figures that `reference.py` takes from statsmodels and scikit-learn.
 
+mod aggregates;
 mod algorithms;
 mod commands;
-mod exits;
 mod problems;
 mod round_trips;
 mod tables;
+mod typed;
 
 use std::fs;
 use std::path::Path;
@@ -15,6 +16,7 @@ use fedmat::coordinator::SessionBuilder;
 use fedmat::dml::{self, Script, Value};
 use fedmat::engine::{DeviceChoice, DeviceOptions};
 use fedmat::net::Identity;
+use fedmat::policy::Thresholds;
 use fedmat::{Frame, Level, Matrix, Session, Worker};
 use ndarray::{Array2, s};
 use tempfile::TempDir;
@@ -73,15 +75,20 @@ impl Study {
     }
 
     fn at(level: Level) -> Self {
-        Self::with(level, DeviceChoice::Cpu, DeviceChoice::Cpu)
+        Self::with(level, Thresholds::default(), DeviceChoice::Cpu, DeviceChoice::Cpu)
+    }
+
+    fn with_min_group(min_group: usize) -> Self {
+        let thresholds = Thresholds { min_group, ..Thresholds::default() };
+        Self::with(Level::Summaries, thresholds, DeviceChoice::Cpu, DeviceChoice::Cpu)
     }
 
     /// `largest` is the device of the largest site. The others use the CPU, since each would compile the same shaders.
-    fn with(level: Level, largest: DeviceChoice, coordinator: DeviceChoice) -> Self {
+    fn with(level: Level, thresholds: Thresholds, largest: DeviceChoice, coordinator: DeviceChoice) -> Self {
         let (folder, analyst) = (tempfile::tempdir().unwrap(), Identity::generate());
         write_study(folder.path());
         let device = |choice| DeviceOptions { choice, ..DeviceOptions::default() };
-        let worker = |site| Worker::builder().data(folder.path().join(site)).allow(analyst.id()).release(level);
+        let worker = |site| Worker::builder().data(folder.path().join(site)).allow(analyst.id()).release(level).thresholds(thresholds);
         let choice = |site| if site == "north" { largest } else { DeviceChoice::Cpu };
         let workers = Vec::from(SITES.map(|(site, _)| worker(site).device(device(choice(site))).start().unwrap()));
         let builder = Session::builder().identity(analyst).device(device(coordinator));
@@ -148,8 +155,8 @@ fn noise(rows: usize, cols: usize) -> Array2<f64> {
     Array2::from_shape_fn((rows, cols), |(row, col)| (((row * cols + col + 1) as f64).sin() * 43758.5453).fract())
 }
 
-/// Makes a test on the CPU from each function of a [`Study`], and one that runs them all with a site on the GPU.
-/// They share that one because compiling shaders takes most of their time.
+/// Makes a test on the CPU from each function of a [`Study`], one that runs them all at other thresholds, and one with
+/// a site on the GPU. They share that one because compiling shaders takes most of their time.
 macro_rules! on_each_device {
     ($($test:ident),* $(,)?) => {
         mod cpu {
@@ -157,6 +164,13 @@ macro_rules! on_each_device {
             fn $test() {
                 super::$test(&super::Study::new());
             })*
+        }
+
+        #[test]
+        fn at_other_thresholds() {
+            for study in [3, 10].map($crate::library::Study::with_min_group) {
+                $($test(&study);)*
+            }
         }
 
         #[test]
@@ -171,7 +185,7 @@ use on_each_device;
 #[cfg(feature = "gpu")]
 fn on_gpu(coordinator: DeviceChoice, tests: &[fn(&Study)]) {
     if crate::support::has_adapter() {
-        let study = Study::with(Level::Summaries, DeviceChoice::Gpu, coordinator);
+        let study = Study::with(Level::Summaries, Thresholds::default(), DeviceChoice::Gpu, coordinator);
         tests.iter().for_each(|test| test(&study));
         assert!(study.session.stats().sites.iter().any(|site| site.gpu_kernels > 0));
     }

@@ -120,6 +120,25 @@ fn terms_expand_and_are_named_as_in_r() {
 }
 
 #[test]
+fn a_row_of_the_element_wise_table_reaches_rust_dml_and_formulas() {
+    let study = Study::new();
+    let small = study.session.matrix(ndarray::array![[1e-20], [1e-9], [1000.0], [1e15]]);
+    type Case = (&'static str, fedmat::Unary, fn(f64) -> f64);
+    let cases: [Case; 3] = [
+        ("log1p", fedmat::Unary::Log1p, f64::ln_1p),
+        ("expm1", fedmat::Unary::Expm1, f64::exp_m1),
+        ("log10", fedmat::Unary::Log10, f64::log10),
+    ];
+    for (name, member, function) in cases {
+        let expected: Vec<f64> = super::cells(&small).into_iter().map(function).collect();
+        assert_eq!(super::cells(&small.unary(member).unwrap()), expected);
+        assert_eq!(super::run(&study.session, &format!("out = {name}(X)"), &[("X", small.clone())]).unwrap().out, expected);
+        let slope = fit(&study, &format!("y ~ {name}(cost / 100)"), Family::Gaussian).coefficients[1].estimate;
+        assert_close(&[slope], &study.run(&format!("T = glmTable({name}(cost / 100), y); out = T[2, 1]")).out, 1e-12);
+    }
+}
+
+#[test]
 fn a_bad_formula_is_explained() {
     let study = Study::new();
     let deep = format!("y ~ {}a", "(".repeat(10_000));

@@ -47,9 +47,15 @@ impl Description {
             if is_text(col) { column.missing()?.if_else(f64::NAN, 0.0) } else { column.to_matrix() }
         };
         let cells = match cols.clone().any(is_text) {
-            true => Matrix::bind(Axis::Cols, &cols.clone().map(numbers).collect::<Result<Vec<_>>>()?)?,
+            true => Matrix::bind(Axis::Cols, &cols.map(numbers).collect::<Result<Vec<_>>>()?)?,
             false => frame.to_matrix()?,
         };
+        Self::of_cells(frame, &cells)
+    }
+
+    /// Describes `cells`, which hold a number or NaN for each cell of `frame`.
+    pub(crate) fn of_cells(frame: &Frame, cells: &Matrix) -> Result<Self> {
+        let is_text = |col: usize| frame.kinds()[col] == ColumnKind::Text;
         let column = |(col, summary): (usize, ColumnSummary)| {
             let counts_only = |all| ColumnStatistics { mean: f64::NAN, sd: f64::NAN, quartiles: [f64::NAN; 3], ..all };
             ColumnDescription {
@@ -62,7 +68,7 @@ impl Description {
         Ok(Self {
             records: frame.shape().rows,
             approximate: cells.release_level() == Level::Summaries,
-            columns: cols.zip(cells.column_summary()?).map(column).collect(),
+            columns: cells.column_summary()?.into_iter().enumerate().map(column).collect(),
         })
     }
 

@@ -197,3 +197,6 @@ async fn read_blocks(
         _ => Err(WireError::Malformed("bytes follow its end")),
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -1,4 +1,4 @@
-//! The named exits release what they should and no more.
+//! The aggregates that the library stands on release what they should and no more.
 
 use fedmat::coordinator::{Ties, Withheld};
 use fedmat::{ErrorKind, Level, Matrix, Over};
@@ -133,7 +133,7 @@ fn cox_sums_need_five_events() {
 }
 
 #[test]
-fn position_and_single_records_stay_out_of_the_exits() {
+fn position_and_single_records_stay_out_of_the_aggregates() {
     let x = spread(&noise(60, 2), &[60], Level::Summaries);
     let first_rows = x.slice_axis(fedmat::Axis::Rows, 0..20).unwrap();
     assert_mentions(first_rows.qr_factor().unwrap().to_dense().unwrap_err(), &["rule 3"]);
