@@ -27,7 +27,7 @@ mod threads;
 mod whole;
 
 pub(crate) use dissent::Tally;
-pub use pass::run_pass;
+pub(crate) use pass::run_pass;
 pub(crate) use product::symmetric_crossprod;
 pub use threads::{Context, Threads};
-pub use whole::run_whole;
+pub(crate) use whole::run_whole;

@@ -34,16 +34,19 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+#[doc(hidden)]
 pub use adapter::{AdapterReport, Survey};
 pub(crate) use data::{Data, Destination, Matrix};
 use parking_lot::Mutex;
-pub use peak::Peaks;
+#[doc(hidden)]
+pub use peak::{Peaks};
 pub(crate) use sparse::SparseMatrix;
+#[doc(hidden)]
 pub use variant::{Parameter, Variant};
 /// The version of wgpu that a host's own device must come from.
 pub use wgpu;
 /// What a host can share with fedmat. Other layers pass these on, and do not use them.
-pub use wgpu::{Buffer as SharedBuffer, Device as SharedDevice, Queue as SharedQueue};
+pub(crate) use wgpu::{Buffer as SharedBuffer, Device as SharedDevice, Queue as SharedQueue};
 
 use self::memory::Stock;
 use self::queue::Queue;

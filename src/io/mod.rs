@@ -23,8 +23,11 @@ pub(crate) use federated::Federation;
 pub(crate) use lax_json::from_lax_json;
 pub(crate) use metadata::SUFFIX as METADATA_SUFFIX;
 pub use options::{Format, ReadOptions, Trust, UnknownFormat, WriteOptions};
-pub use table::{Schema, Table, normalize};
-pub use write::{write, write_atomically};
+pub use table::{Table};
+#[doc(hidden)]
+pub use table::{Schema, normalize};
+pub use write::{write};
+pub(crate) use write::{write_atomically};
 pub(crate) use write::{write_json, write_to};
 
 use crate::matrix::{Axis, Block, Column, Pool, Shape};

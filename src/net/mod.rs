@@ -14,17 +14,22 @@ mod tls;
 mod wire;
 
 pub(crate) use connection::{Call, Connection, Hello};
-pub use connection::{ConnectionError, Goodbye};
+pub use connection::{ConnectionError};
+#[doc(hidden)]
+pub use connection::{Goodbye};
 pub(crate) use endpoint::{Endpoint, Knock, dial, flush_goodbyes};
 pub(crate) use home::private_folder;
 pub use home::{Home, HomeError};
 pub use identity::{Identity, InvalidId, PeerId};
 pub(crate) use links::link::printable;
-pub use links::{LinkError, LinkOptions, LinkStats, Links, SiteId, SiteStats};
+pub use links::{LinkError, LinkStats, SiteStats};
+#[doc(hidden)]
+pub use links::{LinkOptions, Links, SiteId};
 pub(crate) use message::Response;
+#[doc(hidden)]
 pub use message::{Failure, FailureKind, Fragment, Input, Listed, Open, Opened, Reply, Request, Save, Usage, ValueId};
 pub use site::{InvalidSite, Site};
 pub(crate) use site::{check_address, check_name};
 pub(crate) use tls::{Admit, Dialler};
-pub use wire::PROTOCOL_VERSION;
+pub use wire::{PROTOCOL_VERSION};
 pub(crate) use wire::{Encoded, RequestHead, read_response};

@@ -8,7 +8,7 @@ mod elementwise;
 mod error;
 mod exponential;
 mod fate;
-pub mod frame;
+pub(crate) mod frame;
 mod guarded;
 pub(crate) mod math;
 mod op;
@@ -20,16 +20,21 @@ pub(crate) mod samples;
 mod scan;
 mod shape_rule;
 
-pub use cancel::Cancel;
+pub use cancel::{Cancel};
 pub use custom::{Extent, ReleaseClass, Signature};
-pub use elementwise::{Binary, BinaryKernel, Unary, UnaryKernel};
+pub use elementwise::{Binary, Unary};
+#[doc(hidden)]
+pub use elementwise::{BinaryKernel, UnaryKernel};
 pub use error::{ComputeError, ShapeError};
-pub use fate::Fate;
+#[doc(hidden)]
+pub use fate::{Fate};
+#[doc(hidden)]
 pub use frame::{Code, Coding, FrameOp};
-pub use guarded::Guarded;
+#[doc(hidden)]
+pub use guarded::{Guarded};
 pub use op::{ArgRule, Distribution, Factor, Number, Op, Ties};
-pub use pass::{Flow, Pass};
+pub(crate) use pass::{Flow, Pass};
 pub use program::{Program, ProgramError, Slot, Step};
 pub use reduction::{Over, Reduction};
-pub use scan::Scan;
-pub use shape_rule::broadcast;
+pub use scan::{Scan};
+pub(crate) use shape_rule::{broadcast};

@@ -11,10 +11,13 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+#[doc(hidden)]
 pub use gate::{Gate, GateError, Held, Outcome, Release};
-pub use guarded::Withheld;
+pub use guarded::{Withheld};
 pub(crate) use guarded::run_unrestricted;
+#[doc(hidden)]
 pub use label::{Label, Verdict};
+#[doc(hidden)]
 pub use refusal::{Reason, Refusal};
 
 /// What an analyst may receive from a dataset. The stricter level sorts first.
