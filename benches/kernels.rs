@@ -8,7 +8,7 @@ use criterion::{BenchmarkId, Criterion, SamplingMode, Throughput, criterion_grou
 use fedmat::bench::{Case, Device};
 use fedmat::engine::DeviceOptions;
 
-/// Sizes of the sweep, each with its columns: one that fits in cache, and a wide and a narrow one that do not.
+/// Standard sizes, each with its columns: one that fits in cache, and a wide and a narrow one that do not.
 const SIZES: [(u32, usize); 3] = [(1, 100), (4, 100), (4, 8)];
 
 fn kernels(criterion: &mut Criterion) {
@@ -17,7 +17,7 @@ fn kernels(criterion: &mut Criterion) {
     for case in Case::all() {
         let mut group = criterion.benchmark_group(case.name);
         group.sampling_mode(SamplingMode::Flat);
-        let mut shapes = SIZES.map(|(size, cols)| case.swept_shape(size, cols)).to_vec();
+        let mut shapes = SIZES.map(|(size, cols)| case.standard_shape(size, cols)).to_vec();
         shapes.dedup();
         for shape in shapes {
             let work = case.work(shape);

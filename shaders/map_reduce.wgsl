@@ -4,7 +4,7 @@
 // without a second read, as `t(X) %*% f(X %*% W)` needs. The group holds a value in one of four forms:
 //
 //   wide       Each lane has CELLS cells of every row. Rows too long for that are cut into strips.
-//   column     One cell a row, as a row fold leaves it. RUN lanes have a row each, so a dear map runs once for them all.
+//   column     One cell a row, as a row fold leaves it. RUN lanes have a row each, so a costly map runs once for them all.
 //   narrow     A few cells a row, as `X %*% W` leaves them. The same, with NARROW_LANES columns side by side.
 //   broadcast  One cell a row, in every lane, to combine with a wide value.
 //

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 # As in fedmat, a lap ends with the device idle, and with a result up to this size on the host.
 READ_BACK_BYTES = 1 << 20
-FEWEST_LAPS, SHORTEST_TIMING, LONGEST_TIMING = 3, 0.03, 0.5
+MIN_LAPS, MIN_TIMING, MAX_TIMING = 3, 0.03, 0.5
 WARM_UP_ROWS = 1000
 
 
@@ -64,7 +64,7 @@ def time_rival(arrays: "Arrays", measurement: Measurement) -> tuple[float, float
     is_slow = measurement.family == "scans" and arrays.name == "pytorch"
     lap([x[:WARM_UP_ROWS] for x in inputs] if is_slow else inputs)
     laps: list[float] = []
-    while sum(laps) < (LONGEST_TIMING if len(laps) < FEWEST_LAPS else SHORTEST_TIMING):
+    while sum(laps) < (MAX_TIMING if len(laps) < MIN_LAPS else MIN_TIMING):
         result: Array = None  # Its memory is then free for the next lap.
         result, seconds = lap(inputs)
         laps.append(seconds)

@@ -11,7 +11,7 @@ import numpy as np
 from processes import MEGABYTE, Installation, arguments
 
 CELLS, ITERATIONS = 20_000_000, 100_000
-MOST_GROWTH_MEGABYTES = 2
+MAX_GROWTH_MEGABYTES = 2
 # Each file's columns.
 FILES = {"wide.csv": 70, "narrow.csv": 7, "wide.npy": 100}
 # Each job, with the number of results as large as X that it needs at one time.
@@ -65,7 +65,7 @@ def loop_is_flat(site: Installation, analyst: Installation, data: Path) -> bool:
             resident.append(worker.megabytes("VmRSS"))
         run.communicate()
         print(f"MB resident over {worker.metric('requests_total')} requests:", *(f"{mb:.1f}" for mb in resident))
-    return max(resident) - resident[0] <= MOST_GROWTH_MEGABYTES
+    return max(resident) - resident[0] <= MAX_GROWTH_MEGABYTES
 
 
 def main() -> None:

@@ -17,8 +17,8 @@ pub fn newton(program: &mut Program) -> Vec<Slot> {
         program.push(Op::CROSSPROD, [0, residual]),
         program.push(Op::CROSSPROD, [0, weighted]),
         program.push(Op::Reduce(Reduction::Sum, Over::All), [residual]),
-        program.push(Op::Dissent { enough: 5 }, [residual]),
-        program.push(Op::Dissent { enough: 5 }, [0]),
+        program.push(Op::NonModalCount { enough: 5 }, [residual]),
+        program.push(Op::NonModalCount { enough: 5 }, [0]),
     ]
 }
 

@@ -12,10 +12,10 @@ on_each_device!(programs);
 const SHAPES: [(usize, usize); 8] = [(907, 6), (6, 6), (1, 6), (203, 19), (3, 4099), (3001, 2), (131, 131), (2, 300)];
 const STEPS: usize = 12;
 /// Keeps the reference quick.
-const DEAREST_STEP: usize = 1 << 22;
-const MOST_CELLS: usize = 1 << 16;
+const MAX_STEP_COST: usize = 1 << 22;
+const MAX_CELLS: usize = 1 << 16;
 /// Whole numbers up to this have sums of products that are exact in any order.
-const LARGEST_CELL: f64 = 1e5;
+const MAX_CELL: f64 = 1e5;
 
 /// An operation that may suit `first` as its first input, and its number of inputs.
 fn random_op(first: Shape, draw: &mut impl FnMut(usize) -> usize) -> (Op, usize) {
@@ -37,7 +37,7 @@ fn random_op(first: Shape, draw: &mut impl FnMut(usize) -> usize) -> (Op, usize)
         (Op::Gram(axis), 1),
         (Op::Reduce(Reduction::Sum, Over::Cols), 1),
         (Op::Reduce([Reduction::Sum, Reduction::Min][draw(2)], over), 1),
-        (Op::Dissent { enough: 5 }, 1),
+        (Op::NonModalCount { enough: 5 }, 1),
         (Op::Bind(axis), 2),
         (Op::Slice(Rect::new(if draw(2) == 0 { rows } else { 0..first.rows }, cols)), 1),
         ([Op::Transpose, Op::Scan(Scan::Sum)][draw(2)].clone(), 1),
@@ -56,12 +56,12 @@ fn random_program(program: &mut Program, inputs: &[Dense], seed: usize) -> Vec<S
         let (op, arity) = random_op(values[slots[0]].shape(), &mut draw);
         let (views, shapes): (Vec<_>, Vec<_>) =
             slots[..arity].iter().map(|&slot| (values[slot].view(), values[slot].shape())).unzip();
-        let is_fair = |shape: &Shape| shape.cells() <= MOST_CELLS && op.cost(&shapes, *shape) <= DEAREST_STEP;
+        let is_fair = |shape: &Shape| shape.cells() <= MAX_CELLS && op.cost(&shapes, *shape) <= MAX_STEP_COST;
         // Steps on a few cells would soon crowd out all others.
         let is_large = shapes.iter().any(|shape| shape.cells() * 8 >= inputs[0].shape().cells());
         let Some(shape) = op.shape(&shapes).ok().filter(|shape| is_large && is_fair(shape)) else { continue };
         let value = reference::apply(&op, &views, shape);
-        if value.view().cells().all(|cell| cell.abs() <= LARGEST_CELL) {
+        if value.view().cells().all(|cell| cell.abs() <= MAX_CELL) {
             values.push(value);
             program.push(op, &slots[..arity]);
         }

@@ -5,7 +5,7 @@ use fedmat::ops::{Op, Over, Reduction};
 
 use crate::harness::{INF, NAN, Rig, matrix, noise, planted, quarters};
 
-on_each_device!(in_both_precisions: every_size, special_values, dissent);
+on_each_device!(in_both_precisions: every_size, special_values, non_modal_count);
 on_each_device!(products, over_a_million_rows);
 
 const DIRECTIONS: [Over; 3] = [Over::All, Over::Rows, Over::Cols];
@@ -39,7 +39,7 @@ fn over_a_million_rows(rig: &Rig) {
     check(rig, &quarters(1_000_003, 1), &[Reduction::Sum]);
 }
 
-fn dissent(rig: &Rig) {
+fn non_modal_count(rig: &Rig) {
     // Column c has c odd cells: at the top, at the bottom or spread out, and all alike or not.
     for rows in [0, 1, 2, 7, 10, 11, 3001] {
         for (spacing, from_bottom) in [(1, false), (1, true), (431, false)] {
@@ -48,10 +48,10 @@ fn dissent(rig: &Rig) {
                 let is_odd = place % spacing == 0 && place / spacing < col;
                 if is_odd { (row * (col % 2)) as f64 } else { [-7.0, NAN, INF][col % 3] }
             });
-            rig.check(Op::Dissent { enough: 5 }, &[&x]);
+            rig.check(Op::NonModalCount { enough: 5 }, &[&x]);
         }
     }
-    rig.check(Op::Dissent { enough: 20 }, &[&quarters(25, 9)]);
-    rig.check(Op::Dissent { enough: 5 }, &[&planted(&matrix(12, 5003, |_, _| 0.0), &[(0, 0, -0.0), (11, 5002, 1.0)])]);
-    rig.check(Op::Dissent { enough: 5 }, &[&matrix(1_000_003, 1, |row, _| f64::from(row % 333_334 == 333_333))]);
+    rig.check(Op::NonModalCount { enough: 20 }, &[&quarters(25, 9)]);
+    rig.check(Op::NonModalCount { enough: 5 }, &[&planted(&matrix(12, 5003, |_, _| 0.0), &[(0, 0, -0.0), (11, 5002, 1.0)])]);
+    rig.check(Op::NonModalCount { enough: 5 }, &[&matrix(1_000_003, 1, |row, _| f64::from(row % 333_334 == 333_333))]);
 }

@@ -115,7 +115,7 @@ pub fn apply(op: &Op, inputs: &[View], Shape { rows, cols }: Shape) -> Dense {
         Op::Reduce(reduction, Over::All) => fold(reduction, x.cells()),
         Op::Reduce(reduction, Over::Rows) => fold(reduction, column(col)),
         Op::Reduce(reduction, Over::Cols) => fold(reduction, x.row(row).iter().copied()),
-        Op::Dissent { enough } => {
+        Op::NonModalCount { enough } => {
             let differing =
                 |value| column(col).filter(|&cell| binary(Binary::Same, cell, value) == 0.0).take(enough).count();
             // A value that all but `enough` cells have is among the first few.

@@ -21,7 +21,7 @@ Index: TypeAlias = "slice | EllipsisType | Operand | None"
 Key: TypeAlias = "Index | tuple[Index, ...]"
 
 # The most parts that a selection by positions is joined from.
-MOST_RUNS = 256
+MAX_RUNS = 256
 ALL = slice(None)
 
 
@@ -87,7 +87,7 @@ def _picked(x: Matrix, index: Any) -> Handle:
 def _runs(positions: NDArray[np.int64], breaks: NDArray[np.bool_]) -> list[NDArray[np.int64]] | None:
     """`positions`, cut after each one that `breaks` marks, unless that makes too many runs."""
     cuts = np.flatnonzero(breaks) + 1
-    return np.split(positions, cuts) if len(cuts) < MOST_RUNS else None
+    return np.split(positions, cuts) if len(cuts) < MAX_RUNS else None
 
 
 def _taken(x: Matrix, positions: NDArray[np.int64]) -> Handle:
@@ -173,9 +173,9 @@ def _one_by_one(x: Matrix, indexes: list[Any], axis: int, value: Matrix) -> Hand
     """`assigned`, for a value with as many dimensions as `x` that differs between the positions picked along `axis`."""
     index = indexes[axis]
     is_at_sites = isinstance(index, type(x)) and index.is_federated
-    if is_at_sites or len(positions := np.arange(x.shape[axis])[index]) > MOST_RUNS:
+    if is_at_sites or len(positions := np.arange(x.shape[axis])[index]) > MAX_RUNS:
         raise IndexError(
-            f"a value that varies can be set under a list, a step or a local mask of up to {MOST_RUNS} positions: "
+            f"a value that varies can be set under a list, a step or a local mask of up to {MAX_RUNS} positions: "
             "use np.where(mask, new, x)"
         )
     if len(positions) != value.shape[axis]:

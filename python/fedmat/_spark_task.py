@@ -23,7 +23,7 @@ from ._sites import Identity, Site
 from ._worker import Worker
 
 DATASET = "records"
-LONGEST_GREETING = 1024
+MAX_GREETING_LEN = 1024
 CELLS_IN_A_PARCEL = 1 << 20
 
 # The job's schema is fixed before any result exists, so results leave it as whole Arrow batches.

@@ -20,7 +20,7 @@ from ._errors import ArgumentError, LimitError, ShapeError, SiteError
 from ._matrix import Matrix
 from ._session import Session
 from ._sites import Device, Identity, Names, Precision, Release, Site, expect_choice, listed
-from ._spark_task import DATASET, LONGEST_GREETING, PARCELS, Job, unpack
+from ._spark_task import DATASET, MAX_GREETING_LEN, PARCELS, Job, unpack
 
 __all__ = ["Federation", "federate"]
 
@@ -227,8 +227,8 @@ class Federation:
 def _read_line(caller: socket.socket, received: bytearray) -> bytes | None:
     """Adds what has arrived to `received`, and gives that if no more of it is to come."""
     try:
-        more = caller.recv(LONGEST_GREETING)
+        more = caller.recv(MAX_GREETING_LEN)
     except OSError:
         more = b""
     received += more
-    return bytes(received) if not more or b"\n" in more or len(received) > LONGEST_GREETING else None
+    return bytes(received) if not more or b"\n" in more or len(received) > MAX_GREETING_LEN else None

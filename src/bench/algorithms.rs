@@ -5,7 +5,7 @@ use faer::{Mat, Side};
 use ndarray::{Array2, ArrayView2, Axis, arr2};
 
 use super::case::Fill::{Features, Signed};
-use super::case::{Case, Family, Form, Input, Work};
+use super::case::{Case, Family, Form, Input, Cost};
 use super::kernels::{gram, plain_sigmoid, sigmoid};
 use crate::{Binary, Matrix, Over, Reduction, Result, Shape, Unary, matrix};
 
@@ -25,7 +25,7 @@ const RIDGE: Case = Case {
     inputs: |n, d| vec![Input(n, d, Features), Input(n, 1, Signed)],
     work: |n, d| {
         let steps = GRADIENT_STEPS as f64;
-        Work { read: (steps + 1.0) * n * d, written: d, flops: (4.0 * steps + 2.0) * n * d }
+        Cost { read: (steps + 1.0) * n * d, written: d, flops: (4.0 * steps + 2.0) * n * d }
     },
     compute: |x| ridge(&x[0], &x[1]),
     reference: |x| plain_ridge(x[0], x[1]),
@@ -39,7 +39,7 @@ pub(super) const CASES: &[Case] = &[
         work: |n, d| {
             let (steps, hessian) = (NEWTON_STEPS as f64, gram(n, d));
             let flops = steps * (hessian.flops + 5.0 * n * d + d * d * d / 3.0);
-            Work { read: steps * hessian.read, written: steps * hessian.written, flops }
+            Cost { read: steps * hessian.read, written: steps * hessian.written, flops }
         },
         compute: |x| logistic(&x[0], &x[1]),
         reference: |x| plain_logistic(x[0], x[1]),
@@ -51,7 +51,7 @@ pub(super) const CASES: &[Case] = &[
         inputs: |n, d| vec![Input(n, d, Features)],
         work: |n, d| {
             let (read, centres) = (LLOYD_STEPS as f64 * n * d, CENTRES as f64);
-            Work { read, written: centres * d, flops: 4.0 * centres * read }
+            Cost { read, written: centres * d, flops: 4.0 * centres * read }
         },
         compute: |x| lloyd(&x[0]),
         reference: |x| plain_lloyd(x[0]),
@@ -63,7 +63,7 @@ pub(super) const CASES: &[Case] = &[
         inputs: |n, d| vec![Input(n, d, Features)],
         work: |n, d| {
             let flops = gram(n, d).flops + (3.0 + 2.0 * AXES as f64) * n * d + 4.0 * d * d * d;
-            Work { read: 3.0 * n * d, written: d * d, flops }
+            Cost { read: 3.0 * n * d, written: d * d, flops }
         },
         compute: |x| principal_axes(&x[0]),
         reference: |x| plain_principal_axes(x[0]),
@@ -73,7 +73,7 @@ pub(super) const CASES: &[Case] = &[
         name: "standardize",
         formula: "Z = (X - colMeans(X)) / colSds(X); sum(abs(Z) * (Z > 0.1))",
         inputs: |n, d| vec![Input(n, d, Features)],
-        work: |n, d| Work { read: 2.0 * n * d, written: d, flops: 10.0 * n * d },
+        work: |n, d| Cost { read: 2.0 * n * d, written: d, flops: 10.0 * n * d },
         compute: |x| {
             let z = ((&x[0] - x[0].mean(Over::Rows)?)? / x[0].sd(Over::Rows)?)?;
             (z.unary(Unary::Abs)? * z.binary(Binary::Gt, 0.1)?)?.sum(Over::All)

@@ -23,7 +23,7 @@ pub struct Case {
     /// From the rows and columns of X: the inputs, with X first.
     pub(super) inputs: fn(usize, usize) -> Vec<Input>,
     /// From the rows and columns of X.
-    pub(super) work: fn(f64, f64) -> Work,
+    pub(super) work: fn(f64, f64) -> Cost,
     pub(super) compute: fn(&[Matrix]) -> Result<Matrix>,
     /// The same result from code that shares nothing with the kernels.
     pub(super) reference: fn(&[ArrayView2<f64>]) -> Array2<f64>,
@@ -70,7 +70,7 @@ impl From<Family> for &str {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Form {
     Tall,
-    /// Any shape, but the sweep takes squares.
+    /// Any shape, but the standard sizes are squares.
     Square,
     /// Exactly two columns.
     Pairs,
@@ -78,7 +78,7 @@ pub(super) enum Form {
 
 /// The least that a case must do, which its rates are worked out from.
 #[derive(Clone, Copy, Debug)]
-pub struct Work {
+pub struct Cost {
     /// The cells read from memory.
     pub read: f64,
     /// The cells written to memory.
@@ -127,14 +127,14 @@ impl Input {
             Fill::Features => (2.0 * unit(index) - 1.0) * (0.5 + 2.5 * (index % cols) as f64 / cols as f64),
         };
         // A worker's datasets lie in a pool's huge pages, which are quicker to read than a vector's.
-        let mut cells = Pool::default().take(self.shape().cells()).expect("the sweep has checked that the shape fits");
+        let mut cells = Pool::default().take(self.shape().cells()).expect("the shape has been checked to fit");
         cells.par_iter_mut().enumerate().for_each(|(index, out)| *out = cell(index));
         Dense::new(self.shape(), cells)
     }
 }
 
 impl Case {
-    /// The number of sizes in a sweep.
+    /// The number of standard sizes.
     pub const SIZES: u32 = 7;
 
     /// Every case.
@@ -142,8 +142,8 @@ impl Case {
         kernels::CASES.iter().chain(algorithms::CASES)
     }
 
-    /// The shape of X at one size of a sweep. Each has four times the cells of the one before, whatever `cols` is.
-    pub fn swept_shape(&self, size: u32, cols: usize) -> Shape {
+    /// The shape of X at one standard size. Each has four times the cells of the one before, whatever `cols` is.
+    pub fn standard_shape(&self, size: u32, cols: usize) -> Shape {
         let with_cols = |cols: usize| Shape::new((25_000 << (2 * size)) / cols, cols);
         match self.form {
             Form::Tall => with_cols(cols),
@@ -158,7 +158,7 @@ impl Case {
     }
 
     /// The least work for an X of this shape.
-    pub fn work(&self, shape: Shape) -> Work {
+    pub fn work(&self, shape: Shape) -> Cost {
         (self.work)(shape.rows as f64, shape.cols as f64)
     }
 

@@ -11,11 +11,11 @@ use crate::matrix::{Dense, Shape};
 use crate::net::Identity;
 use crate::{Matrix, Result, Session};
 
-pub(super) const FEWEST_LAPS: usize = 3;
+pub(super) const MIN_LAPS: usize = 3;
 /// Quick work is repeated for this long, so that its median is steady.
-const SHORTEST_TIMING: Duration = Duration::from_millis(30);
+const MIN_TIMING: Duration = Duration::from_millis(30);
 /// Slow work gets no new lap after this long.
-const LONGEST_TIMING: Duration = Duration::from_millis(500);
+const MAX_TIMING: Duration = Duration::from_millis(500);
 
 /// The CPU or an adapter, with a session whose kernels run there.
 #[derive(Debug)]
@@ -135,7 +135,7 @@ impl Device {
 
         let (started, before) = (Instant::now(), self.devices().kernel_counts());
         let mut laps = Vec::new();
-        let time_for = |laps: usize| if laps < FEWEST_LAPS { LONGEST_TIMING } else { SHORTEST_TIMING };
+        let time_for = |laps: usize| if laps < MIN_LAPS { MAX_TIMING } else { MIN_TIMING };
         while laps.is_empty() || started.elapsed() < time_for(laps.len()) {
             // Its buffer is then free for the next lap, as in any loop.
             drop(result);

@@ -13,7 +13,7 @@ mod report;
 mod series;
 pub(crate) mod text;
 
-pub use case::{Case, Expected, Family, Work};
+pub use case::{Case, Expected, Family, Cost};
 pub use device::Device;
 pub(crate) use report::Report;
 pub(crate) use series::Measurements;

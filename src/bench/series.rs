@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::case::{Case, Form};
-use super::device::{Device, FEWEST_LAPS, Trial};
+use super::device::{Device, MIN_LAPS, Trial};
 use super::report::{Kind, Point, Report, Series, Timing};
 use super::{SizeError, Outcome};
 use crate::matrix::Shape;
@@ -32,7 +32,7 @@ impl Measurements {
     pub fn of_standard_sizes(cases: &[&'static Case], cols: &[u32], deadline: Instant) -> Result<Self, SizeError> {
         let limit = memory_limit();
         Self::new(cases, Some(deadline), |case| {
-            let at = |cols: u32| (0..Case::SIZES).map(move |size| case.swept_shape(size, cols as usize));
+            let at = |cols: u32| (0..Case::SIZES).map(move |size| case.standard_shape(size, cols as usize));
             Ok(cols.iter().flat_map(|&cols| at(cols)).filter(|&shape| case.bytes_needed(shape) <= limit).collect())
         })
     }
@@ -75,7 +75,7 @@ impl Measurements {
         if ladders.is_empty() { Err(too_small(cases[0])) } else { Ok(Self { ladders, deadline, notes }) }
     }
 
-    /// Measures into `report`. The quickest measurement always goes next, so a deadline costs only the dearest ones.
+    /// Measures into `report`. The quickest measurement always goes next, so a deadline costs only the slowest ones.
     pub fn run(mut self, devices: &[Device], report: &mut Report) -> Outcome {
         let progress = progress_bar(self.shapes_left());
         for device in devices {
@@ -97,7 +97,7 @@ impl Measurements {
             if let Some(&next) = ladder.shapes.first() {
                 // The time that has passed would count compiling shaders, which does not grow with the size.
                 let lap: f64 = point.timings.iter().map(Timing::seconds_with_transfer).sum();
-                let growing = preparing + Duration::from_secs_f64(lap * (FEWEST_LAPS + 1) as f64);
+                let growing = preparing + Duration::from_secs_f64(lap * (MIN_LAPS + 1) as f64);
                 ladder.forecast = growing.mul_f64(ladder.case.work(next).flops / ladder.case.work(shape).flops);
             }
             ladder.points.push(point);

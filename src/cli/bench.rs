@@ -23,14 +23,14 @@ pub(super) struct BenchArgs {
     /// Time only these cases or families
     #[arg(long, value_name = "NAME,...", value_delimiter = ',', value_parser = names())]
     only: Vec<String>,
-    /// Time these shapes of X, such as 1000000x30, in place of the sweep
+    /// Time these shapes of X, such as 1000000x30, in place of the standard sizes
     #[arg(long, value_name = "ROWSxCOLS,...", value_delimiter = ',', value_parser = parse_shape)]
     shape: Vec<Shape>,
-    /// Sweep with these numbers of columns
+    /// Time the standard sizes with these numbers of columns
     #[arg(long, value_name = "N,...", value_delimiter = ',', default_value = "100", conflicts_with = "shape")]
     #[arg(value_parser = clap::value_parser!(u32).range(1..=100_000))]
     cols: Vec<u32>,
-    /// End the sweep in about this time, by leaving out the dearest sizes
+    /// End in about this time, by leaving out the slowest sizes
     #[arg(long, default_value_t = 60, conflicts_with = "shape")]
     seconds: u32,
     /// Write the results as JSON: to FILE, or without one to standard output in place of the table

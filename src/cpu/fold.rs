@@ -1,8 +1,8 @@
 //! The partial result of a step that folds rows together.
 
-use super::dissent::Tally;
+use super::non_modal::Tally;
 use super::panel_product::{self, Cells};
-use super::simd::Upcoming;
+use super::simd::Prefetcher;
 use super::{Context, arrange, groups, reduce};
 use crate::matrix::{Dense, Shape, View};
 use crate::ops::{ComputeError, Op, Over, Pass, Reduction, Slot};
@@ -23,7 +23,7 @@ pub enum Fold {
         swapped: bool,
         totals: Vec<f64>,
     },
-    Dissent {
+    NonModalCount {
         enough: usize,
         columns: Vec<Tally>,
     },
@@ -37,7 +37,7 @@ impl Fold {
         let shape = pass.shapes[slot];
         match *op {
             Op::Reduce(member, over) => Self::Reduce { member, over, totals: vec![member.identity(); shape.cells()] },
-            Op::Dissent { enough } => Self::Dissent { enough, columns: vec![Tally::default(); shape.cols] },
+            Op::NonModalCount { enough } => Self::NonModalCount { enough, columns: vec![Tally::default(); shape.cols] },
             Op::GroupDeviations => Self::Deviations(vec![0.0; shape.cells()]),
             Op::BinCounts => Self::Bins(vec![0.0; shape.cells()]),
             _ => Self::Product {
@@ -49,7 +49,7 @@ impl Fold {
     }
 
     /// Takes in a panel of each of the step's `arity` operands.
-    pub fn add<'a>(&mut self, operand: impl Fn(usize) -> View<'a>, arity: usize, upcoming: &mut Upcoming) {
+    pub fn add<'a>(&mut self, operand: impl Fn(usize) -> View<'a>, arity: usize, prefetcher: &mut Prefetcher) {
         let (first, last) = (operand(0), operand(arity - 1));
         match self {
             Self::Deviations(totals) => groups::add_deviations(first, operand(1), last, totals),
@@ -57,9 +57,9 @@ impl Fold {
             Self::Reduce { member, over, totals } => reduce::accumulate(*member, *over, first, totals),
             Self::Product { cells, swapped, totals } => {
                 let (a, b) = if *swapped { (last, first) } else { (first, last) };
-                panel_product::add_crossprod(a, b, *cells, totals, upcoming);
+                panel_product::add_crossprod(a, b, *cells, totals, prefetcher);
             }
-            Self::Dissent { enough, columns } => {
+            Self::NonModalCount { enough, columns } => {
                 columns.iter_mut().enumerate().for_each(|(col, tally)| tally.add_column(first, col, *enough));
             }
         }
@@ -67,7 +67,7 @@ impl Fold {
 
     /// Whether more rows cannot change the result.
     pub fn is_settled(&self) -> bool {
-        matches!(self, Self::Dissent { enough, columns } if columns.iter().all(|tally| tally.dissent() >= *enough))
+        matches!(self, Self::NonModalCount { enough, columns } if columns.iter().all(|tally| tally.non_modal_count() >= *enough))
     }
 
     /// Takes in what the same step made of later rows.
@@ -81,7 +81,7 @@ impl Fold {
                 Self::Product { totals, .. } | Self::Deviations(totals) | Self::Bins(totals),
                 Self::Product { totals: more, .. } | Self::Deviations(more) | Self::Bins(more),
             ) => merge(Reduction::Sum, totals, more),
-            (Self::Dissent { enough, columns }, Self::Dissent { columns: more, .. }) => {
+            (Self::NonModalCount { enough, columns }, Self::NonModalCount { columns: more, .. }) => {
                 columns.iter_mut().zip(more).for_each(|(tally, more)| tally.merge(more, *enough));
             }
             _ => unreachable!("both folds come from one step"),
@@ -99,8 +99,8 @@ impl Fold {
                 totals
             }
             Self::Reduce { totals, .. } | Self::Product { totals, .. } | Self::Deviations(totals) | Self::Bins(totals) => totals,
-            Self::Dissent { enough, columns } => {
-                columns.iter().map(|tally| tally.dissent().min(enough) as f64).collect()
+            Self::NonModalCount { enough, columns } => {
+                columns.iter().map(|tally| tally.non_modal_count().min(enough) as f64).collect()
             }
         };
         Ok(Dense::new(shape, totals))

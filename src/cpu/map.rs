@@ -5,7 +5,7 @@ use crate::matrix::{Shape, View};
 use crate::ops::{Binary, BinaryKernel, Unary, UnaryKernel};
 
 /// Rows shorter than this are not worth a loop each, so their operands are laid out flat first.
-const SHORTEST_OWN_LOOP: usize = 32;
+const MIN_OWN_LOOP_LEN: usize = 32;
 
 /// Writes `x` to `out`, repeating a single row or column to fill `shape`.
 pub fn repeat(x: View, shape: Shape, out: &mut [f64]) {
@@ -64,7 +64,7 @@ fn lay_out<'a, const N: usize>(
     spare: &'a mut [Scratch; 3],
 ) -> (usize, [Operand<'a>; N]) {
     let is_flat = |x: &View| x.shape() == Shape::SCALAR || (x.shape() == shape && x.as_slice().is_some());
-    let by_row = shape.cols >= SHORTEST_OWN_LOOP && !operands.iter().all(is_flat);
+    let by_row = shape.cols >= MIN_OWN_LOOP_LEN && !operands.iter().all(is_flat);
     let mut spare = spare.iter_mut();
     let operands = operands.map(|x| {
         let Shape { rows, cols } = x.shape();

@@ -5,7 +5,7 @@
 
 mod arrange;
 mod cox;
-mod dissent;
+mod non_modal;
 mod factor;
 mod fold;
 mod frame;
@@ -26,7 +26,7 @@ pub(crate) mod sparse;
 mod threads;
 mod whole;
 
-pub(crate) use dissent::Tally;
+pub(crate) use non_modal::Tally;
 pub(crate) use pass::run_pass;
 pub(crate) use product::symmetric_crossprod;
 pub use threads::{Context, Threads};

@@ -5,7 +5,7 @@ use crate::matrix::{Block, Dense, Shape, Sparse, View};
 use crate::ops::ComputeError;
 use crate::ops::math::sort_key;
 
-const MOST_CELLS_ALWAYS_DENSE: usize = 1 << 20;
+const MAX_CELLS_ALWAYS_DENSE: usize = 1 << 20;
 
 pub fn sort_index(keys: View, decreasing: bool, context: Context) -> Result<Dense, ComputeError> {
     let Shape { rows, cols } = keys.shape();
@@ -51,7 +51,7 @@ pub fn rank(sorted: &Dense, probes: View, context: Context) -> Result<Dense, Com
 pub fn table(inputs: Vec<Dense>, shape: Shape, context: Context) -> Result<Block, ComputeError> {
     let count = inputs[0].shape().rows;
     let fits_sparse = u32::try_from(shape.rows.max(shape.cols)).is_ok();
-    if shape.cells() > MOST_CELLS_ALWAYS_DENSE && fits_sparse && Sparse::suits(shape, count) {
+    if shape.cells() > MAX_CELLS_ALWAYS_DENSE && fits_sparse && Sparse::suits(shape, count) {
         context.pool.check(count * size_of::<(u32, u32, f64)>())?;
         let mut entries = Vec::with_capacity(count);
         for_entries(&inputs, shape, |row, col, weight| entries.push((row as u32, col as u32, weight)))?;

@@ -5,12 +5,12 @@ use std::cell::Cell;
 
 use pulp::{Simd, WithSimd};
 
-use super::simd::{LINE, Scratch, Upcoming, far_apart, vectorized};
+use super::simd::{LINE, Scratch, Prefetcher, far_apart, vectorized};
 use crate::matrix::{Shape, View};
 
 /// Inner steps between stores of a tile, few enough that a strip of the right operand stays in the first cache.
 const INNER_BLOCK: usize = 160;
-const LEAST_TILES_TO_PACK: usize = 6;
+const MIN_TILES_TO_PACK: usize = 6;
 
 thread_local! {
     static PACKED: Cell<Scratch> = Cell::default();
@@ -25,16 +25,16 @@ pub enum Cells {
 }
 
 /// `out = a %*% b`.
-pub fn multiply<'a>(a: View<'a>, b: View<'a>, out: &mut [f64], upcoming: &mut Upcoming) {
+pub fn multiply<'a>(a: View<'a>, b: View<'a>, out: &mut [f64], prefetcher: &mut Prefetcher) {
     if let (Some(vector), 1) = (b.as_slice(), b.shape().cols) {
         return pulp::Arch::new().dispatch(RowDots { a, vector, out });
     }
     let left = Left { values: a.with_gaps(), rows: a.shape().rows, row_step: a.stride(), inner_step: 1 };
-    pulp::Arch::new().dispatch(Tiles { left, b, out, add: false, cells: Cells::All, upcoming });
+    pulp::Arch::new().dispatch(Tiles { left, b, out, add: false, cells: Cells::All, prefetcher });
 }
 
 /// `out += t(a) %*% b`. Vectors run along the rows of `b`, so it should be the wider one.
-pub fn add_crossprod<'a>(a: View<'a>, b: View<'a>, cells: Cells, out: &mut [f64], upcoming: &mut Upcoming) {
+pub fn add_crossprod<'a>(a: View<'a>, b: View<'a>, cells: Cells, out: &mut [f64], prefetcher: &mut Prefetcher) {
     if let (Some(column), Some(vector), 1) = (a.as_slice(), b.as_slice(), out.len()) {
         return out[0] += vectorized!(dot(column, vector));
     }
@@ -42,7 +42,7 @@ pub fn add_crossprod<'a>(a: View<'a>, b: View<'a>, cells: Cells, out: &mut [f64]
         return vectorized!(add_weighted_rows(a, b, out));
     }
     let left = Left { values: a.with_gaps(), rows: a.shape().cols, row_step: 1, inner_step: a.stride() };
-    pulp::Arch::new().dispatch(Tiles { left, b, out, add: true, cells, upcoming });
+    pulp::Arch::new().dispatch(Tiles { left, b, out, add: true, cells, prefetcher });
 }
 
 /// The first vector of `values`, with zeros past their end. Masked loads are slow before AVX-512, so kernels read on into
@@ -168,7 +168,7 @@ struct Tiles<'a> {
     out: &'a mut [f64],
     add: bool,
     cells: Cells,
-    upcoming: &'a mut Upcoming,
+    prefetcher: &'a mut Prefetcher,
 }
 
 /// The corner of a tile, and where in the inner dimension it starts.
@@ -242,7 +242,7 @@ impl Tiles<'_> {
                     Strip { values: &self.b.with_gaps()[inner * stride + strip_start * lanes..], steps, stride };
                 let rows =
                     if self.cells == Cells::Upper { self.left.rows.min(strip_end * lanes) } else { self.left.rows };
-                let strip = if rows > LEAST_TILES_TO_PACK * ROWS { strip.pack(simd, packed) } else { strip };
+                let strip = if rows > MIN_TILES_TO_PACK * ROWS { strip.pack(simd, packed) } else { strip };
                 for row in (0..rows).step_by(ROWS) {
                     let first = if self.cells == Cells::Upper { strip_start.max(row / lanes) } else { strip_start };
                     let b = Strip { values: &strip.values[(first - strip_start) * lanes..], ..strip };
@@ -272,7 +272,7 @@ impl Tiles<'_> {
         }
 
         let mut sums = [[simd.splat_f64s(0.0); VECTORS]; ROWS];
-        let (mut next_a, mut next_b, mut ahead) = (a.as_ptr(), b.as_ptr(), *self.upcoming);
+        let (mut next_a, mut next_b, mut ahead) = (a.as_ptr(), b.as_ptr(), *self.prefetcher);
         let mut add_step = std::convert::identity(
             #[inline(always)]
             |right: [S::f64s; VECTORS]| {
@@ -299,7 +299,7 @@ impl Tiles<'_> {
             }
             add_step(right);
         }
-        *self.upcoming = ahead;
+        *self.prefetcher = ahead;
 
         let add = self.add || inner > 0;
         let (out, width) = (&mut self.out[row * cols + col..], cols - col);

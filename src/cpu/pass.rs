@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::fold::{Fold, PARTIALS_AT_ONCE};
-use super::simd::{Scratch, Upcoming, Writer};
+use super::simd::{Scratch, Prefetcher, Writer};
 use super::threads::TASK_CELLS;
 use super::{Context, arrange, groups, map, panel_product, reduce};
 use crate::matrix::{Dense, Rect, Shape, View};
@@ -33,7 +33,7 @@ enum Place {
     Fold(usize),
 }
 
-struct Plan<'a> {
+struct PanelProgram<'a> {
     pass: &'a Pass,
     inputs: Vec<Dense>,
     /// For each step, its operands with their widths, and its result.
@@ -51,7 +51,7 @@ struct Plan<'a> {
 
 /// Computes the outputs of `pass`, in their order.
 pub fn run_pass(pass: &Pass, inputs: Vec<Dense>, context: Context) -> Result<Vec<Dense>, ComputeError> {
-    let plan = Plan::new(pass, inputs, context)?;
+    let plan = PanelProgram::new(pass, inputs, context)?;
     let buffers = plan.stored.iter().map(|&slot| context.pool.take(pass.shapes[slot].cells()));
     let mut buffers = buffers.collect::<Result<Vec<_>, _>>()?;
     let folds = plan.run(0..pass.rows, buffers.iter_mut().map(|buffer| &mut **buffer).collect(), context)?;
@@ -66,7 +66,7 @@ pub fn run_pass(pass: &Pass, inputs: Vec<Dense>, context: Context) -> Result<Vec
     Ok(pass.outputs.iter().map(|&slot| results[slot].clone().expect("each output is stored or folded")).collect())
 }
 
-impl<'a> Plan<'a> {
+impl<'a> PanelProgram<'a> {
     fn new(pass: &'a Pass, mut inputs: Vec<Dense>, context: Context) -> Result<Self, ComputeError> {
         let mut last_reader = vec![0; pass.shapes.len()];
         for (slot, step) in pass.program.numbered() {
@@ -161,11 +161,11 @@ impl<'a> Plan<'a> {
         let writer = |(&slot, cells): (&Slot, _)| (slot, Writer::new(cells, self.pass.shapes[slot].cells()));
         let mut writers: Vec<(Slot, Writer)> = self.stored.iter().zip(stored).map(writer).collect();
         let mut scratch: Vec<Scratch> = (0..self.scratch_panels).map(|_| Scratch::default()).collect();
-        let (mut spare, mut upcoming) = (Default::default(), Upcoming::default());
+        let (mut spare, mut prefetcher) = (Default::default(), Prefetcher::default());
         for start in task.clone().step_by(self.panel_rows) {
             let panel = start..task.end.min(start + self.panel_rows);
             let next = panel.end..self.pass.rows.min(panel.end + self.panel_rows);
-            self.widest_input.inspect(|&input| upcoming.move_to(inputs[input].slice_rows(next)));
+            self.widest_input.inspect(|&input| prefetcher.move_to(inputs[input].slice_rows(next)));
             for ((slot, step), (operands, result)) in self.pass.program.numbered().zip(&self.steps) {
                 // The result's memory is taken out while the step runs, so that the rest can be read.
                 let mut own =
@@ -178,7 +178,7 @@ impl<'a> Plan<'a> {
                 };
                 match *result {
                     Place::Fold(index) if !self.settled[index].load(Ordering::Relaxed) => {
-                        folds[index].add(operand, operands.len(), &mut upcoming);
+                        folds[index].add(operand, operands.len(), &mut prefetcher);
                         if folds[index].is_settled() {
                             self.settled[index].store(true, Ordering::Relaxed);
                         }
@@ -186,7 +186,7 @@ impl<'a> Plan<'a> {
                     Place::Scratch(index) => {
                         let shape = Shape::new(panel.len(), self.pass.shapes[slot].cols);
                         let out = own.get_mut(shape.cells());
-                        rowwise(&step.op, operand, shape, out, &mut spare, &mut upcoming);
+                        rowwise(&step.op, operand, shape, out, &mut spare, &mut prefetcher);
                         if let Some((_, writer)) = writers.iter_mut().find(|(stored, _)| *stored == slot) {
                             writer.append(out);
                         }
@@ -207,7 +207,7 @@ fn rowwise<'a>(
     shape: Shape,
     out: &mut [f64],
     spare: &mut [Scratch; 3],
-    upcoming: &mut Upcoming,
+    prefetcher: &mut Prefetcher,
 ) {
     match *op {
         Op::Unary(member) => map::unary(member, operand(0), out, spare),
@@ -219,7 +219,7 @@ fn rowwise<'a>(
             reduce::accumulate(member, Over::Cols, operand(0), out);
         }
         Op::ArgExtreme { largest, rule, set } => groups::arg_extreme(operand(0), largest, rule, set, out),
-        Op::MatMul { .. } => panel_product::multiply(operand(0), operand(1), out, upcoming),
+        Op::MatMul { .. } => panel_product::multiply(operand(0), operand(1), out, prefetcher),
         Op::Slice(rect) => operand(0).slice(Rect::new(0..shape.rows, rect.cols)).copy_to(out, shape.cols),
         Op::Bind(_) => {
             let (mut position, mut col) = (0, 0);

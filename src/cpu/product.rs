@@ -10,7 +10,7 @@ use crate::ops::ComputeError;
 /// Large enough that packing a tile's operands is a small share of its work.
 const TILE: usize = 512;
 /// With fewer tiles than this, a long inner dimension is cut too.
-const LEAST_TASKS: usize = 16;
+const MIN_TASKS: usize = 16;
 /// The inner steps between checks for cancellation, and the least that are worth a task.
 const INNER_BLOCK: usize = 4096;
 
@@ -31,7 +31,7 @@ pub fn symmetric_crossprod(a: View, b: View, context: Context) -> Result<Dense, 
 pub fn multiply(a: MatRef<f64>, b: MatRef<f64>, symmetric: bool, context: Context) -> Result<Dense, ComputeError> {
     let (shape, depth) = (Shape::new(a.nrows(), b.ncols()), a.ncols());
     let tiles = shape.rows.div_ceil(TILE) * shape.cols.div_ceil(TILE);
-    let layers = (LEAST_TASKS / tiles).min(depth / INNER_BLOCK).max(1);
+    let layers = (MIN_TASKS / tiles).min(depth / INNER_BLOCK).max(1);
     let layer_depth = depth.div_ceil(layers);
     let buffers = (0..layers).map(|_| context.pool.take(shape.cells()));
     let mut buffers = buffers.collect::<Result<Vec<_>, _>>()?;

@@ -105,13 +105,13 @@ impl Drop for Writer<'_> {
 /// Memory that will be read next. Kernels that work from cache fetch a little of it at each tick of their loops, so that
 /// waiting for memory overlaps their arithmetic.
 #[derive(Clone, Copy, Default)]
-pub struct Upcoming {
+pub struct Prefetcher {
     start: usize,
     next: usize,
     bytes_a_tick: usize,
 }
 
-impl Upcoming {
+impl Prefetcher {
     /// Spreads `panel` over as many ticks as the one before it got. Fetching any sooner would stall the kernel.
     pub fn move_to(&mut self, panel: View) {
         let is_mostly_gaps = panel.stride() > 2 * panel.shape().cols;

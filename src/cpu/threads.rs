@@ -11,15 +11,15 @@ use crate::matrix::{Dense, Pool, Shape};
 use crate::ops::{Cancel, ComputeError};
 
 /// Work below this cost, where an addition is 1, ends before sleeping threads would wake.
-const SMALLEST_SHARED_WORK: usize = 1 << 19;
+const MIN_SHARED_WORK: usize = 1 << 19;
 /// The cells that one task of a simple loop covers.
 pub(super) const TASK_CELLS: usize = 1 << 17;
-const MOST_IDLE_TEAMS: usize = 4;
+const MAX_IDLE_THREAD_POOLS: usize = 4;
 
 /// Threads that start when first needed.
 ///
-/// Each job in progress has a team of its own. The operating system then shares the cores among jobs, where one
-/// team's queue would make a short job wait for a long one.
+/// Each job in progress has a thread pool of its own. The operating system then shares the cores among jobs, where one
+/// pool's queue would make a short job wait for a long one.
 #[derive(Debug)]
 pub struct Threads {
     count: Option<NonZeroUsize>,
@@ -27,7 +27,7 @@ pub struct Threads {
 }
 
 impl Threads {
-    /// Teams of `count` threads, by default one for each core.
+    /// Thread pools of `count` threads, by default one for each core.
     pub fn new(count: Option<NonZeroUsize>) -> Self {
         Self { count, idle: Mutex::default() }
     }
@@ -39,18 +39,18 @@ impl Threads {
             let builder = ThreadPoolBuilder::new().num_threads(self.count.map_or(0, NonZeroUsize::get));
             builder.thread_name(|index| format!("fedmat-cpu-{index}")).build().ok()
         };
-        let Some(team) = idle.or_else(start) else { return work() };
-        let result = team.install(work);
+        let Some(thread_pool) = idle.or_else(start) else { return work() };
+        let result = thread_pool.install(work);
         let mut idle = self.idle.lock();
-        if idle.len() < MOST_IDLE_TEAMS {
-            idle.push(team);
+        if idle.len() < MAX_IDLE_THREAD_POOLS {
+            idle.push(thread_pool);
         }
         result
     }
 
     /// Runs `work`, on several threads if its `cost` justifies them.
     pub fn run<T: Send>(&self, cost: usize, pool: &Pool, cancel: &Cancel, work: impl FnOnce(Context) -> T + Send) -> T {
-        let context = Context { pool, cancel, parallel: cost >= SMALLEST_SHARED_WORK };
+        let context = Context { pool, cancel, parallel: cost >= MIN_SHARED_WORK };
         if context.parallel { self.install(|| work(context)) } else { work(context) }
     }
 }

@@ -31,7 +31,7 @@ fn dense(op: &Op, mut inputs: Vec<Dense>, shape: Shape, context: Context) -> Res
         _ if shape.cells() == 0 => return filled(0.0),
         Op::Slice(rect) => return arrange::slice(&inputs[0], rect, context),
         Op::Reduce(member, _) if nothing_to_fold => return filled(member.identity()),
-        Op::MatMul { .. } | Op::Gram(_) | Op::Dissent { .. } | Op::GroupDeviations | Op::BinCounts if nothing_to_fold => return filled(0.0),
+        Op::MatMul { .. } | Op::Gram(_) | Op::NonModalCount { .. } | Op::GroupDeviations | Op::BinCounts if nothing_to_fold => return filled(0.0),
         _ => {}
     }
     if let Some(pass) = Pass::single(op, inputs.iter().map(Dense::shape).collect(), shape) {
@@ -65,7 +65,7 @@ fn dense(op: &Op, mut inputs: Vec<Dense>, shape: Shape, context: Context) -> Res
         Op::QrFactor => from_partials(shape, context, || qr::factor(view(0), context)),
         Op::Cox(ties) => from_partials(shape, context, || cox::sums(view(0), view(1), view(2), view(3).row(0), ties, context)),
         // These have run above or in a pass, or else the engine does not give them to a device.
-        Op::Unary(_) | Op::Binary(_) | Op::IfElse | Op::Repeat(_) | Op::Reduce(..) | Op::Dissent { .. } | Op::Slice(_)
+        Op::Unary(_) | Op::Binary(_) | Op::IfElse | Op::Repeat(_) | Op::Reduce(..) | Op::NonModalCount { .. } | Op::Slice(_)
         | Op::ArgExtreme { .. } | Op::GroupDeviations | Op::BinCounts | Op::Table(_) | Op::Frame(_) | Op::Guarded(_)
         | Op::Custom(_) => Err(ComputeError::Domain("the operation has no CPU kernel")),
     }

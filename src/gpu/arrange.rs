@@ -13,7 +13,7 @@ use crate::ops::{Op, Pass};
 /// The side of the square that a workgroup transposes.
 const SIDE: usize = 32;
 /// A slice of less than this share of a matrix is copied, so that it does not keep the rest alive.
-const SMALLEST_VIEW: usize = 4;
+const MIN_VIEW: usize = 4;
 
 impl Gpu {
     /// Computes one operation for which [`Self::has_kernel`] holds.
@@ -63,7 +63,7 @@ impl Gpu {
     }
 
     fn slice(&self, x: &Data, rect: Rect, result: &mut Collector) -> Result<()> {
-        let copies = matches!(x, Data::Card(_)) && rect.shape().cells() * SMALLEST_VIEW < x.shape().cells();
+        let copies = matches!(x, Data::Card(_)) && rect.shape().cells() * MIN_VIEW < x.shape().cells();
         let panels = stretches(x.shape().rows, usize::MAX, x.boundaries(self));
         for part in panels.filter_map(|rows| rect.intersect(rect.with_span(Axis::Rows, rows))) {
             let view = x.block(self, part)?;

@@ -8,7 +8,7 @@ mod adapter;
 mod arrange;
 mod clocks;
 mod data;
-mod dissent;
+mod non_modal;
 mod expression;
 mod gemm;
 mod graph;
@@ -253,7 +253,7 @@ impl Gpu {
     pub fn has_kernel(op: &Op, inputs: &[Shape], output: Shape) -> bool {
         let fits = inputs.iter().chain([&output]).all(|&shape| Self::holds(shape));
         fits && match op {
-            &Op::Dissent { enough } => (1..=dissent::MAX_COUNTED).contains(&enough),
+            &Op::NonModalCount { enough } => (1..=non_modal::MAX_COUNTED).contains(&enough),
             Op::Reduce(..) | Op::MatMul { .. } | Op::Gram(_) | Op::Scan(_) => true,
             &Op::ArgExtreme { set, .. } => set <= groups::MAX_SET,
             Op::GroupDeviations | Op::BinCounts => output.cells() <= groups::MAX_RESULT_CELLS,

@@ -6,7 +6,7 @@
 use rustc_hash::FxHashMap;
 
 use super::data::{Collector, Data, Destination, stretches};
-use super::dissent::Tally;
+use super::non_modal::Tally;
 use super::gemm::Side;
 use super::graph::{Graph, Id, Want};
 use super::memory::Tile;
@@ -59,7 +59,7 @@ impl Run<'_> {
         let by_time = super::queue::MAX_SUBMIT_COST / pass.cost().div_ceil(pass.rows).max(1);
         let longest = gpu.panel_rows(widths.max().unwrap_or(1)).min(by_memory).min(by_time).max(1);
 
-        let head = |step: &Step| if let Op::Dissent { enough } = step.op { Tally::head(enough) } else { 0 };
+        let head = |step: &Step| if let Op::NonModalCount { enough } = step.op { Tally::head(enough) } else { 0 };
         let head = pass.program.steps.iter().map(head).fold(1, usize::max).min(pass.rows);
         let streamed = self.inputs.iter().filter(|x| matches!(x, Data::Card(_)) && x.shape().rows == pass.rows);
         let cuts = stretches(pass.rows, longest, streamed.flat_map(|input| input.boundaries(gpu)));
@@ -129,7 +129,7 @@ impl Run<'_> {
                         None => postpone(),
                     }
                 }
-                Op::Dissent { .. } | Op::GroupDeviations | Op::BinCounts => postpone(),
+                Op::NonModalCount { .. } | Op::GroupDeviations | Op::BinCounts => postpone(),
                 Op::ArgExtreme { largest, rule, set } => Some(graph.arg_extreme(first, largest, rule, set)?),
                 Op::Slice(rect) => {
                     let part = graph.store(first)?.slice(Rect::new(0..rows.len(), rect.cols));
@@ -144,8 +144,8 @@ impl Run<'_> {
         let mut kept: Vec<Id> = pass.outputs.iter().filter_map(|&slot| ids[slot]).collect();
         for (_, step, operands) in &afterwards {
             kept.extend(match step.op {
-                Op::Dissent { .. } => graph.row_folds(operands),
-                _ => graph.too_dear_to_load(operands),
+                Op::NonModalCount { .. } => graph.row_folds(operands),
+                _ => graph.too_costly_to_load(operands),
             });
         }
         kept.sort_unstable();
@@ -156,7 +156,7 @@ impl Run<'_> {
         }
         for (slot, step, operands) in afterwards {
             let part = match step.op {
-                Op::Dissent { enough } => {
+                Op::NonModalCount { enough } => {
                     let tally = Tally::add(self.tallies.remove(&slot), &graph, operands[0], enough)?;
                     self.tallies.insert(slot, tally);
                     continue;

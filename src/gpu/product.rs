@@ -23,8 +23,8 @@ pub enum Symmetry {
 }
 
 impl Graph<'_> {
-    /// What to store before another kernel loads `operands`: row folds, and dear values.
-    pub fn too_dear_to_load(&self, operands: &[Id]) -> Vec<Id> {
+    /// What to store before another kernel loads `operands`: row folds, and costly values.
+    pub fn too_costly_to_load(&self, operands: &[Id]) -> Vec<Id> {
         fn visit(graph: &Graph, id: Id, stored: &mut Vec<Id>) -> usize {
             match graph.node(id) {
                 Node::Cells(_) | Node::Number(_) => return 0,
@@ -46,9 +46,9 @@ impl Graph<'_> {
         operands.iter().flat_map(needs).collect()
     }
 
-    /// Stores what is [too dear to load](Self::too_dear_to_load) under `id`.
+    /// Stores what is [too costly to load](Self::too_costly_to_load) under `id`.
     pub fn make_loadable(&mut self, id: Id) -> Result<()> {
-        let stored: Vec<_> = self.too_dear_to_load(&[id]).into_iter().map(|id| (id, Want::Keep)).collect();
+        let stored: Vec<_> = self.too_costly_to_load(&[id]).into_iter().map(|id| (id, Want::Keep)).collect();
         self.evaluate(&stored).map(drop)
     }
 

@@ -12,7 +12,7 @@ use crate::matrix::{Shape, Sparse, View};
 use crate::ops::{Binary, Op, Over, Reduction, Unary};
 
 /// The entries that one thread adds up serially.
-const LONGEST_SUM: usize = 1 << 14;
+const MAX_SUM_LEN: usize = 1 << 14;
 
 #[derive(Debug)]
 struct Panel {
@@ -53,7 +53,7 @@ impl Gpu {
     fn upload_panel(&self, sparse: &Sparse, rows: Range<usize>) -> Result<Panel> {
         let all = &sparse.starts()[rows.start..=rows.end];
         let longest_row = all.windows(2).map(|pair| pair[1] - pair[0]).fold(0, usize::max);
-        if longest_row > THREADS * LONGEST_SUM {
+        if longest_row > THREADS * MAX_SUM_LEN {
             return Err(GpuError::Unfit("a sparse row has too many entries"));
         }
         let entries = all[0]..all[rows.len()];
@@ -81,7 +81,7 @@ impl Gpu {
             for rows in stretches(panel.starts.len() - 1, self.panel_rows(cols), []) {
                 let entries = (panel.starts[rows.end] - panel.starts[rows.start]) as usize;
                 // Neighbouring threads take neighbouring columns first, and share a row where columns are few.
-                let lanes = (entries / rows.len() / (2 * cols)).min(32).max(panel.longest_row.div_ceil(LONGEST_SUM));
+                let lanes = (entries / rows.len() / (2 * cols)).min(32).max(panel.longest_row.div_ceil(MAX_SUM_LEN));
                 let (lanes, cells) = (lanes.next_power_of_two(), self.tile(Shape::new(rows.len(), cols))?);
                 let mut kernel = self.kernel("sparse", THREADS);
                 kernel.lane_groups(lanes).indexes("starts", &panel.starts_on_card).indexes("columns", &panel.columns);

@@ -16,7 +16,7 @@ macro_rules! files {
 }
 
 const KERNELS: &[(&str, &str)] = files!("":
-    "arg_extreme", "bin_counts", "custom", "dissent", "gemm", "gram_unpack", "group_deviations", "map_reduce", "peak", "scan",
+    "arg_extreme", "bin_counts", "custom", "non_modal", "gemm", "gram_unpack", "group_deviations", "map_reduce", "peak", "scan",
     "scan_repair", "sparse", "transpose"
 );
 const SNIPPETS: &[(&str, &str)] = files!("common/":

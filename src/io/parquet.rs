@@ -29,7 +29,7 @@ const BATCH: usize = 1 << 14;
 const ROWS_A_GROUP: usize = 1 << 20;
 
 /// Runs of equal values take almost no room, but no real file holds more cells a byte than this.
-const MOST_CELLS_A_BYTE: usize = 1 << 12;
+const MAX_CELLS_A_BYTE: usize = 1 << 12;
 
 /// The library's messages can quote values, so they go only to the file's owner.
 fn damaged(error: ParquetError) -> ReadError {
@@ -46,7 +46,7 @@ pub(super) fn read(source: &Source, request: &Request<'_>) -> Result<Table, Read
 }
 
 fn read_table(bytes: Bytes, request: &Request<'_>) -> Result<Table, ReadError> {
-    let limit = bytes.len().saturating_mul(MOST_CELLS_A_BYTE);
+    let limit = bytes.len().saturating_mul(MAX_CELLS_A_BYTE);
     let reader = SerializedFileReader::new(bytes).map_err(damaged)?;
     let metadata = reader.metadata().file_metadata();
     let (rows, leaves) =

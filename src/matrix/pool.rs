@@ -10,7 +10,7 @@ use memmap2::MmapMut;
 use parking_lot::Mutex;
 
 /// Below this size the allocator's own free lists are quick enough.
-const SMALLEST_MAPPING: usize = 1 << 20;
+const MIN_MAPPING: usize = 1 << 20;
 const HUGE_PAGE: usize = 2 << 20;
 
 /// A buffer did not fit in the memory that is left.
@@ -83,7 +83,7 @@ impl Pool {
         let bytes = len.saturating_mul(size_of::<f64>());
         let mut stock = self.0.lock();
         stock.check(bytes)?;
-        let memory = if bytes < SMALLEST_MAPPING {
+        let memory = if bytes < MIN_MAPPING {
             // Tests then show any cell that a kernel leaves unwritten, which in a large buffer would be a leak.
             Memory::Heap(vec![if cfg!(debug_assertions) { -7.7e177 } else { 0.0 }; len])
         } else {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::formula::{Expr, Formula};
-use super::terms::{MOST_COLUMNS, Terms, too_many};
+use super::terms::{MAX_COLUMNS, Terms, too_many};
 use super::{Family, Model};
 use crate::coordinator::{self, Frame, Matrix, Withholding};
 use crate::dml::{Error, Result};
@@ -167,7 +167,7 @@ impl Data {
                         "`{name}` is constant: it has one level in the complete records"
                     )));
                 }
-                count if count > MOST_COLUMNS => return Err(too_many().help(format!("`{name}` has {count} levels"))),
+                count if count > MAX_COLUMNS => return Err(too_many().help(format!("`{name}` has {count} levels"))),
                 _ => {}
             }
             if let Some(baseline) = baseline {
@@ -204,7 +204,7 @@ impl Data {
                     }
                     None => vec![(variable.to_string(), self.column(variable)?)],
                 };
-                if predictors.len() + product.len().max(1) * own.len() > MOST_COLUMNS {
+                if predictors.len() + product.len().max(1) * own.len() > MAX_COLUMNS {
                     return Err(too_many());
                 }
                 let pairs = own.iter().flat_map(|right| product.iter().map(move |left| (left, right)));

@@ -4,7 +4,7 @@ use std::fmt;
 
 use crate::dml::{Error, ErrorKind, Result};
 
-const MOST_TOKENS: usize = 1000;
+const MAX_TOKENS: usize = 1000;
 const DEEPEST: usize = 50;
 /// With how tightly each binds. Longer ones come first, so that they match first.
 const OPERATORS: [(&str, u8); 14] = [
@@ -106,11 +106,11 @@ impl<'a> Parser<'a> {
     /// An expression whose operators bind more tightly than `floor`.
     fn expression(&mut self, floor: u8) -> Result<Expr> {
         (self.depth, self.tokens) = (self.depth + 1, self.tokens + 1);
-        if self.depth > DEEPEST || self.tokens > MOST_TOKENS {
+        if self.depth > DEEPEST || self.tokens > MAX_TOKENS {
             let (what, most) = if self.depth > DEEPEST {
                 ("levels in a formula", DEEPEST)
             } else {
-                ("parts in a formula", MOST_TOKENS)
+                ("parts in a formula", MAX_TOKENS)
             };
             return Err(ErrorKind::Limit { what, most }.into());
         }

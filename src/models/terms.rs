@@ -6,7 +6,7 @@ use super::formula::Expr;
 use crate::dml::{Error, ErrorKind, Result};
 
 /// The most terms in a model, and the most columns that they may make.
-pub const MOST_COLUMNS: usize = 2000;
+pub const MAX_COLUMNS: usize = 2000;
 
 /// The variables that a term multiplies, by their place in [`Terms::variables`].
 pub type Term = BTreeSet<usize>;
@@ -22,14 +22,14 @@ pub struct Terms {
 }
 
 pub fn too_many() -> Error {
-    ErrorKind::Limit { what: "coefficients in a model", most: MOST_COLUMNS }.into()
+    ErrorKind::Limit { what: "coefficients in a model", most: MAX_COLUMNS }.into()
 }
 
 /// `terms` in order, each once.
 fn distinct(terms: impl IntoIterator<Item = Term>) -> Result<Vec<Term>> {
     let mut seen = BTreeSet::new();
-    let terms: Vec<Term> = terms.into_iter().filter(|term| seen.insert(term.clone())).take(MOST_COLUMNS + 1).collect();
-    if terms.len() > MOST_COLUMNS { Err(too_many()) } else { Ok(terms) }
+    let terms: Vec<Term> = terms.into_iter().filter(|term| seen.insert(term.clone())).take(MAX_COLUMNS + 1).collect();
+    if terms.len() > MAX_COLUMNS { Err(too_many()) } else { Ok(terms) }
 }
 
 fn crossed<'a>(left: &'a [Term], right: &'a [Term]) -> impl Iterator<Item = Term> {

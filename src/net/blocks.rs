@@ -17,7 +17,7 @@ const BYTES_A_LABEL: usize = 96;
 
 /// What a receiver must know before a block's values arrive.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) enum Layout {
+pub(super) enum BlockHeader {
     Dense(Shape),
     /// Each row's number of entries, then their columns, then their values.
     Sparse {
@@ -47,7 +47,7 @@ impl From<Malformed> for WireError {
     }
 }
 
-impl Layout {
+impl BlockHeader {
     pub fn of(block: &Block) -> Self {
         let column = |column: &Column| match column {
             Column::Numbers(_) => ColumnLayout::Numbers,
@@ -148,7 +148,7 @@ impl<S: AsyncRead + Unpin> Reader<'_, S> {
     }
 }
 
-/// The bytes that [`Layout::read`] reads.
+/// The bytes that [`BlockHeader::read`] reads.
 pub(super) fn chunks(block: Block) -> Box<dyn Iterator<Item = Bytes> + Send> {
     match block {
         Block::Dense(dense) => Box::new(dense_chunks(dense)),
@@ -205,14 +205,14 @@ mod tests {
     use super::*;
     use crate::matrix::Rect;
 
-    fn read(layout: Layout, mut bytes: &[u8]) -> Result<Block, WireError> {
+    fn read(layout: BlockHeader, mut bytes: &[u8]) -> Result<Block, WireError> {
         let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
         runtime.block_on(layout.read(&mut bytes, &Pool::with_limit(1 << 20)))
     }
 
     fn sent(block: &Block) -> Vec<u8> {
         let bytes: Vec<u8> = chunks(block.clone()).flatten().collect();
-        assert_eq!(bytes.len(), Layout::of(block).bytes());
+        assert_eq!(bytes.len(), BlockHeader::of(block).bytes());
         bytes
     }
 
@@ -231,14 +231,14 @@ mod tests {
 
     #[test]
     fn a_sparse_block_arrives_sparse() {
-        let arrived = read(Layout::of(&sparse()), &sent(&sparse())).unwrap();
+        let arrived = read(BlockHeader::of(&sparse()), &sent(&sparse())).unwrap();
         assert_eq!(arrived.nonzeros(), Some(3));
         assert_eq!(arrived.to_dense(&Pool::default()).unwrap().to_vec(), [0.0, 1.0, 2.0, 0.0, 0.0, 0.0, 3.0, 0.0, 0.0]);
     }
 
     #[test]
     fn a_frame_carries_only_the_labels_of_its_rows() {
-        let Block::Frame(arrived) = read(Layout::of(&frame()), &sent(&frame())).unwrap() else { panic!("not a frame") };
+        let Block::Frame(arrived) = read(BlockHeader::of(&frame()), &sent(&frame())).unwrap() else { panic!("not a frame") };
         let [Column::Text(text), Column::Numbers(numbers)] = arrived.columns() else { panic!("other kinds") };
         assert_eq!(text.labels(), ["b", "é"]);
         assert_eq!([0, 1, 2].map(|row| text.get(row)), [Some("b"), None, Some("é")]);
@@ -250,7 +250,7 @@ mod tests {
         let damaged = |block: Block, at: usize, byte: u8| {
             let mut bytes = sent(&block);
             bytes[at] = byte;
-            read(Layout::of(&block), &bytes)
+            read(BlockHeader::of(&block), &bytes)
         };
         let (row_length, first_column, label_length, label) = (0, 12, 12, 20);
         for result in [
@@ -262,7 +262,7 @@ mod tests {
         ] {
             assert!(matches!(result, Err(WireError::Malformed(_))), "{result:?}");
         }
-        let huge = Layout::Sparse { shape: Shape::new(usize::MAX, 1), nonzeros: usize::MAX };
+        let huge = BlockHeader::Sparse { shape: Shape::new(usize::MAX, 1), nonzeros: usize::MAX };
         assert!(matches!(read(huge, &[]), Err(WireError::Memory(_))));
     }
 }

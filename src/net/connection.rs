@@ -18,7 +18,7 @@ use crate::matrix::Pool;
 /// Why one end closed a connection. The numbers travel, so they never change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
-pub enum Goodbye {
+pub enum CloseReason {
     /// It had no more use for it.
     #[error("it closed the connection")]
     Done = 0,
@@ -36,7 +36,7 @@ pub enum Goodbye {
     Unaudited = 4,
 }
 
-impl Goodbye {
+impl CloseReason {
     const ALL: [Self; 5] = [Self::Done, Self::Stopping, Self::Full, Self::Revoked, Self::Unaudited];
 
     pub(super) fn code(self) -> VarInt {
@@ -74,9 +74,9 @@ pub enum ConnectionError {
         /// The peer's release and protocol.
         theirs: String,
     },
-    /// The peer said goodbye.
+    /// The peer closed it, and said why.
     #[error(transparent)]
-    Closed(Goodbye),
+    Closed(CloseReason),
     /// The peer went silent or was restarted.
     #[error("the connection was lost: it was stopped, frozen or cut off")]
     Lost,
@@ -88,7 +88,7 @@ pub enum ConnectionError {
 impl ConnectionError {
     /// Whether waiting could help.
     pub(super) fn may_pass(&self) -> bool {
-        use Goodbye::{Done, Full, Stopping};
+        use CloseReason::{Done, Full, Stopping};
         matches!(self, Self::Lookup(_) | Self::NoAnswer | Self::Lost | Self::Closed(Done | Stopping | Full))
     }
 }
@@ -99,8 +99,8 @@ impl From<quinn::ConnectionError> for ConnectionError {
         let alert = |alert: AlertDescription| TransportErrorCode::crypto(alert.into());
         match cause {
             Quic::ApplicationClosed(close) => {
-                let known = Goodbye::ALL.into_iter().find(|why| why.code() == close.error_code);
-                Self::Closed(known.unwrap_or(Goodbye::Done))
+                let known = CloseReason::ALL.into_iter().find(|why| why.code() == close.error_code);
+                Self::Closed(known.unwrap_or(CloseReason::Done))
             }
             Quic::ConnectionClosed(close) => match close.error_code {
                 code if code == alert(AlertDescription::AccessDenied) => Self::NotAdmitted,
@@ -164,7 +164,7 @@ impl Connection {
         self.quic.remote_address()
     }
 
-    pub fn close(&self, why: Goodbye) {
+    pub fn close(&self, why: CloseReason) {
         self.quic.close(why.code(), b"");
     }
 

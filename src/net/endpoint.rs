@@ -11,7 +11,7 @@ use tokio::task::JoinSet;
 use tokio::time::timeout;
 
 use super::congestion::TolerantCubic;
-use super::connection::{Connection, ConnectionError, Goodbye};
+use super::connection::{Connection, ConnectionError, CloseReason};
 use super::tls::{self, Admit, Dialler};
 use super::{Identity, PeerId};
 
@@ -26,7 +26,7 @@ const WINDOW: u32 = 32 << 20;
 /// Absorbs a burst while the network thread is off its core. The operating system may grant less.
 const SOCKET_BUFFER: usize = 8 << 20;
 /// quinn hands the kernel ten packets at a time, and they must fit in 64 KiB together.
-const LARGEST_PACKET: u16 = 6400;
+const MAX_PACKET: u16 = 6400;
 
 /// One socket and the key that it proves. It must be made and used inside a tokio runtime.
 #[derive(Clone)]
@@ -36,7 +36,7 @@ pub(crate) struct Endpoint {
 }
 
 /// A peer that has sent its first packet.
-pub(crate) struct Knock(quinn::Incoming);
+pub(crate) struct Incoming(quinn::Incoming);
 
 impl Endpoint {
     pub fn new(socket: UdpSocket, identity: Identity) -> io::Result<Self> {
@@ -47,7 +47,7 @@ impl Endpoint {
         // A restarted worker derives the same key, so it can tell its old peers at once that it has lost them.
         let reset_key = identity.derive("stateless reset", socket.local_addr()?.to_string().as_bytes());
         let mut config = EndpointConfig::new(Arc::new(hmac::Key::new(hmac::HMAC_SHA256, &reset_key)));
-        config.max_udp_payload_size(LARGEST_PACKET).map_err(io::Error::other)?;
+        config.max_udp_payload_size(MAX_PACKET).map_err(io::Error::other)?;
         config.cid_generator(|| Box::new(RandomIds));
         let quic = quinn::Endpoint::new(config, None, socket, Arc::new(quinn::TokioRuntime))?;
         Ok(Self { quic, identity })
@@ -61,17 +61,17 @@ impl Endpoint {
     }
 
     /// The next peer, or nothing once the endpoint is closed.
-    pub async fn accept(&self) -> Option<Knock> {
-        self.quic.accept().await.map(Knock)
+    pub async fn accept(&self) -> Option<Incoming> {
+        self.quic.accept().await.map(Incoming)
     }
 
     /// Ends all connections and accepts no more.
-    pub fn close(&self, why: Goodbye) {
+    pub fn close(&self, why: CloseReason) {
         self.quic.close(why.code(), b"");
     }
 }
 
-impl Knock {
+impl Incoming {
     pub fn address(&self) -> SocketAddr {
         self.0.remote_address()
     }
@@ -134,7 +134,7 @@ async fn attempt(
 
 fn transport() -> Arc<TransportConfig> {
     let mut discovery = MtuDiscoveryConfig::default();
-    discovery.upper_bound(LARGEST_PACKET);
+    discovery.upper_bound(MAX_PACKET);
     let mut config = TransportConfig::default();
     config
         .max_idle_timeout(IDLE_TIMEOUT.try_into().ok())
@@ -151,7 +151,7 @@ fn transport() -> Arc<TransportConfig> {
 }
 
 /// Lets the connections that were just closed send their last packet, before the runtime stops.
-pub(crate) async fn flush_goodbyes() {
+pub(crate) async fn flush_closes() {
     tokio::time::sleep(Duration::from_millis(1)).await;
 }
 

@@ -193,9 +193,9 @@ impl From<ProgramError> for Failure {
 impl Opened {
     pub(super) fn is_consistent(&self) -> bool {
         // Far above any real matrix, and low enough that the sizes of all sites add up without overflow.
-        const LONGEST_SIDE: u64 = 1 << 48;
+        const MAX_SIDE: u64 = 1 << 48;
         let Schema { shape, names, kinds, .. } = &self.schema;
-        shape.rows.max(shape.cols) as u64 <= LONGEST_SIDE
+        shape.rows.max(shape.cols) as u64 <= MAX_SIDE
             && names.as_ref().is_none_or(|names| names.len() == shape.cols)
             && kinds.as_ref().is_none_or(|kinds| kinds.len() == shape.cols)
     }

@@ -16,8 +16,8 @@ mod wire;
 pub(crate) use connection::{Call, Connection, Hello};
 pub use connection::{ConnectionError};
 #[doc(hidden)]
-pub use connection::{Goodbye};
-pub(crate) use endpoint::{Endpoint, Knock, dial, flush_goodbyes};
+pub use connection::{CloseReason};
+pub(crate) use endpoint::{Endpoint, Incoming, dial, flush_closes};
 pub(crate) use home::private_folder;
 pub use home::{Home, HomeError};
 pub use identity::{Identity, InvalidId, PeerId};

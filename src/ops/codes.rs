@@ -55,7 +55,7 @@ wire_codes!(Op:
     2 IfElse,
     3 Repeat(shape),
     4 Reduce(member, over),
-    5 Dissent { enough },
+    5 NonModalCount { enough },
     6 MatMul { transpose_left, transpose_right },
     7 Gram(axis),
     8 Scan(member),

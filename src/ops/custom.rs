@@ -40,7 +40,7 @@ pub enum ReleaseClass {
     PerRecord,
     /// The result depends on the order of records, or singles one out. It leaves only at `rows`.
     Positional,
-    /// The result is a sum over records. The sites' results pass the checks on any exit, and are added.
+    /// The result is a sum over records. The sites' results pass the checks on any aggregate, and are added.
     Sum,
 }
 

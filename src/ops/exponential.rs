@@ -166,7 +166,7 @@ mod tests {
         [0.0, -0.0, 0.5, -0.5, 1.0, -1.0, 2.0, -2.0, 3.0, -3.0, 5e-324, f64::MAX, infinity, -infinity, f64::NAN]
     };
 
-    fn sweep() -> impl Iterator<Item = f64> {
+    fn arguments() -> impl Iterator<Item = f64> {
         (-80_000..80_000).map(|i| f64::from(i) * 0.009_371).chain(EDGES)
     }
 
@@ -177,7 +177,7 @@ mod tests {
 
     #[test]
     fn exp_log_and_tanh_keep_their_stated_errors() {
-        for x in sweep() {
+        for x in arguments() {
             assert_within(1, exp(x), x.exp(), x);
             for y in [x, x.exp(), 1.0 + x * 1e-4, x * 1e-3, x * 0.03] {
                 assert_within(1, log(y), y.ln(), y);
@@ -189,7 +189,7 @@ mod tests {
     #[test]
     fn pow_keeps_its_stated_error() {
         let edges = EDGES.into_iter().flat_map(|a| EDGES.map(|b| (a, b)));
-        let pairs = sweep().flat_map(|x| [(x, 1.7), (x, -7.0), (x.exp(), 0.9), (2.5, x), (1.0 + x * 6e-4, 1200.3)]);
+        let pairs = arguments().flat_map(|x| [(x, 1.7), (x, -7.0), (x.exp(), 0.9), (2.5, x), (1.0 + x * 6e-4, 1200.3)]);
         for (a, b) in pairs.chain(edges) {
             assert_within(1, pow(a, b), if b.is_nan() { b } else { a.powf(b) }, (a, b));
         }

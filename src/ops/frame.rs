@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Fate, Number};
+use super::{AxisEffect, Number};
 use crate::matrix::{Axis, Shape, Text};
 
 /// An operation that reads or makes a frame. Each has one input. Slices, filters and binding need none of their own.
@@ -104,11 +104,11 @@ impl FrameOp {
     }
 
     /// What becomes of the positions along `axis` of the input.
-    pub(super) fn fate(&self, _position: usize, axis: Axis) -> Fate {
+    pub(super) fn axis_effect(&self, _position: usize, axis: Axis) -> AxisEffect {
         match (self, axis) {
-            (Self::LevelCount | Self::RarestLevel | Self::Levels(_), Axis::Rows) => Fate::Folded,
-            (Self::ToMatrix | Self::ToFrame | Self::Missing, _) | (_, Axis::Rows) => Fate::Kept(axis),
-            (_, Axis::Cols) => Fate::Scrambled,
+            (Self::LevelCount | Self::RarestLevel | Self::Levels(_), Axis::Rows) => AxisEffect::Folded,
+            (Self::ToMatrix | Self::ToFrame | Self::Missing, _) | (_, Axis::Rows) => AxisEffect::Kept(axis),
+            (_, Axis::Cols) => AxisEffect::Reordered,
         }
     }
 

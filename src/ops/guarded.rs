@@ -1,7 +1,7 @@
 //! Operations whose results depend on the owner's thresholds or key. No device has a kernel for them: the release
 //! policy computes each from general operations.
 
-use super::Fate;
+use super::AxisEffect;
 use crate::matrix::{Axis, Shape};
 
 /// An operation that the release policy computes. The first input holds the records. Parameters come as one row, which
@@ -42,11 +42,11 @@ impl Guarded {
     }
 
     /// What becomes of the positions along `axis` of the input at `position`.
-    pub(super) fn fate(&self, position: usize, axis: Axis) -> Fate {
+    pub(super) fn axis_effect(&self, position: usize, axis: Axis) -> AxisEffect {
         match (self, position, axis) {
-            (Self::Folds { .. } | Self::SharedHinge, _, Axis::Rows) => Fate::Kept(axis),
-            (_, 0, Axis::Rows) => Fate::Folded,
-            _ => Fate::Scrambled,
+            (Self::Folds { .. } | Self::SharedHinge, _, Axis::Rows) => AxisEffect::Kept(axis),
+            (_, 0, Axis::Rows) => AxisEffect::Folded,
+            _ => AxisEffect::Reordered,
         }
     }
 

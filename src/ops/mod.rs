@@ -7,7 +7,7 @@ mod custom;
 mod elementwise;
 mod error;
 mod exponential;
-mod fate;
+mod axis_effect;
 pub(crate) mod frame;
 mod guarded;
 pub(crate) mod math;
@@ -27,7 +27,7 @@ pub use elementwise::{Binary, Unary};
 pub use elementwise::{BinaryKernel, UnaryKernel};
 pub use error::{ComputeError, ShapeError};
 #[doc(hidden)]
-pub use fate::{Fate};
+pub use axis_effect::{AxisEffect};
 #[doc(hidden)]
 pub use frame::{Code, Coding, FrameOp};
 #[doc(hidden)]

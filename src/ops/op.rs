@@ -24,8 +24,8 @@ pub enum Op {
     /// Folds cells together.
     Reduce(Reduction, Over),
     /// For each column, the number of cells that differ from its commonest value, counted up to
-    /// `enough`. NaN equals NaN here. The release policy adds this step to check what enters an exit.
-    Dissent {
+    /// `enough`. NaN equals NaN here. The release policy adds this step to check what enters an aggregate.
+    NonModalCount {
         /// The count at which the search stops.
         enough: usize,
     },
@@ -227,7 +227,7 @@ impl fmt::Display for Op {
                 let each = if *over == Over::Rows { "col" } else { "row" };
                 return write!(f, "{each}{}{rest}s", initial.to_uppercase());
             }
-            Self::Dissent { .. } => "release check",
+            Self::NonModalCount { .. } => "release check",
             Self::MatMul { .. } => "%*%",
             Self::Gram(_) => "tsmm",
             Self::Scan(member) => member.name(),

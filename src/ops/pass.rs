@@ -15,7 +15,7 @@ pub enum Flow {
 }
 
 impl Flow {
-    /// The rows that a pass with this operation sweeps, if it can be in one.
+    /// The rows that a pass with this operation reads, if it can be in one.
     pub fn rows(self) -> Option<usize> {
         match self {
             Self::Rowwise(rows) | Self::Fold(rows) => Some(rows),
@@ -25,7 +25,7 @@ impl Flow {
 }
 
 /// A product whose small side has more cells than this no longer fits in cache beside a panel.
-const LARGEST_SMALL_SIDE: usize = 1 << 17;
+const MAX_SMALL_SIDE: usize = 1 << 17;
 
 impl Op {
     /// How the operation runs on inputs and a result of these shapes.
@@ -33,13 +33,13 @@ impl Op {
         if output.cells() == 0 || inputs.iter().any(|x| x.cells() == 0) {
             return Flow::Whole;
         }
-        let small = |side: Shape| side.cells() <= LARGEST_SMALL_SIDE || side.rows.min(side.cols) == 1;
+        let small = |side: Shape| side.cells() <= MAX_SMALL_SIDE || side.rows.min(side.cols) == 1;
         match self {
             _ if self.is_elementwise() => Flow::Rowwise(output.rows),
             Self::Bind(Axis::Cols) | Self::Reduce(_, Over::Cols) | Self::ArgExtreme { .. } => Flow::Rowwise(output.rows),
             Self::Slice(_) if output.rows == inputs[0].rows => Flow::Rowwise(output.rows),
             Self::MatMul { transpose_left: false, .. } if small(inputs[1]) => Flow::Rowwise(output.rows),
-            Self::Reduce(..) | Self::Dissent { .. } | Self::GroupDeviations | Self::BinCounts => Flow::Fold(inputs[0].rows),
+            Self::Reduce(..) | Self::NonModalCount { .. } | Self::GroupDeviations | Self::BinCounts => Flow::Fold(inputs[0].rows),
             &Self::CROSSPROD | Self::Gram(Axis::Rows) if small(output) => Flow::Fold(inputs[0].rows),
             _ => Flow::Whole,
         }
@@ -55,13 +55,13 @@ impl Op {
     }
 }
 
-/// Operations that a device runs in one sweep down the rows.
+/// Operations that a device runs in one pass down the rows.
 ///
 /// Every step is [`Flow::Rowwise`] or [`Flow::Fold`] over `rows` rows, and no value is empty. An input that a
 /// step does not [stream](Op::streams) is an input of the pass, and no step reads the result of a fold.
 #[derive(Clone, Debug)]
 pub struct Pass {
-    /// The number of rows swept.
+    /// The number of rows that it reads.
     pub rows: usize,
     /// The steps.
     pub program: Program,

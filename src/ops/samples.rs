@@ -16,7 +16,7 @@ pub fn samples() -> Vec<(Op, &'static [Slot])> {
         (Op::IfElse, &[2, 0, 4]),
         (Op::Repeat(shape), &[2]),
         (Op::Reduce(Reduction::Max, Over::Rows), &[0]),
-        (Op::Dissent { enough: 5 }, &[0]),
+        (Op::NonModalCount { enough: 5 }, &[0]),
         (Op::MATMUL, &[4, 3]),
         (Op::CROSSPROD, &[0, 2]),
         (Op::Gram(Axis::Rows), &[0]),

@@ -4,7 +4,7 @@ use super::{Factor, Op, Scan, ShapeError};
 use crate::matrix::{Axis, Shape};
 
 /// The most positions along one axis: row numbers travel as float64 values and 32-bit indexes.
-const LONGEST_AXIS: usize = u32::MAX as usize;
+const MAX_AXIS_LEN: usize = u32::MAX as usize;
 
 /// The shape that all of `shapes` fit when single rows and columns are repeated.
 pub fn broadcast(shapes: &[Shape]) -> Option<Shape> {
@@ -20,8 +20,8 @@ impl Op {
     /// The shape of the result. Kernels rely on every check made here.
     pub fn shape(&self, inputs: &[Shape]) -> Result<Shape, ShapeError> {
         let shape = self.shape_or_need(inputs).and_then(|shape| {
-            let fits = shape.rows.max(shape.cols) <= LONGEST_AXIS;
-            fits.then_some(shape).ok_or_else(|| format!("a result with at most {LONGEST_AXIS} rows and columns"))
+            let fits = shape.rows.max(shape.cols) <= MAX_AXIS_LEN;
+            fits.then_some(shape).ok_or_else(|| format!("a result with at most {MAX_AXIS_LEN} rows and columns"))
         });
         shape.map_err(|needs| match (self, inputs) {
             (&Self::MatMul { transpose_left, transpose_right }, &[left, right]) => ShapeError::new(
@@ -45,7 +45,7 @@ impl Op {
                 provided(broadcast(&[x, shape]) == Some(shape), "a row, column or number to repeat", shape)
             }
             (Self::Reduce(_, over), &[x]) => Ok(over.shape(x)),
-            (Self::Dissent { .. }, &[x]) => Ok(Shape::new(1, x.cols)),
+            (Self::NonModalCount { .. }, &[x]) => Ok(Shape::new(1, x.cols)),
             (&Self::MatMul { transpose_left, transpose_right }, &[left, right]) => {
                 let (left, right) = (left.transposed_if(transpose_left), right.transposed_if(transpose_right));
                 let need = "as many columns on the left as rows on the right";

@@ -1,5 +1,5 @@
-//! Rules 4 to 7: checks on what enters an exit. Those on the data are extra steps of the program, so they run in the
-//! same pass as the exit, on whichever device that takes.
+//! Rules 4 to 7: checks on what enters an aggregate. Those on the data are extra steps of the program, so they run in the
+//! same pass as the aggregate, on whichever device that takes.
 
 use super::{Label, Reason, Thresholds, frame};
 use crate::matrix::{Axis, Shape, View};
@@ -8,8 +8,8 @@ use crate::ops::{Binary, Guarded, Number, Op, Over, Program, Reduction, Slot, Un
 /// What the result of a check step must satisfy.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Test {
-    /// Rule 5: each column's count of dissenting records is 0, or a whole group.
-    Dissent,
+    /// Rule 5: each column's count of records that differ from its commonest value is 0, or a whole group.
+    NonModalCount,
     /// Rule 6: each count is 0, or a whole group.
     Counts,
     /// Rule 7: each column's extreme is shared by a whole group.
@@ -22,8 +22,8 @@ pub(super) struct Check {
     test: Test,
     /// The value whose column a refusal names.
     pub operand: Slot,
-    /// The exit that a refusal stops.
-    pub exit: Slot,
+    /// The aggregate that a refusal stops.
+    pub aggregate: Slot,
 }
 
 impl Check {
@@ -33,7 +33,7 @@ impl Check {
         let passes = |count: f64| count >= group as f64 || (count == 0.0 && self.test != Test::Shared);
         let Some(index) = counts.cells().position(|count| !passes(count)) else { return Ok(()) };
         Err(match self.test {
-            Test::Dissent => Reason::RareValue { column: operand.column(index), group },
+            Test::NonModalCount => Reason::RareValue { column: operand.column(index), group },
             Test::Counts => Reason::SmallCell { column: operand.column(0), group },
             Test::Shared => Reason::LoneExtreme { column: operand.column(index), group },
         })
@@ -47,7 +47,7 @@ pub(super) struct Checks {
     pub list: Vec<Check>,
 }
 
-/// An exit's operand that has one entry a record.
+/// An aggregate's operand that has one entry a record.
 #[derive(Clone, Copy)]
 pub(super) struct Operand {
     pub slot: Slot,
@@ -71,19 +71,19 @@ impl Thresholds {
 
 impl Checks {
     /// Has the result of the step `counts` tested before anything leaves or is kept.
-    pub fn require(&mut self, test: Test, counts: Slot, operand: Slot, exit: Slot) {
-        self.list.push(Check { counts, test, operand, exit });
+    pub fn require(&mut self, test: Test, counts: Slot, operand: Slot, aggregate: Slot) {
+        self.list.push(Check { counts, test, operand, aggregate });
     }
 
     /// Rule 5.
-    pub fn require_no_rare_value(&mut self, operand: Operand, exit: Slot) {
-        if self.list.iter().any(|check| check.test == Test::Dissent && check.operand == operand.slot) {
+    pub fn require_no_rare_value(&mut self, operand: Operand, aggregate: Slot) {
+        if self.list.iter().any(|check| check.test == Test::NonModalCount && check.operand == operand.slot) {
             return;
         }
         let by_rows =
             if operand.axis == Axis::Rows { operand.slot } else { self.program.push(Op::Transpose, [operand.slot]) };
-        let counts = self.program.push(Op::Dissent { enough: self.thresholds.min_group }, [by_rows]);
-        self.require(Test::Dissent, counts, operand.slot, exit);
+        let counts = self.program.push(Op::NonModalCount { enough: self.thresholds.min_group }, [by_rows]);
+        self.require(Test::NonModalCount, counts, operand.slot, aggregate);
     }
 
     /// A 1 x 1 step that holds `value`.
@@ -94,12 +94,12 @@ impl Checks {
     /// The step at `slot` tells how many cells of `mask` are 0 and how many are not, so both counts fall under rule 6.
     pub fn guard_filter(&mut self, slot: Slot, mask: Operand) {
         let dropped = self.program.push(Op::Unary(Unary::Not), [mask.slot]);
-        let counts = self.program.push(Op::Dissent { enough: self.thresholds.min_group }, [dropped]);
+        let counts = self.program.push(Op::NonModalCount { enough: self.thresholds.min_group }, [dropped]);
         self.require(Test::Counts, counts, mask.slot, slot);
     }
 
-    /// Adds what the exit at `slot` needs, given those of its `operands` that hold records.
-    pub fn guard_exit(&mut self, slot: Slot, operands: &[Operand]) -> Result<(), Reason> {
+    /// Adds what the aggregate at `slot` needs, given those of its `operands` that hold records.
+    pub fn guard_aggregate(&mut self, slot: Slot, operands: &[Operand]) -> Result<(), Reason> {
         let first = operands[0];
         // A site with no records adds nothing.
         if first.shape.len(first.axis) == 0 {

@@ -1,12 +1,12 @@
-//! The checks on exits from frames.
+//! The checks on aggregates from frames.
 
 use super::Reason;
 use super::checks::{Checks, Operand, Test};
 use crate::ops::{FrameOp, Op, Slot};
 
-/// Adds the checks for the exit at `slot`, whose `operands` have passed rule 4.
+/// Adds the checks for the aggregate at `slot`, whose `operands` have passed rule 4.
 ///
-/// Every exit from a frame tells of a column's levels, so each level must have a whole group of records (rule 6).
+/// Every aggregate from a frame tells of a column's levels, so each level must have a whole group of records (rule 6).
 pub(super) fn guard(checks: &mut Checks, _op: FrameOp, slot: Slot, operands: &[Operand]) -> Result<(), Reason> {
     for operand in operands {
         let rarest = checks.program.push(Op::Frame(FrameOp::RarestLevel), [operand.slot]);

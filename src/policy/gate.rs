@@ -70,7 +70,7 @@ pub struct Gate<'a> {
 impl Gate<'_> {
     /// Runs `program`, keeps the slots in `keep` and releases those in `fetch`: all of them, or none.
     ///
-    /// Each exit is checked where it is computed and not where it is fetched, since a refused maximum could otherwise
+    /// Each aggregate is checked where it is computed and not where it is fetched, since a refused maximum could otherwise
     /// be spread over the rows and averaged.
     pub fn run(
         &self,
@@ -107,9 +107,9 @@ impl Gate<'_> {
                 (Some(Level::Rows), Verdict::Harmless) => {}
                 (Some(Level::Rows), _) => labels[slot].sources.iter_mut().for_each(|source| source.unchecked = true),
                 (_, Verdict::NeedsRows(reason)) => return Err(refuse(&labels, slot, reason)),
-                (_, Verdict::Exit) => {
+                (_, Verdict::Aggregate) => {
                     let operands: Vec<Operand> = step.inputs.iter().filter_map(operand).collect();
-                    checks.guard_exit(slot, &operands).map_err(|reason| refuse(&labels, slot, reason))?;
+                    checks.guard_aggregate(slot, &operands).map_err(|reason| refuse(&labels, slot, reason))?;
                 }
                 (_, Verdict::Harmless) if matches!(step.op, Op::Filter { .. }) => {
                     operand(&step.inputs[1]).into_iter().for_each(|mask| checks.guard_filter(slot, mask));
@@ -138,10 +138,10 @@ impl Gate<'_> {
             .map_err(|error| ProgramError { slot: error.slot.filter(|&slot| slot < shapes.len()), ..error })?;
         let mut blocks = engine.fetch(&kept.split_off(keep.len())).map_err(ProgramError::from)?;
         for (check, counts) in checks.list.iter().zip(blocks.split_off(fetch.len())) {
-            let counts = counts.to_dense(engine.pool()).map_err(|cause| ProgramError::at(check.exit, cause))?;
+            let counts = counts.to_dense(engine.pool()).map_err(|cause| ProgramError::at(check.aggregate, cause))?;
             check
                 .verify(counts.view(), &labels[check.operand], self.thresholds)
-                .map_err(|reason| refuse(&labels, check.exit, reason))?;
+                .map_err(|reason| refuse(&labels, check.aggregate, reason))?;
         }
 
         let release = |(&slot, block): (&Slot, Block)| {

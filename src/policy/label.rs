@@ -10,10 +10,10 @@ use serde::{Deserialize, Serialize};
 use super::Reason;
 use crate::io::normalize;
 use crate::matrix::{Axis, Block, Shape};
-use crate::ops::{Fate, Op, Reduction};
+use crate::ops::{AxisEffect, Op, Reduction};
 
 /// Wider values go without column names, and larger uploads without a digest of their cells.
-const MOST_CELLS_DESCRIBED: usize = 4096;
+const MAX_CELLS_DESCRIBED: usize = 4096;
 const AXES: [Axis; 2] = [Axis::Rows, Axis::Cols];
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -50,8 +50,8 @@ pub struct Label {
 pub enum Verdict {
     /// It folds no records together, so it runs at any level.
     Harmless,
-    /// It is an exit, which is allowed if its operands pass the checks.
-    Exit,
+    /// It is an aggregate, which is allowed if its operands pass the checks.
+    Aggregate,
     /// It runs only at `rows`.
     NeedsRows(Reason),
 }
@@ -75,14 +75,14 @@ impl Label {
             sources: vec![Source { dataset: name.into(), unchecked: false, table: digest((shape.cols, headings)) }],
             kind: Kind::Records { axis: Axis::Rows, cohort: 0, touched_by: None },
             digest: digest(name),
-            columns: (shape.cols <= MOST_CELLS_DESCRIBED).then(|| (0..shape.cols).map(column).collect()),
+            columns: (shape.cols <= MAX_CELLS_DESCRIBED).then(|| (0..shape.cols).map(column).collect()),
         }
     }
 
     /// The label of a block that the analyst has sent.
     pub fn upload(block: &Block) -> Self {
         let shape = block.shape();
-        let small = block.as_dense().filter(|_| shape.cells() <= MOST_CELLS_DESCRIBED);
+        let small = block.as_dense().filter(|_| shape.cells() <= MAX_CELLS_DESCRIBED);
         let bits = small.map(|dense| dense.view().cells().map(f64::to_bits).collect::<Vec<_>>());
         let digest = bits.map_or_else(rand::random, |bits| digest((shape, bits)));
         Self { digest, ..Self::from_analyst(AXES.map(|axis| shape.len(axis) > 1)) }
@@ -146,7 +146,7 @@ fn columns(op: &Op, inputs: &[&Label], shapes: &[Shape], output: Shape) -> Optio
         inputs[input].columns.as_ref().and_then(|names| names.get(col)).cloned().unwrap_or_default()
     };
     match op {
-        _ if output.cols > MOST_CELLS_DESCRIBED => None,
+        _ if output.cols > MAX_CELLS_DESCRIBED => None,
         Op::Slice(rect) => Some(rect.cols.range().map(|col| name(0, col)).collect()),
         Op::Bind(Axis::Cols) => Some(
             shapes
@@ -175,11 +175,12 @@ struct Step<'a> {
 }
 
 impl Step<'_> {
-    /// The axes of the inputs that are not records which meet `fate`, as whether the input varies along each.
-    fn open_axes(&self, fate: Fate) -> impl Iterator<Item = bool> {
+    /// For each axis on which the step has this `effect`, of the inputs that hold no records: whether the input varies
+    /// along it.
+    fn open_axes(&self, effect: AxisEffect) -> impl Iterator<Item = bool> {
         self.inputs.iter().enumerate().flat_map(move |(position, input)| {
             AXES.into_iter().filter_map(move |axis| match input.kind {
-                Kind::Open { varies } if self.op.fate(self.shapes, position, axis) == fate => {
+                Kind::Open { varies } if self.op.axis_effect(self.shapes, position, axis) == effect => {
                     Some(varies[axis as usize])
                 }
                 _ => None,
@@ -191,14 +192,14 @@ impl Step<'_> {
     fn records(&self) -> impl Iterator<Item = Records<'_>> {
         self.inputs.iter().enumerate().filter_map(|(position, input)| {
             let Kind::Records { axis, cohort, ref touched_by } = input.kind else { return None };
-            let (fate, count) = (self.op.fate(self.shapes, position, axis), self.shapes[position].len(axis));
-            Some(Records { axis, fate, cohort, count, touched_by: touched_by.as_ref() })
+            let (effect, count) = (self.op.axis_effect(self.shapes, position, axis), self.shapes[position].len(axis));
+            Some(Records { axis, effect, cohort, count, touched_by: touched_by.as_ref() })
         })
     }
 
     /// Whether it selects records by their values.
     fn filters(&self, records: &Records) -> bool {
-        matches!((self.op, records.fate), (Op::Filter { .. }, Fate::Kept(Axis::Rows)))
+        matches!((self.op, records.effect), (Op::Filter { .. }, AxisEffect::Kept(Axis::Rows)))
     }
 
     /// Rule 3: what makes the result depend on the position of records, if anything does.
@@ -206,13 +207,13 @@ impl Step<'_> {
         if let Some(earlier) = self.records().find_map(|records| records.touched_by) {
             return Some(earlier.clone());
         }
-        let repeats = matches!(first.fate, Fate::Kept(axis) if self.output.len(axis) != first.count);
-        let lines_up = |other: Records| (other.fate, other.cohort, other.count) == (first.fate, first.cohort, first.count);
-        let cause = if first.fate == Fate::Scrambled || (repeats && !self.filters(first)) {
+        let repeats = matches!(first.effect, AxisEffect::Kept(axis) if self.output.len(axis) != first.count);
+        let lines_up = |other: Records| (other.effect, other.cohort, other.count) == (first.effect, first.cohort, first.count);
+        let cause = if first.effect == AxisEffect::Reordered || (repeats && !self.filters(first)) {
             if let Op::Slice(_) = self.op { "a slice of rows".to_owned() } else { format!("`{}`", self.op) }
         } else if !self.records().all(lines_up) {
             format!("`{}` on values that do not hold the same records", self.op)
-        } else if self.open_axes(first.fate).any(|varies| varies) {
+        } else if self.open_axes(first.effect).any(|varies| varies) {
             "a value from the analyst that varies by record".to_owned()
         } else {
             return None;
@@ -229,7 +230,7 @@ impl Step<'_> {
     fn kind(&self) -> (Kind, Verdict) {
         let Some(first) = self.records().next() else {
             let varies = AXES.map(|axis| {
-                let constant = self.open_axes(Fate::Kept(axis)).reduce(|a, b| a || b) == Some(false);
+                let constant = self.open_axes(AxisEffect::Kept(axis)).reduce(|a, b| a || b) == Some(false);
                 self.output.len(axis) > 1 && !constant
             });
             return (Kind::Open { varies }, Verdict::Harmless);
@@ -238,16 +239,16 @@ impl Step<'_> {
             return (Kind::Records { axis: first.axis, cohort: self.stacked_cohort(), touched_by: None }, Verdict::Harmless);
         }
         let summary = Kind::Open { varies: AXES.map(|axis| self.output.len(axis) > 1) };
-        let not_an_exit = || Verdict::NeedsRows(Reason::NotAnExit(self.op.to_string()));
-        match (first.fate, self.touched_by(&first)) {
-            _ if matches!(self.op, Op::Rank | Op::Dissent { .. }) => (summary, not_an_exit()),
-            (Fate::Folded, Some(cause)) => (summary, Verdict::NeedsRows(Reason::Positional(cause.to_string()))),
-            (Fate::Folded, None) => (summary, if may_release(self.op) { Verdict::Exit } else { not_an_exit() }),
-            (Fate::Kept(axis), touched_by) => {
+        let not_releasable = || Verdict::NeedsRows(Reason::NotReleasable(self.op.to_string()));
+        match (first.effect, self.touched_by(&first)) {
+            _ if matches!(self.op, Op::Rank | Op::NonModalCount { .. }) => (summary, not_releasable()),
+            (AxisEffect::Folded, Some(cause)) => (summary, Verdict::NeedsRows(Reason::Positional(cause.to_string()))),
+            (AxisEffect::Folded, None) => (summary, if may_release(self.op) { Verdict::Aggregate } else { not_releasable() }),
+            (AxisEffect::Kept(axis), touched_by) => {
                 let cohort = if self.filters(&first) { digest((first.cohort, self.inputs[1].digest)) } else { first.cohort };
                 (Kind::Records { axis, cohort, touched_by }, Verdict::Harmless)
             }
-            (Fate::Scrambled, touched_by) => {
+            (AxisEffect::Reordered, touched_by) => {
                 (Kind::Records { axis: first.axis, cohort: first.cohort, touched_by }, Verdict::Harmless)
             }
         }
@@ -257,7 +258,7 @@ impl Step<'_> {
 /// An input with one entry a record, and what a step does to those.
 struct Records<'a> {
     axis: Axis,
-    fate: Fate,
+    effect: AxisEffect,
     cohort: u64,
     count: usize,
     touched_by: Option<&'a Arc<str>>,
@@ -271,7 +272,7 @@ fn may_release(op: &Op) -> bool {
         Op::MatMul { .. } | Op::Gram(_) | Op::Table(_) | Op::Frame(_) | Op::Custom(_) => true,
         Op::QrFactor | Op::Cox(_) | Op::Guarded(_) => true,
         // These give the counts of small groups, which only the guarded operations may work with.
-        Op::GroupDeviations | Op::BinCounts | Op::Dissent { .. } | Op::Rank => false,
+        Op::GroupDeviations | Op::BinCounts | Op::NonModalCount { .. } | Op::Rank => false,
         // These fold no records.
         Op::Unary(_) | Op::Binary(_) | Op::IfElse | Op::Repeat(_) | Op::ArgExtreme { .. } | Op::Scan(_) | Op::Slice(_)
         | Op::Transpose | Op::Bind(_) | Op::Assign(_) | Op::Reshape(_) | Op::Reverse | Op::Diagonal | Op::SortIndex { .. }

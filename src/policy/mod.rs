@@ -53,9 +53,9 @@ impl std::str::FromStr for Level {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Thresholds {
-    /// The fewest records that an exit may cover. The default is 10.
+    /// The fewest records that an aggregate may cover. The default is 10.
     pub min_records: usize,
-    /// The records that an exit needs for each column of an operand. The default is 3.
+    /// The records that an aggregate needs for each column of an operand. The default is 3.
     pub records_per_column: usize,
     /// The fewest records in any group that a released value sets apart. The default is 5.
     pub min_group: usize,

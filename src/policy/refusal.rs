@@ -18,7 +18,7 @@ pub enum Reason {
     #[error(
         "rule 2: `{0}` is not one of the reductions whose result may leave; use sums, moments, products `t(A) %*% B` or tables"
     )]
-    NotAnExit(String),
+    NotReleasable(String),
     /// Rule 3.
     #[error("rule 3: this depends on the position of records, through {0}; select records by their values instead")]
     Positional(String),

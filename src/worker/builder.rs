@@ -255,7 +255,7 @@ impl WorkerBuilder {
             audit_hook: self.audit_hook,
             admission: watch::Sender::new(admission),
             phase: watch::Sender::new(Phase::Serving),
-            seats: watch::Sender::default(),
+            permits: watch::Sender::default(),
             tally: Mutex::default(),
         };
         shared.count(|metrics| metrics.memory_limit_bytes = memory_limit as u64);

@@ -12,7 +12,7 @@ use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 
-use super::visit::Visit;
+use super::connection::AnalystConnection;
 use super::{ByteSize, Limits, Worker};
 use crate::engine::{Cancel, DeviceChoice, DeviceOptions};
 use crate::io::ReadOptions;
@@ -27,7 +27,7 @@ use crate::policy::Level;
 
 const MEMORY: usize = 256 << 10;
 /// Kernels take scratch space outside the pool, in proportion to operands that fit in it.
-const LARGEST_ALLOCATION: usize = 16 * MEMORY;
+const MAX_ALLOCATION: usize = 16 * MEMORY;
 
 thread_local!(static LARGEST: Cell<usize> = const { Cell::new(0) });
 
@@ -121,15 +121,15 @@ fn block_on<T>(work: impl Future<Output = T>) -> T {
     }
 }
 
-fn deliver(visit: &Visit, mut message: &[u8]) -> Result<Reply, Failure> {
-    visit.answer(block_on(visit.receive(&mut message))?, &Cancel::default())
+fn deliver(connection: &AnalystConnection, mut message: &[u8]) -> Result<Reply, Failure> {
+    connection.answer(block_on(connection.receive(&mut message))?, &Cancel::default())
 }
 
 /// Runs `work`, and returns what it gives unless it panics or over-allocates.
 fn watch<T>(work: impl FnOnce() -> T) -> Result<T, String> {
     LARGEST.set(0);
     match catch_unwind(AssertUnwindSafe(work)) {
-        Ok(result) if LARGEST.get() <= LARGEST_ALLOCATION => Ok(result),
+        Ok(result) if LARGEST.get() <= MAX_ALLOCATION => Ok(result),
         Ok(_) => Err(format!("it allocated {} bytes at once", LARGEST.get())),
         Err(_) => Err("it panicked".to_owned()),
     }
@@ -151,30 +151,30 @@ fn no_mutated_message_panics_or_over_allocates_either_end() {
         let builder = Worker::builder().dataset("x", x).data(&data).output(folder.path().join("out")).device(device);
         builder.limits(limits).allow(analyst).release(level).start().unwrap()
     });
-    let visit = |worker: &Worker| {
-        let visit = Visit::new(worker.shared.seat(analyst).unwrap(), worker.address().unwrap());
-        deliver(&visit, &bytes(Encoded::request(&opens()))).unwrap();
-        visit
+    let connection = |worker: &Worker| {
+        let connection = AnalystConnection::new(worker.shared.permit(analyst).unwrap(), worker.address().unwrap());
+        deliver(&connection, &bytes(Encoded::request(&opens()))).unwrap();
+        connection
     };
     let exchanges: Vec<_> = corpus
         .iter()
         .map(|request| {
-            let (visit, request) = (visit(&rows), bytes(Encoded::request(request)));
-            let reply = deliver(&visit, &request).unwrap();
+            let (connection, request) = (connection(&rows), bytes(Encoded::request(request)));
+            let reply = deliver(&connection, &request).unwrap();
             let shapes =
                 if let Reply::Ran(blocks) = &reply { blocks.iter().map(Block::shape).collect() } else { vec![] };
-            (request, bytes(Encoded::response(&Response { outcome: Ok(reply), usage: visit.usage() })), shapes)
+            (request, bytes(Encoded::response(&Response { outcome: Ok(reply), usage: connection.usage() })), shapes)
         })
         .collect();
 
     let (mut answered, mut faults, pool) = (0, Vec::new(), Pool::with_limit(MEMORY));
     for case in 0..cases {
         let (request, response, shapes) = exchanges.choose(&mut random).unwrap();
-        let (visit, request) = (visit(if case % 3 == 0 { &summaries } else { &rows }), mutate(request, &mut random));
-        match watch(|| deliver(&visit, &request)) {
+        let (connection, request) = (connection(if case % 3 == 0 { &summaries } else { &rows }), mutate(request, &mut random));
+        match watch(|| deliver(&connection, &request)) {
             Ok(outcome) => answered += u64::from(outcome.is_ok()),
             Err(fault) => {
-                faults.push(format!("case {case}: {fault}: {:?}", block_on(visit.receive(&mut &request[..]))))
+                faults.push(format!("case {case}: {fault}: {:?}", block_on(connection.receive(&mut &request[..]))))
             }
         }
         let response = mutate(response, &mut random);

@@ -9,9 +9,9 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
-const LARGEST_HTTP_REQUEST: u64 = 8 << 10;
+const MAX_HTTP_REQUEST: u64 = 8 << 10;
 const HTTP_TIMEOUT: Duration = Duration::from_secs(5);
-const MOST_HTTP_CLIENTS: usize = 32;
+const MAX_HTTP_CLIENTS: usize = 32;
 
 /// Declares each count once, for the struct and for Prometheus.
 macro_rules! metrics {
@@ -63,7 +63,7 @@ pub(super) async fn serve(listener: TcpListener, read: impl Fn() -> Metrics) {
     loop {
         while clients.try_join_next().is_some() {}
         match listener.accept().await {
-            Ok((stream, _)) if clients.len() < MOST_HTTP_CLIENTS => {
+            Ok((stream, _)) if clients.len() < MAX_HTTP_CLIENTS => {
                 clients.spawn(timeout(HTTP_TIMEOUT, answer(stream, read())));
             }
             _ => sleep(Duration::from_millis(100)).await,
@@ -72,7 +72,7 @@ pub(super) async fn serve(listener: TcpListener, read: impl Fn() -> Metrics) {
 }
 
 async fn answer(mut stream: TcpStream, metrics: Metrics) -> io::Result<()> {
-    let mut lines = BufReader::new((&mut stream).take(LARGEST_HTTP_REQUEST)).lines();
+    let mut lines = BufReader::new((&mut stream).take(MAX_HTTP_REQUEST)).lines();
     let request = lines.next_line().await?.unwrap_or_default();
     while lines.next_line().await?.is_some_and(|header| !header.is_empty()) {}
     let (status, body) = match request.split([' ', '?']).collect::<Vec<_>>()[..] {

@@ -15,7 +15,7 @@ mod metrics;
 mod server;
 mod shared;
 mod source;
-mod visit;
+mod connection;
 
 pub use audit::{Action, AuditEvent, AuditLog, Verdict};
 pub use builder::{StartError, WorkerBuilder};

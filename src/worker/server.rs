@@ -10,12 +10,12 @@ use tokio::task::{JoinSet, spawn_blocking};
 use tokio::time::{sleep, timeout};
 
 use super::shared::{Phase, Shared};
-use super::visit::Visit;
+use super::connection::AnalystConnection;
 use super::{Action, AuditEvent, metrics};
 use crate::engine::Cancel;
 use crate::net::{
-    Call, Connection, ConnectionError, Dialler, Encoded, Endpoint, Failure, FailureKind, Goodbye, Hello, Knock, Reply,
-    Response, dial, flush_goodbyes,
+    Call, Connection, ConnectionError, Dialler, Encoded, Endpoint, Failure, FailureKind, CloseReason, Hello, Incoming, Reply,
+    Response, dial, flush_closes,
 };
 
 /// A draining worker lets a run go on while its requests come at least this often.
@@ -25,7 +25,7 @@ const DRAIN_LIMIT: Duration = Duration::from_secs(30);
 const REDIAL_PAUSE: Duration = Duration::from_millis(250);
 /// The pause after an analyst has answered with a refusal, which will not change in a moment.
 const REBUFFED_PAUSE: Duration = Duration::from_secs(2);
-const MOST_HANDSHAKES: usize = 256;
+const MAX_HANDSHAKES: usize = 256;
 /// Idle buffers go back to the operating system once nobody has been connected for this many seconds.
 const SECONDS_BEFORE_TRIM: u32 = 3;
 
@@ -52,16 +52,16 @@ pub(super) async fn serve(shared: Arc<Shared>, ports: Ports) {
     }
 
     shared.reached(Phase::Draining).await;
-    let mut seats = shared.seats.subscribe();
-    let drained = async { timeout(DRAIN_LIMIT, seats.wait_for(HashMap::is_empty)).await.is_ok() };
+    let mut permits = shared.permits.subscribe();
+    let drained = async { timeout(DRAIN_LIMIT, permits.wait_for(HashMap::is_empty)).await.is_ok() };
     tokio::select! {
         biased;
         () = shared.reached(Phase::Stopping) => {}
         _ = drained => sync_audit_log(&shared).await,
     }
     shared.advance(Phase::Stopping);
-    ports.endpoint.inspect(|endpoint| endpoint.close(Goodbye::Stopping));
-    flush_goodbyes().await;
+    ports.endpoint.inspect(|endpoint| endpoint.close(CloseReason::Stopping));
+    flush_closes().await;
     chores.shutdown().await;
     shared.advance(Phase::Stopped);
 }
@@ -71,7 +71,7 @@ async fn keep_house(shared: Arc<Shared>) {
     loop {
         sleep(Duration::from_secs(1)).await;
         sync_audit_log(&shared).await;
-        idle_seconds = if shared.seats.borrow().is_empty() { idle_seconds.saturating_add(1) } else { 0 };
+        idle_seconds = if shared.permits.borrow().is_empty() { idle_seconds.saturating_add(1) } else { 0 };
         if idle_seconds == SECONDS_BEFORE_TRIM {
             let shared = shared.clone();
             spawn_blocking(move || shared.engine.devices().trim());
@@ -87,15 +87,15 @@ async fn sync_audit_log(shared: &Arc<Shared>) {
 }
 
 async fn accept(shared: Arc<Shared>, endpoint: Endpoint) {
-    let handshakes = Arc::new(Semaphore::new(MOST_HANDSHAKES));
-    while let Some(knock) = endpoint.accept().await {
+    let handshakes = Arc::new(Semaphore::new(MAX_HANDSHAKES));
+    while let Some(incoming) = endpoint.accept().await {
         // Under load, a forged address must not hold a place.
-        let is_busy = handshakes.available_permits() < MOST_HANDSHAKES / 2;
-        let knock: Option<Knock> = if is_busy { knock.challenge() } else { Some(knock) };
-        let (Some(knock), Ok(permit)) = (knock, handshakes.clone().try_acquire_owned()) else { continue };
+        let is_busy = handshakes.available_permits() < MAX_HANDSHAKES / 2;
+        let incoming: Option<Incoming> = if is_busy { incoming.challenge() } else { Some(incoming) };
+        let (Some(incoming), Ok(permit)) = (incoming, handshakes.clone().try_acquire_owned()) else { continue };
         let shared = shared.clone();
         tokio::spawn(async move {
-            let (address, answered) = (knock.address(), knock.answer().await);
+            let (address, answered) = (incoming.address(), incoming.answer().await);
             drop(permit);
             match answered {
                 Ok(connection) => drop(attend(&shared, connection).await),
@@ -126,8 +126,8 @@ async fn join(shared: Arc<Shared>, address: String) {
 /// Serves one connection to its end. It is an error if that comes before any request could.
 async fn attend(shared: &Arc<Shared>, connection: Connection) -> Result<(), ConnectionError> {
     let (analyst, address) = (connection.peer(), connection.address());
-    let visit = match welcome(shared, &connection).await {
-        Ok(visit) => Arc::new(visit),
+    let client = match welcome(shared, &connection).await {
+        Ok(client) => Arc::new(client),
         Err(cause) => {
             if let ConnectionError::Closed(why) = cause {
                 connection.close(why);
@@ -139,43 +139,43 @@ async fn attend(shared: &Arc<Shared>, connection: Connection) -> Result<(), Conn
     tracing::info!(%analyst, %address, "connected");
     let why = tokio::select! {
         biased;
-        () = shared.reached(Phase::Stopping) => Goodbye::Stopping,
-        () = revoked(shared, &visit) => Goodbye::Revoked,
-        why = answer_calls(shared, &connection, &visit) => why,
+        () = shared.reached(Phase::Stopping) => CloseReason::Stopping,
+        () = revoked(shared, &client) => CloseReason::Revoked,
+        why = answer_calls(shared, &connection, &client) => why,
     };
     connection.close(why);
     tracing::info!(%analyst, %address, ?why, "disconnected");
     Ok(())
 }
 
-async fn welcome(shared: &Arc<Shared>, connection: &Connection) -> Result<Visit, ConnectionError> {
+async fn welcome(shared: &Arc<Shared>, connection: &Connection) -> Result<AnalystConnection, ConnectionError> {
     if *shared.phase.borrow() != Phase::Serving {
-        return Err(ConnectionError::Closed(Goodbye::Stopping));
+        return Err(ConnectionError::Closed(CloseReason::Stopping));
     }
-    let seat = shared.seat(connection.peer());
-    if seat.is_some() {
+    let permit = shared.permit(connection.peer());
+    if permit.is_some() {
         connection.await_greeting(Hello::ours()).await?;
     }
     let event = AuditEvent::new(connection.peer(), Some(connection.address()), Action::Connect);
-    let event = if seat.is_some() { event } else { event.refused("the limit on connections") };
+    let event = if permit.is_some() { event } else { event.refused("the limit on connections") };
     let auditor = shared.clone();
     let is_audited = matches!(spawn_blocking(move || auditor.audit(&[event])).await, Ok(Ok(())));
-    let seat = seat.ok_or(Goodbye::Full).and_then(|seat| if is_audited { Ok(seat) } else { Err(Goodbye::Unaudited) });
+    let permit = permit.ok_or(CloseReason::Full).and_then(|permit| if is_audited { Ok(permit) } else { Err(CloseReason::Unaudited) });
     shared.count(|counts| {
-        *if seat.is_ok() { &mut counts.accepted_connections } else { &mut counts.refused_connections } += 1;
+        *if permit.is_ok() { &mut counts.accepted_connections } else { &mut counts.refused_connections } += 1;
     });
-    Ok(Visit::new(seat.map_err(ConnectionError::Closed)?, connection.address()))
+    Ok(AnalystConnection::new(permit.map_err(ConnectionError::Closed)?, connection.address()))
 }
 
-async fn revoked(shared: &Shared, visit: &Visit) {
+async fn revoked(shared: &Shared, client: &AnalystConnection) {
     let mut admission = shared.admission.subscribe();
-    while visit.is_still_granted() {
+    while client.is_still_granted() {
         admission.changed().await.ok();
     }
 }
 
 /// Takes one request at a time, in the order that they were made.
-async fn answer_calls(shared: &Shared, connection: &Connection, visit: &Arc<Visit>) -> Goodbye {
+async fn answer_calls(shared: &Shared, connection: &Connection, client: &Arc<AnalystConnection>) -> CloseReason {
     let mut last: Option<Call> = None;
     loop {
         let drained = async {
@@ -189,31 +189,31 @@ async fn answer_calls(shared: &Shared, connection: &Connection, visit: &Arc<Visi
             biased;
             call = connection.next_call() => match call {
                 Ok(call) => call,
-                Err(_) => return Goodbye::Done,
+                Err(_) => return CloseReason::Done,
             },
-            () = drained => return Goodbye::Stopping,
+            () = drained => return CloseReason::Stopping,
         };
-        let outcome = answer(shared, &mut call, visit).await;
-        if !visit.is_still_granted() {
-            return Goodbye::Revoked;
+        let outcome = answer(shared, &mut call, client).await;
+        if !client.is_still_granted() {
+            return CloseReason::Revoked;
         }
         shared.count(|counts| {
             counts.requests += 1;
             counts.failed_requests += u64::from(outcome.is_err());
         });
-        let response = Encoded::response(&Response { outcome, usage: visit.usage() });
+        let response = Encoded::response(&Response { outcome, usage: client.usage() });
         let sent = call.send(response).await.unwrap_or(0);
         shared.count(|counts| counts.sent_bytes += sent);
         last = Some(call);
     }
 }
 
-async fn answer(shared: &Shared, call: &mut Call, visit: &Arc<Visit>) -> Result<Reply, Failure> {
-    let request = visit.receive(&mut call.message(shared.engine.pool())).await;
+async fn answer(shared: &Shared, call: &mut Call, client: &Arc<AnalystConnection>) -> Result<Reply, Failure> {
+    let request = client.receive(&mut call.message(shared.engine.pool())).await;
     let request = request.inspect_err(|_| call.stop_receiving())?;
     let cancel = CancelOnDrop(Cancel::default());
-    let (visit, token) = (visit.clone(), cancel.0.clone());
-    let mut job = spawn_blocking(move || visit.answer(request, &token));
+    let (client, token) = (client.clone(), cancel.0.clone());
+    let mut job = spawn_blocking(move || client.answer(request, &token));
     let finished = tokio::select! {
         biased;
         finished = &mut job => finished,

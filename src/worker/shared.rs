@@ -38,7 +38,7 @@ pub(super) struct Shared {
     pub admission: watch::Sender<Arc<dyn Admission>>,
     pub phase: watch::Sender<Phase>,
     /// How many connections each analyst has.
-    pub seats: watch::Sender<HashMap<PeerId, usize>>,
+    pub permits: watch::Sender<HashMap<PeerId, usize>>,
     pub tally: Mutex<Tally>,
 }
 
@@ -51,7 +51,7 @@ pub(super) struct Tally {
 }
 
 /// A place within the limits on connections. It is held until the connection's last job has ended.
-pub(super) struct Seat {
+pub(super) struct ConnectionPermit {
     pub shared: Arc<Shared>,
     pub analyst: PeerId,
 }
@@ -67,7 +67,7 @@ impl Shared {
 
     pub fn metrics(&self) -> Metrics {
         let kernels = self.engine.devices().kernel_counts();
-        let connections = self.seats.borrow().values().sum::<usize>() as u64;
+        let connections = self.permits.borrow().values().sum::<usize>() as u64;
         let tally = self.tally.lock();
         Metrics {
             healthy: *self.phase.borrow() == Phase::Serving && !tally.audit_fails,
@@ -134,24 +134,24 @@ impl Shared {
         *seen <= STRANGERS_A_MINUTE
     }
 
-    pub fn seat(self: &Arc<Self>, analyst: PeerId) -> Option<Seat> {
-        let found = self.seats.send_if_modified(|seats| {
-            let has_room = seats.values().sum::<usize>() < self.limits.connections
-                && seats.get(&analyst).copied().unwrap_or(0) < self.limits.connections_per_analyst;
+    pub fn permit(self: &Arc<Self>, analyst: PeerId) -> Option<ConnectionPermit> {
+        let found = self.permits.send_if_modified(|permits| {
+            let has_room = permits.values().sum::<usize>() < self.limits.connections
+                && permits.get(&analyst).copied().unwrap_or(0) < self.limits.connections_per_analyst;
             if has_room {
-                *seats.entry(analyst).or_default() += 1;
+                *permits.entry(analyst).or_default() += 1;
             }
             has_room
         });
-        found.then(|| Seat { shared: self.clone(), analyst })
+        found.then(|| ConnectionPermit { shared: self.clone(), analyst })
     }
 }
 
-impl Drop for Seat {
+impl Drop for ConnectionPermit {
     fn drop(&mut self) {
-        self.shared.seats.send_modify(|seats| {
-            seats.entry(self.analyst).and_modify(|taken| *taken -= 1);
-            seats.retain(|_, taken| *taken > 0);
+        self.shared.permits.send_modify(|permits| {
+            permits.entry(self.analyst).and_modify(|taken| *taken -= 1);
+            permits.retain(|_, taken| *taken > 0);
         });
     }
 }

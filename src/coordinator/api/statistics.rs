@@ -33,9 +33,9 @@ impl Matrix {
     /// The sums of the deviations from `mean`, and of their squares.
     fn deviation_sums(&self, mean: &Self, over: Over) -> Result<(Self, Self)> {
         /// Up to here the plain way is cheap, and it releases no count of zeros.
-        const MOST_CELLS_MADE_DENSE: usize = 1 << 22;
+        const MAX_CELLS_MADE_DENSE: usize = 1 << 22;
         let sums = |deviations: Self| Ok((deviations.sum(over)?, deviations.unary(Unary::Square)?.sum(over)?));
-        if self.shape().cells() <= MOST_CELLS_MADE_DENSE || !self.nodes().any(|node| node.facts.may_be_sparse) {
+        if self.shape().cells() <= MAX_CELLS_MADE_DENSE || !self.nodes().any(|node| node.facts.may_be_sparse) {
             return sums((self - mean)?);
         }
         // The zeros stay zeros, and are counted instead. So they do where a missing cell has made the mean NaN.

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::coordinator::graph::node::{Facts, Node, NodeData, Place, State, WeakNode, Work, next_id};
+use crate::coordinator::graph::node::{Facts, Node, NodeData, Place, State, WeakNode, Derivation, next_id};
 use crate::coordinator::{Error, Notice, Result, Session};
 use crate::engine::Value;
 use crate::io::Schema;
@@ -11,7 +11,7 @@ use crate::ops::{FrameOp, Op, Program};
 use crate::policy::{Label, Level, Verdict, run_unrestricted};
 
 /// Local work up to this cost, where an addition is 1, gains nothing from waiting to be fused.
-const LARGEST_EAGER_WORK: usize = 1 << 14;
+const MAX_EAGER_WORK: usize = 1 << 14;
 
 /// An input as far as equality goes. Numbers are equal by value, since each use of a literal makes a new node.
 #[derive(PartialEq, Eq, Hash)]
@@ -23,22 +23,22 @@ enum Identity {
 /// The nodes that have not run yet, by what they compute.
 #[derive(Default)]
 pub(crate) struct PendingNodes {
-    nodes: FxHashMap<(Place, Work, Vec<Identity>), WeakNode>,
-    sweep_at: usize,
+    nodes: FxHashMap<(Place, Derivation, Vec<Identity>), WeakNode>,
+    prune_at: usize,
 }
 
 impl PendingNodes {
     /// Forgets the nodes that have run or are gone, and returns the others.
-    pub fn sweep(&mut self) -> Vec<Node> {
+    pub fn prune(&mut self) -> Vec<Node> {
         let mut pending = Vec::new();
         self.nodes.retain(|_, node| node.pending().map(|node| pending.push(node)).is_some());
-        self.sweep_at = 2 * pending.len() + 256;
+        self.prune_at = 2 * pending.len() + 256;
         pending
     }
 
     /// Stops the pending fetches from riding along with others. Each still runs when it is needed itself.
     pub fn forget_fetches(&mut self) {
-        self.nodes.retain(|(place, work, _), _| (*place, work) != (Place::Local, &Work::Move));
+        self.nodes.retain(|(place, work, _), _| (*place, work) != (Place::Local, &Derivation::Move));
     }
 
     /// At least the number of pending nodes, and at most about twice that.
@@ -73,9 +73,9 @@ pub(crate) fn repeating_unit(x: View) -> Rect {
 
 /// The inputs of an `rbind`, with each pending `rbind` among them replaced by its own, so that cells are copied once.
 fn unstacked(inputs: Vec<Node>) -> Vec<Node> {
-    const MOST_PIECES: usize = 64;
+    const MAX_PIECES: usize = 64;
     let pieces = |input: Node| match input.pending() {
-        Some((Work::Op(Op::Bind(Axis::Rows)), pieces)) if (1..MOST_PIECES).contains(&pieces.len()) => pieces,
+        Some((Derivation::Op(Op::Bind(Axis::Rows)), pieces)) if (1..MAX_PIECES).contains(&pieces.len()) => pieces,
         _ => vec![input],
     };
     inputs.into_iter().flat_map(pieces).collect()
@@ -116,7 +116,7 @@ impl Session {
     /// For a session that only plans: a local node whose value a run would have.
     pub(crate) fn unknown(&self, shape: Shape) -> Node {
         let facts = self.facts(Place::Local, shape, analyst_label(shape));
-        Node::new(next_id(), facts, State::Pending(Work::Move, Vec::new()), &self.0.resources.garbage)
+        Node::new(next_id(), facts, State::Pending(Derivation::Move, Vec::new()), &self.0.resources.garbage)
     }
 
     /// A node for `op` at `place`. Inputs that are elsewhere are moved there.
@@ -126,7 +126,7 @@ impl Session {
         let shapes: Vec<Shape> = inputs.iter().map(|node| node.shape()).collect();
         let shape = op.shape(&shapes)?;
         if place == Place::Local
-            && op.cost(&shapes, shape) <= LARGEST_EAGER_WORK
+            && op.cost(&shapes, shape) <= MAX_EAGER_WORK
             && let Some(values) = inputs.iter().map(|node| node.value()).collect::<Option<Vec<_>>>()
         {
             // A value that only these nodes held is now unshared, so the kernel may write in place.
@@ -138,7 +138,7 @@ impl Session {
         let level = inputs.iter().map(|input| input.facts.level).min().unwrap_or(Level::Rows);
         let may_be_sparse = matches!(op, Op::Table(_) | Op::Frame(FrameOp::Encode(_)))
             || inputs.iter().any(|input| input.facts.may_be_sparse);
-        Ok(self.pend(Facts { level, may_be_sparse, ..self.facts(place, shape, label) }, Work::Op(op), inputs, verdict))
+        Ok(self.pend(Facts { level, may_be_sparse, ..self.facts(place, shape, label) }, Derivation::Op(op), inputs, verdict))
     }
 
     /// Computes `op` on the coordinator's engine without waiting.
@@ -180,7 +180,7 @@ impl Session {
                 None => node.facts.label.clone(),
             },
         };
-        Ok(self.pend(self.facts(place, shape, label), Work::Move, vec![node], Verdict::Harmless))
+        Ok(self.pend(self.facts(place, shape, label), Derivation::Move, vec![node], Verdict::Harmless))
     }
 
     /// `node` at the coordinator, because the caller has asked for just that.
@@ -189,16 +189,16 @@ impl Session {
             return node;
         }
         let facts = self.facts(Place::Local, node.shape(), analyst_label(node.shape()));
-        self.pend(facts, Work::Move, vec![node], Verdict::Harmless)
+        self.pend(facts, Derivation::Move, vec![node], Verdict::Harmless)
     }
 
     /// The local `node` at a site, where it then counts as that site's records and so stays.
     pub(crate) fn lodged(&self, node: Node, place: Place) -> Node {
         let facts = self.facts(place, node.shape(), Label::dataset("", node.shape(), None));
-        self.pend(facts, Work::Move, vec![node], Verdict::Harmless)
+        self.pend(facts, Derivation::Move, vec![node], Verdict::Harmless)
     }
 
-    fn pend(&self, mut facts: Facts, work: Work, mut inputs: Vec<Node>, verdict: Verdict) -> Node {
+    fn pend(&self, mut facts: Facts, work: Derivation, mut inputs: Vec<Node>, verdict: Verdict) -> Node {
         let key = (facts.place, work.clone(), inputs.iter().map(|input| input.identity()).collect());
         let mut pending = self.0.pending.lock();
         if let Some(twin) = pending.nodes.get(&key).and_then(WeakNode::pending) {
@@ -206,7 +206,7 @@ impl Session {
         }
         facts.depth =
             1 + inputs.iter().filter(|input| input.is_pending()).map(|input| input.facts.depth).max().unwrap_or(0);
-        facts.needs_sites = facts.place != Place::Local || work == Work::Move || inputs.iter().any(|node| node.awaits_sites());
+        facts.needs_sites = facts.place != Place::Local || work == Derivation::Move || inputs.iter().any(|node| node.awaits_sites());
         let id = next_id();
         if self.is_planning() {
             self.record(id, &facts, &work, &inputs, verdict);
@@ -214,8 +214,8 @@ impl Session {
             inputs.clear();
         }
         let node = Node::new(id, facts, State::Pending(work, inputs), &self.0.resources.garbage);
-        if pending.len() >= pending.sweep_at {
-            pending.sweep();
+        if pending.len() >= pending.prune_at {
+            pending.prune();
         }
         pending.nodes.insert(key, node.downgrade());
         node

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::coordinator::graph::build::repeating_unit;
-use crate::coordinator::graph::node::{Node, NodeData, Place, State, Work};
+use crate::coordinator::graph::node::{Node, NodeData, Place, State, Derivation};
 use crate::coordinator::{Error, ErrorKind, Result, Session};
 use crate::matrix::Block;
 use crate::net::{Fragment, Input, LinkError, Reply, Request, SiteId};
@@ -34,7 +34,7 @@ fn pending_ancestors<'a>(roots: impl IntoIterator<Item = &'a Member>) -> Vec<Mem
 
 /// The input of a pending move.
 fn moved_from(node: &Member) -> Option<Member> {
-    if let State::Pending(Work::Move, inputs) = &*node.state.lock() { inputs.first().map(Node::uncounted) } else { None }
+    if let State::Pending(Derivation::Move, inputs) = &*node.state.lock() { inputs.first().map(Node::uncounted) } else { None }
 }
 
 fn is_fetch(node: &Member) -> bool {
@@ -48,8 +48,8 @@ fn rounds(nodes: &[Member]) -> FxHashMap<u64, usize> {
         let Some((work, inputs)) = node.pending() else { continue };
         let after = inputs.iter().filter_map(|input| rounds.get(&input.id).copied()).max().unwrap_or(0);
         let round = match (node.place(), work) {
-            (Place::Local, Work::Op(_)) => after,
-            (Place::Site(_), Work::Move) => after + 1,
+            (Place::Local, Derivation::Op(_)) => after,
+            (Place::Site(_), Derivation::Move) => after + 1,
             _ => after.max(1),
         };
         rounds.insert(node.id, round);
@@ -70,7 +70,7 @@ impl Batch {
     /// `members` are in order, and those in `forced` are always kept. `fetched` lists the nodes that will be sent back, once for each node that waits for one.
     fn new(members: Vec<Member>, forced: &FxHashSet<u64>, fetched: &[Member]) -> (Self, Vec<Slot>) {
         let ops = |node: &Member| {
-            node.pending().and_then(|(work, inputs)| if let Work::Op(op) = work { Some((op, inputs)) } else { None })
+            node.pending().and_then(|(work, inputs)| if let Derivation::Op(op) = work { Some((op, inputs)) } else { None })
         };
         let (steps, mut nodes): (Vec<Member>, Vec<Member>) = members.into_iter().partition(|node| ops(node).is_some());
         let operands = steps.iter().filter_map(ops).flat_map(|(_, inputs)| inputs).map(|input| input.uncounted());
@@ -127,7 +127,7 @@ impl Session {
         let _one_at_a_time = self.0.resources.evaluating.lock();
         let mut riders = Vec::new();
         if targets.iter().any(|node| node.awaits_sites()) {
-            let pending = self.0.pending.lock().sweep();
+            let pending = self.0.pending.lock().prune();
             riders.extend(pending.iter().map(Node::uncounted).filter(is_fetch));
         }
         let had_riders = !riders.is_empty();

@@ -27,7 +27,7 @@ pub(crate) enum Place {
 
 /// How a node gets its value.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Work {
+pub(crate) enum Derivation {
     /// From inputs at the node's own place.
     Op(Op),
     /// From one input on the other side of a link.
@@ -36,7 +36,7 @@ pub(crate) enum Work {
 
 #[derive(Clone)]
 pub(crate) enum State {
-    Pending(Work, Vec<Node>),
+    Pending(Derivation, Vec<Node>),
     /// The coordinator's engine holds it.
     Here(Value),
     /// Its site holds it, under the node's id.
@@ -137,7 +137,7 @@ impl NodeData {
         self.facts.needs_sites && self.is_pending()
     }
 
-    pub fn pending(&self) -> Option<(Work, Vec<Node>)> {
+    pub fn pending(&self) -> Option<(Derivation, Vec<Node>)> {
         if let State::Pending(work, inputs) = &*self.state.lock() { Some((work.clone(), inputs.clone())) } else { None }
     }
 

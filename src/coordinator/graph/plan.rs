@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::coordinator::graph::build::repeating_unit;
-use crate::coordinator::graph::node::{Facts, Node, Place, State, Work, next_id};
+use crate::coordinator::graph::node::{Facts, Node, Place, State, Derivation, next_id};
 use crate::coordinator::{Matrix, Session};
 use crate::io::Schema;
 use crate::matrix::{Axis, Shape, Sparse};
@@ -40,18 +40,18 @@ pub(crate) enum Action {
 #[derive(Default)]
 pub(crate) struct Recorder {
     steps: Mutex<Vec<PlannedStep>>,
-    fillings: Mutex<FxHashMap<u64, Filling>>,
+    estimates: Mutex<FxHashMap<u64, SparsityEstimate>>,
 }
 
 /// How full of non-zeros a value is thought to be.
 #[derive(Clone, Copy)]
-struct Filling {
+struct SparsityEstimate {
     density: f64,
     /// Whether only its non-zeros are stored.
     is_sparse: bool,
 }
 
-impl Filling {
+impl SparsityEstimate {
     const FULL: Self = Self { density: 1.0, is_sparse: false };
 
     fn counted(nonzeros: usize, shape: Shape, is_sparse: bool) -> Self {
@@ -129,21 +129,21 @@ impl Session {
         self.recorder().steps.lock().push(PlannedStep { site, action, bytes, refusal });
     }
 
-    fn filling(&self, node: &Node) -> Filling {
-        *self.recorder().fillings.lock().entry(node.id).or_insert_with(|| {
+    fn sparsity(&self, node: &Node) -> SparsityEstimate {
+        *self.recorder().estimates.lock().entry(node.id).or_insert_with(|| {
             match (node.value().and_then(|value| value.on_host()?.nonzeros()), node.dense()) {
-                (Some(nonzeros), _) => Filling::counted(nonzeros, node.shape(), true),
+                (Some(nonzeros), _) => SparsityEstimate::counted(nonzeros, node.shape(), true),
                 (_, Some(dense)) => {
-                    Filling::counted(dense.view().cells().filter(|&x| x != 0.0).count(), node.shape(), false)
+                    SparsityEstimate::counted(dense.view().cells().filter(|&x| x != 0.0).count(), node.shape(), false)
                 }
-                _ => Filling::FULL,
+                _ => SparsityEstimate::FULL,
             }
         })
     }
 
     pub(crate) fn record_dataset(&self, node: &Node, schema: &Schema) {
         if let Some(nonzeros) = schema.nonzeros.filter(|_| self.is_planning()) {
-            self.recorder().fillings.lock().insert(node.id, Filling::counted(nonzeros, schema.shape, true));
+            self.recorder().estimates.lock().insert(node.id, SparsityEstimate::counted(nonzeros, schema.shape, true));
         }
     }
 
@@ -151,42 +151,42 @@ impl Session {
         self.push_step(Place::Local, Action::Estimate, shape.bytes(), None);
     }
 
-    pub(crate) fn record(&self, id: u64, facts: &Facts, work: &Work, inputs: &[Node], verdict: Verdict) {
-        let fillings: Vec<_> = inputs.iter().map(|input| (input.shape(), self.filling(input))).collect();
-        let filling = if let Work::Op(op) = work { Filling::after(op, &fillings, facts.shape) } else { fillings[0].1 };
-        self.recorder().fillings.lock().insert(id, filling);
+    pub(crate) fn record(&self, id: u64, facts: &Facts, work: &Derivation, inputs: &[Node], verdict: Verdict) {
+        let estimates: Vec<_> = inputs.iter().map(|input| (input.shape(), self.sparsity(input))).collect();
+        let sparsity = if let Derivation::Op(op) = work { SparsityEstimate::after(op, &estimates, facts.shape) } else { estimates[0].1 };
+        self.recorder().estimates.lock().insert(id, sparsity);
 
         let told = |site| self.0.resources.sites.lock().get(&site).map(|terms| terms.thresholds);
         let thresholds = if let Place::Site(site) = facts.place { told(site) } else { None };
         let too_small = |input: &Node| thresholds?.check_size(input.shape(), input.record_axis()?).err();
         let mut travelling = facts.shape;
         let (place, action, refusal) = match (work, facts.place) {
-            (Work::Op(op), place) => {
+            (Derivation::Op(op), place) => {
                 let refusal = match verdict {
                     Verdict::Harmless => None,
-                    Verdict::Exit => inputs.iter().find_map(too_small),
+                    Verdict::Aggregate => inputs.iter().find_map(too_small),
                     Verdict::NeedsRows(reason) => Some(reason),
                 };
                 (place, Action::Compute(op.clone()), refusal)
             }
-            (Work::Move, Place::Local) if inputs[0].record_axis().is_some() && facts.shape.cells() > 0 => {
+            (Derivation::Move, Place::Local) if inputs[0].record_axis().is_some() && facts.shape.cells() > 0 => {
                 (inputs[0].place(), Action::Collect, Some(Reason::Records))
             }
-            (Work::Move, Place::Local) => (inputs[0].place(), Action::Fetch, None),
-            (Work::Move, site) => {
+            (Derivation::Move, Place::Local) => (inputs[0].place(), Action::Fetch, None),
+            (Derivation::Move, site) => {
                 travelling = inputs[0].dense().map_or(travelling, |dense| repeating_unit(dense.view()).shape());
                 (site, Action::Upload, None)
             }
         };
         let guarded = inputs.iter().any(|input| input.facts.level == Level::Summaries);
-        self.push_step(place, action, filling.bytes(travelling), refusal.filter(|_| guarded));
+        self.push_step(place, action, sparsity.bytes(travelling), refusal.filter(|_| guarded));
     }
 
     /// A node like `node`, whose cells are not known.
-    fn stand_in(&self, node: &Node, label: Label, filling: Filling) -> Node {
+    fn stand_in(&self, node: &Node, label: Label, sparsity: SparsityEstimate) -> Node {
         let id = next_id();
-        self.recorder().fillings.lock().insert(id, filling);
-        Node::new(id, Facts { label, ..node.facts }, State::Pending(Work::Move, Vec::new()), &self.0.resources.garbage)
+        self.recorder().estimates.lock().insert(id, sparsity);
+        Node::new(id, Facts { label, ..node.facts }, State::Pending(Derivation::Move, Vec::new()), &self.0.resources.garbage)
     }
 }
 
@@ -214,9 +214,9 @@ impl Matrix {
     /// Its non-zeros and its bytes, as estimated.
     pub(crate) fn footprint(&self) -> (usize, usize) {
         self.nodes().fold((0, 0), |(nonzeros, bytes): (usize, usize), node| {
-            let filling = self.session.filling(node);
-            let more = (filling.density * node.shape().cells() as f64).round() as usize;
-            (nonzeros.saturating_add(more), bytes.saturating_add(filling.bytes(node.shape())))
+            let sparsity = self.session.sparsity(node);
+            let more = (sparsity.density * node.shape().cells() as f64).round() as usize;
+            (nonzeros.saturating_add(more), bytes.saturating_add(sparsity.bytes(node.shape())))
         })
     }
 
@@ -237,7 +237,7 @@ impl Matrix {
             let Some(value) = node.value() else { return node.clone() };
             let unit = node.dense().map_or(value.shape(), |dense| repeating_unit(dense.view()).shape());
             let label = Label::from_analyst([unit.rows > 1, unit.cols > 1]);
-            self.session.stand_in(node, label, self.session.filling(node))
+            self.session.stand_in(node, label, self.session.sparsity(node))
         })
     }
 
@@ -255,8 +255,8 @@ impl Matrix {
         }
         // Going straight to full, and not a little denser at each pass, lets a loop settle.
         *self = self.with_nodes(|node| {
-            let filling = if is_outgrown { Filling::FULL } else { self.session.filling(node) };
-            self.session.stand_in(node, node.facts.label.clone(), filling)
+            let sparsity = if is_outgrown { SparsityEstimate::FULL } else { self.session.sparsity(node) };
+            self.session.stand_in(node, node.facts.label.clone(), sparsity)
         });
         Some(true)
     }

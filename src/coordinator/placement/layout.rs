@@ -11,11 +11,11 @@ use crate::ops::{Binary, Op};
 use crate::policy::Level;
 
 /// A longer chain of pending nodes is computed, so that a long loop does not grow the graph without bound.
-const DEEPEST_GRAPH: usize = 1000;
-const MOST_PENDING_NODES: usize = 40_000;
+const MAX_GRAPH_DEPTH: usize = 1000;
+const MAX_PENDING_NODES: usize = 40_000;
 /// A moved piece with this many cells stays at its destination while its matrix lives, so that a loop sends it once.
-const SMALLEST_KEPT_COPY: usize = 1 << 12;
-const MOST_KEPT_COPIES: usize = 256;
+const MIN_KEPT_COPY: usize = 1 << 12;
+const MAX_KEPT_COPIES: usize = 256;
 /// What a byte counts for if its site will refuse to send it.
 const REFUSED: usize = 1 << 20;
 
@@ -92,7 +92,7 @@ impl Matrix {
             matrix = Self::of_node(session, matrix.whole(Place::Local)?);
         }
         let depth = matrix.nodes().map(|node| node.facts.depth).max().unwrap_or(0);
-        if depth > DEEPEST_GRAPH || (depth > 1 && session.0.pending.lock().len() > MOST_PENDING_NODES) {
+        if depth > MAX_GRAPH_DEPTH || (depth > 1 && session.0.pending.lock().len() > MAX_PENDING_NODES) {
             session.compute([&matrix])?;
         }
         Ok(matrix)
@@ -240,9 +240,9 @@ impl Matrix {
             let bands = cuts(layout.parts.iter().filter_map(|part| part.rect.intersect(rect)), Axis::Rows);
             session.bound(place, Axis::Rows, bands.into_iter().map(band).collect::<Result<_>>()?)?
         };
-        if rect.shape().cells() >= SMALLEST_KEPT_COPY && self.cost(self.oriented(rect), place) > 0 {
+        if rect.shape().cells() >= MIN_KEPT_COPY && self.cost(self.oriented(rect), place) > 0 {
             let mut copies = layout.copies.lock();
-            if copies.len() < MOST_KEPT_COPIES {
+            if copies.len() < MAX_KEPT_COPIES {
                 copies.push(Part { rect, node: node.clone() });
             }
         }

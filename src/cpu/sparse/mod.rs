@@ -32,7 +32,7 @@ pub fn run(op: &Op, inputs: &[Block], shape: Shape, context: Context) -> Option<
         (&Op::Bind(axis), _) => arrange::bind(axis, inputs, shape, context),
         (Op::Transpose, [Block::Sparse(x)]) => arrange::transpose(x, context).and_then(|x| settle(x, context)),
         (&Op::Reduce(member, over), [Block::Sparse(x)]) => reduce::reduce(member, over, x, context),
-        (&Op::Dissent { enough }, [Block::Sparse(x)]) => reduce::dissent(x, enough, context).map(Block::from),
+        (&Op::NonModalCount { enough }, [Block::Sparse(x)]) => reduce::non_modal_count(x, enough, context).map(Block::from),
         (&Op::MatMul { transpose_left, transpose_right }, [left, right]) => {
             return product::multiply((left, transpose_left), (right, transpose_right), context);
         }
@@ -88,10 +88,10 @@ fn fold_rows(
     fold: impl Fn(std::ops::Range<usize>, &mut [f64]) + Sync,
     merge: impl Fn(f64, f64) -> f64 + Sync,
 ) -> Result<Buffer, ComputeError> {
-    const MOST_STRETCHES: usize = 32;
+    const MAX_STRETCHES: usize = 32;
     let (rows, cols) = (x.shape().rows, x.shape().cols);
     // Merging a stretch's totals should cost little beside folding its entries.
-    let wanted = (x.nonzeros() / (16 * cols).max(1 << 16)).clamp(1, MOST_STRETCHES);
+    let wanted = (x.nonzeros() / (16 * cols).max(1 << 16)).clamp(1, MAX_STRETCHES);
     let stretches = 1 << wanted.ilog2();
     let first_row = |stretch: usize| match stretch {
         0 => 0,

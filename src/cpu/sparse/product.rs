@@ -26,7 +26,7 @@ pub fn multiply(left: Side<Block>, right: Side<Block>, context: Context) -> Opti
     })
 }
 
-/// `t(x) %*% (x %*% v)` in one sweep, with the bits that the two products give. Where a value is not finite, the
+/// `t(x) %*% (x %*% v)` in one pass, with the bits that the two products give. Where a value is not finite, the
 /// unstored zeros matter, and this leaves the work to them.
 pub(super) fn finite_mmchain(x: &Sparse, v: View, context: Context) -> Result<Option<Dense>, ComputeError> {
     // A column's factor lies beside its total, so the way back finds it in the cache.

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::fold_rows;
-use crate::cpu::dissent::Tally;
+use crate::cpu::non_modal::Tally;
 use crate::cpu::{Context, run_whole};
 use crate::matrix::{Block, Dense, Shape, Sparse};
 use crate::ops::{ComputeError, Op, Over, Reduction};
@@ -45,10 +45,10 @@ pub fn reduce(member: Reduction, over: Over, x: &Sparse, context: Context) -> Re
 }
 
 /// Looks at twice as many rows each time, until every column has `enough` cells that differ from its commonest.
-pub fn dissent(x: &Sparse, enough: usize, context: Context) -> Result<Dense, ComputeError> {
+pub fn non_modal_count(x: &Sparse, enough: usize, context: Context) -> Result<Dense, ComputeError> {
     let Shape { rows, cols } = x.shape();
     let mut counts = context.pool.filled(cols, 0.0)?;
-    // While most of a column is 0, its dissent is the number of its other cells, so counting them is enough.
+    // While most of a column is 0, its non-modal count is the number of its other cells, so counting them is enough.
     let mut seen = 0;
     let mostly_zero = |count: f64, seen: usize| 2.0 * count <= seen as f64;
     let is_settled = |count: f64, seen: usize| count >= enough as f64 && mostly_zero(count, seen);
@@ -70,11 +70,11 @@ pub fn dissent(x: &Sparse, enough: usize, context: Context) -> Result<Dense, Com
             tallies
                 .get_mut(&col)
                 .into_iter()
-                .filter(|tally| tally.dissent() < enough)
+                .filter(|tally| tally.non_modal_count() < enough)
                 .for_each(|tally| tally.add(value, 1));
         }
     }
-    tallies.iter().for_each(|(&col, tally)| counts[col] = tally.dissent() as f64);
+    tallies.iter().for_each(|(&col, tally)| counts[col] = tally.non_modal_count() as f64);
     counts.iter_mut().for_each(|count| *count = count.min(enough as f64));
     Ok(Dense::new(Shape::new(1, cols), counts))
 }

@@ -26,7 +26,7 @@ use super::signature::Signature;
 use super::value::Value;
 
 const TABLES: &[(&[Builtin], Nature)] = &[
-    (algebra::TABLE, Nature::Dear),
+    (algebra::TABLE, Nature::Expensive),
     (casts::TABLE, Nature::Cheap),
     (distributions::TABLE, Nature::Cheap),
     (elementwise::TABLE, Nature::Cheap),
@@ -34,9 +34,9 @@ const TABLES: &[(&[Builtin], Nature)] = &[
     (frames::TABLE, Nature::Opaque),
     (lists::TABLE, Nature::Opaque),
     (make::TABLE, Nature::Opaque),
-    (reduce::TABLE, Nature::Dear),
+    (reduce::TABLE, Nature::Expensive),
     (reshape::TABLE, Nature::Cheap),
-    (statistics::TABLE, Nature::Dear),
+    (statistics::TABLE, Nature::Expensive),
     (text::TABLE, Nature::Opaque),
 ];
 
@@ -48,7 +48,7 @@ pub enum Nature {
     /// Its result follows from its arguments, and costs less to compute again than to keep.
     Cheap,
     /// Its result follows from its arguments, and is worth keeping.
-    Dear,
+    Expensive,
 }
 
 /// What a function with no result returns.

@@ -4,7 +4,7 @@ use super::args::if_known;
 use super::{Args, Builtin, NOTHING, row};
 use crate::dml::error::{ErrorKind, Result};
 use crate::dml::explain;
-use crate::dml::format::{self, Layout, MAX_WIDTH};
+use crate::dml::format::{self, TextFormat, MAX_WIDTH};
 use crate::dml::value::Value;
 
 pub const TABLE: &[Builtin] = &[
@@ -21,7 +21,7 @@ pub const TABLE: &[Builtin] = &[
 fn print(args: &mut Args) -> Result<Value> {
     let (first, rest) = args.all()?;
     let line = if rest.is_empty() {
-        show(args, &first, &Layout::default())?
+        show(args, &first, &TextFormat::default())?
     } else {
         let values = rest.into_iter().map(Value::settled).collect::<Result<Vec<_>>>()?;
         format::printf(&first.text()?, &values)?
@@ -31,9 +31,9 @@ fn print(args: &mut Args) -> Result<Value> {
 }
 
 fn to_string(args: &mut Args) -> Result<Value> {
-    let usual = Layout::default();
+    let usual = TextFormat::default();
     let limit = |asked: i64| usize::try_from(asked).ok();
-    let layout = Layout {
+    let layout = TextFormat {
         rows: limit(args.or("rows", usual.rows as i64)?).unwrap_or(usize::MAX),
         cols: limit(args.or("cols", usual.cols as i64)?).unwrap_or(usize::MAX),
         decimals: args.optional("decimal")?.map_or(usual.decimals, limit),
@@ -49,7 +49,7 @@ fn to_string(args: &mut Args) -> Result<Value> {
     Ok(if args.is_planned() && !value.is_scalar() { explain::unforeseen(text) } else { text })
 }
 
-fn show(args: &Args, value: &Value, layout: &Layout) -> Result<String> {
+fn show(args: &Args, value: &Value, layout: &TextFormat) -> Result<String> {
     match value {
         Value::Matrix(matrix) => {
             let cells = args.collect(&matrix.slice(layout.corner(matrix.shape()))?)?;

@@ -8,7 +8,7 @@ use crate::dml::error::Result;
 use crate::dml::value::{List, Pending, Value};
 
 /// The most placements that a plan follows for one variable.
-const MOST_PLACEMENTS: usize = 6;
+const MAX_PLACEMENTS: usize = 6;
 
 /// The values that a plan tries in place of one that it does not know.
 #[derive(Clone, Default)]
@@ -49,7 +49,7 @@ impl Candidates {
         for value in other.values {
             if let Some(widened) = self.values.iter_mut().find_map(|known| absorb(known, &value)) {
                 changed |= widened;
-            } else if self.values.len() < MOST_PLACEMENTS
+            } else if self.values.len() < MAX_PLACEMENTS
                 && self.values.iter().filter(|known| alike(known, &value)).count() < 2
             {
                 self.values.push(value);

@@ -11,10 +11,10 @@ use crate::dml::source::{Origin, Span};
 use crate::dml::value::Value;
 
 /// The most operations and branches that one plan tries.
-const MOST_TRIES: usize = 2_000_000;
+const MAX_TRIES: usize = 2_000_000;
 /// The most combinations of placements that one operation is tried on.
-const MOST_COMBINATIONS: usize = 16;
-const LONGEST_CODE: usize = 72;
+const MAX_COMBINATIONS: usize = 16;
+const MAX_CODE_LEN: usize = 72;
 
 #[derive(Default)]
 pub struct Planner {
@@ -34,8 +34,8 @@ pub struct Planner {
 impl Planner {
     pub(super) fn spend(&mut self) -> Result<()> {
         self.tries += 1;
-        if self.tries > MOST_TRIES {
-            return Err(ErrorKind::Limit { what: "operations to try in one plan", most: MOST_TRIES }.into());
+        if self.tries > MAX_TRIES {
+            return Err(ErrorKind::Limit { what: "operations to try in one plan", most: MAX_TRIES }.into());
         }
         Ok(())
     }
@@ -78,7 +78,7 @@ impl Planner {
             let same = |known: &&mut Way| {
                 key(known) == key(&way) && (way.reuses.is_some() || machines(known) == machines(&way))
             };
-            let has_room = step.ways.len() < MOST_COMBINATIONS;
+            let has_room = step.ways.len() < MAX_COMBINATIONS;
             match step.ways.iter_mut().find(same) {
                 Some(known) => known.widen(way),
                 None if has_room => step.ways.push(way),
@@ -173,7 +173,7 @@ fn combinations(operands: &[Value]) -> Vec<Vec<Value>> {
             };
             choices.iter().map(move |choice| (round, [chosen.as_slice(), std::slice::from_ref(choice)].concat()))
         };
-        all = all.into_iter().flat_map(extend).take(MOST_COMBINATIONS).collect();
+        all = all.into_iter().flat_map(extend).take(MAX_COMBINATIONS).collect();
     }
     all.into_iter().map(|(_, chosen)| chosen).collect()
 }
@@ -181,7 +181,7 @@ fn combinations(operands: &[Value]) -> Vec<Vec<Value>> {
 /// Whether `results` are all that can come of `operands`, given that no try failed.
 fn covers_every_case(operands: &[Value], results: &Candidates, tries: usize) -> bool {
     let (scalars, others): (Vec<_>, Vec<_>) = varying(operands).partition(|candidates| holds_scalars(candidates));
-    if tries == MOST_COMBINATIONS || others.iter().any(|candidates| !candidates.is_complete) {
+    if tries == MAX_COMBINATIONS || others.iter().any(|candidates| !candidates.is_complete) {
         return false;
     }
     if scalars.len() <= 1 && scalars.iter().all(|candidates| candidates.is_complete) {
@@ -273,7 +273,7 @@ impl Interpreter<'_> {
         let located = |(Origin { span, outermost_call }, step): (Origin, Step)| {
             let source = sources.of(span);
             let mut code = source.excerpt(span).split_whitespace().collect::<Vec<_>>().join(" ");
-            if let Some((cut, _)) = code.char_indices().nth(LONGEST_CODE) {
+            if let Some((cut, _)) = code.char_indices().nth(MAX_CODE_LEN) {
                 code.replace_range(cut.., " ...");
             }
             let called_from = outermost_call.map(|call| sources.of(call).line(call));

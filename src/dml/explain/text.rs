@@ -6,7 +6,7 @@ use super::{Outcome, Plan, Step, Way, Work};
 use crate::coordinator::Piece;
 
 /// Sites beyond this many are counted and not named.
-const MOST_SITES_NAMED: usize = 4;
+const MAX_SITES_NAMED: usize = 4;
 
 pub(super) fn bytes(count: usize) -> String {
     let units =
@@ -19,8 +19,8 @@ pub(super) fn bytes(count: usize) -> String {
 
 fn listed(items: impl IntoIterator<Item = String>) -> String {
     let mut items: Vec<String> = items.into_iter().collect();
-    if items.len() > MOST_SITES_NAMED + 1 {
-        let rest = items.split_off(MOST_SITES_NAMED).len();
+    if items.len() > MAX_SITES_NAMED + 1 {
+        let rest = items.split_off(MAX_SITES_NAMED).len();
         items.push(format!("and {rest} more"));
     }
     items.join(", ")

@@ -15,7 +15,7 @@ pub const MAX_WIDTH: usize = 1000;
 pub const MISSING_TEXT: &str = "null";
 
 /// The settings of `toString`.
-pub struct Layout {
+pub struct TextFormat {
     pub rows: usize,
     pub cols: usize,
     /// `None` gives up to three, without trailing zeros.
@@ -26,13 +26,13 @@ pub struct Layout {
     pub sparse: bool,
 }
 
-impl Default for Layout {
+impl Default for TextFormat {
     fn default() -> Self {
         Self { rows: 100, cols: 100, decimals: Some(3), separator: " ".into(), line_end: "\n".into(), sparse: false }
     }
 }
 
-impl Layout {
+impl TextFormat {
     pub fn cell(&self, x: f64) -> String {
         match self.decimals {
             Some(decimals) => number::cell(x, decimals),

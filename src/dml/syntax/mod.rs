@@ -5,7 +5,7 @@ mod expression;
 mod lexer;
 pub mod liveness;
 mod parser;
-mod sharing;
+mod cse;
 mod statement;
 
 pub use parser::parse;

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::ast::{File, Function, Import, Parameter, Slot, Type};
 use super::lexer::{Kind, Token, tokenize, unquote};
-use super::{liveness, sharing};
+use super::{cse, liveness};
 use crate::dml::error::{Error, ErrorKind, Result};
 use crate::dml::source::{Source, Span};
 
@@ -170,9 +170,9 @@ impl<'a> Parser<'a> {
             }
         }
         let (mut main, defined) = (self.scope.function, functions.iter().map(|own| own.name.clone()).collect());
-        sharing::share(&mut main, &defined);
+        cse::share(&mut main, &defined);
         for function in &mut functions {
-            sharing::share(function, &defined);
+            cse::share(function, &defined);
             let kept: Vec<Slot> = function.results.iter().map(|result| result.slot).collect();
             liveness::mark(function, &kept);
         }

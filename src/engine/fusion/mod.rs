@@ -10,7 +10,7 @@ use crate::matrix::Shape;
 use crate::ops::{Flow, Op, Pass, Program, Slot, Step};
 
 /// Keeps a pass's working memory, and its shader, small.
-const MOST_STEPS_IN_A_PASS: usize = 128;
+const MAX_STEPS_IN_A_PASS: usize = 128;
 
 /// Steps that run as one piece of work.
 pub struct Task {
@@ -175,8 +175,8 @@ impl<'a, E, R: FnMut(Task) -> Result<Vec<bool>, E>> Planner<'a, R> {
             }
         }
         members.reverse();
-        let is_cut = members.len() > MOST_STEPS_IN_A_PASS;
-        members.truncate(MOST_STEPS_IN_A_PASS);
+        let is_cut = members.len() > MAX_STEPS_IN_A_PASS;
+        members.truncate(MAX_STEPS_IN_A_PASS);
 
         let (mut pass, slots) = self.pass_of(rows, &members);
         let inputs = slots[..pass.program.inputs].to_vec();

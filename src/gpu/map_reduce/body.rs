@@ -1,6 +1,6 @@
 //! Writes the code that `map_reduce.wgsl` inserts: a named variable for each cell that a thread holds.
 
-use super::layout::Layout;
+use super::layout::LaneLayout;
 use crate::gpu::expression::{Form, Formula, Leaf, Place, Value};
 use crate::ops::{Over, Reduction};
 
@@ -15,7 +15,7 @@ pub enum Sink {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Body {
-    pub layout: Layout,
+    pub layout: LaneLayout,
     pub values: Vec<Value>,
     pub sinks: Vec<Sink>,
 }
@@ -41,7 +41,7 @@ impl Body {
 
 /// A thread's cell of a value is named by its row `i` and column `j` among those that the thread holds.
 struct Writer<'a> {
-    layout: Layout,
+    layout: LaneLayout,
     values: &'a [Value],
     before: String,
     fetch: String,
@@ -178,7 +178,7 @@ impl Writer<'_> {
 
     /// The thread's cells of `operand` times the matrix `leaf`, column by column.
     fn times(&mut self, place: Place, operand: Place, leaf: Leaf) -> Vec<String> {
-        let Layout { rows, cells, narrow_width, lanes, .. } = self.layout;
+        let LaneLayout { rows, cells, narrow_width, lanes, .. } = self.layout;
         for (k, j) in pairs(narrow_width, cells) {
             self.before += &format!("let w{place}_{k}_{j} = select(ZERO, leaf{leaf}(col_{j}, {k}u), has_col_{j});\n");
         }
@@ -255,7 +255,7 @@ impl Writer<'_> {
     }
 
     fn outer(&mut self, narrow: Place, wide: Place, narrow_is_left: bool, index: usize) {
-        let (Layout { rows, cells, narrow_width, .. }, run) = (self.layout, self.layout.run());
+        let (LaneLayout { rows, cells, narrow_width, .. }, run) = (self.layout, self.layout.run());
         // Past the last row both factors are 0, so that no infinity meets a 0.
         let own = |(i, j)| self.temporary(format!("select(ZERO, {}, has_row_{i})", self.name(wide, i, j)));
         let own: Vec<String> = pairs(rows, cells).map(own).collect();

@@ -1,6 +1,6 @@
 //! Chooses the register tiles of `common/gram.wgsl`, and turns their partial sums into a matrix.
 
-use super::layout::{Demand, Layout, lanes_for, previous_power_of_two};
+use super::layout::{Demand, LaneLayout, lanes_for, previous_power_of_two};
 use crate::gpu::kernel::{Kernel, THREADS};
 use crate::gpu::memory::Tile;
 use crate::gpu::{Gpu, Result};
@@ -37,13 +37,13 @@ impl GramTiling {
     }
 
     /// The layout that should be quickest, if there is a Gram matrix to compute.
-    pub(super) fn layout(gpu: &Gpu, demand: &Demand) -> Option<Layout> {
+    pub(super) fn layout(gpu: &Gpu, demand: &Demand) -> Option<LaneLayout> {
         if demand.gram_operands == 0 {
             return None;
         }
         // The tuned side is a limit only where some tiling keeps within it.
         // Among those that memory bounds, the first has the smallest tiles and so the most loads in flight.
-        let rank = |(layout, tiling): &(Layout, Self)| {
+        let rank = |(layout, tiling): &(LaneLayout, Self)| {
             (tiling.side.max(gpu.variant.gram_tile), tiling.cycles(*layout).max(demand.width * HIDDEN_CYCLES))
         };
         let best = |by_columns| Self::candidates(gpu, demand.width, demand.gram_operands, by_columns).min_by_key(rank);
@@ -55,7 +55,7 @@ impl GramTiling {
         width: usize,
         operands: usize,
         is_column_major: bool,
-    ) -> impl Iterator<Item = (Layout, Self)> {
+    ) -> impl Iterator<Item = (LaneLayout, Self)> {
         // With larger tiles a multiprocessor holds 8 warps, and workgroups of 6 would leave two of them unused.
         let sizes = (1..=8).flat_map(|side| [128, 192, 256].map(|threads| (side, threads)));
         sizes.filter(|&(side, threads)| side <= 6 || threads != 192).filter_map(move |(side, threads)| {
@@ -77,7 +77,7 @@ impl GramTiling {
             tiling.slices = tiling.slices.min(groups * rows);
             let (narrow_width, has_strips, prefetches, gram) = (0, false, true, Some(tiling));
             let layout =
-                Layout { threads, lanes, cells, rows, narrow_width, has_strips, prefetches, is_column_major, gram };
+                LaneLayout { threads, lanes, cells, rows, narrow_width, has_strips, prefetches, is_column_major, gram };
             Some((layout, tiling))
         })
     }
@@ -88,7 +88,7 @@ impl GramTiling {
     }
 
     /// A forecast of a multiprocessor's cycles for a thousand rows.
-    fn cycles(self, layout: Layout) -> usize {
+    fn cycles(self, layout: LaneLayout) -> usize {
         const BARRIER: usize = 60;
         // For one warp and row. Workgroup memory also serves the loads and the staging, so it counts for more.
         let (multiplying, reading) = (self.side * self.side * 1000 / 2, 2 * self.side * 1400);

@@ -18,7 +18,7 @@ const MAX_HELD: usize = 64;
 const MAX_NARROW_CELLS: usize = 32;
 /// Threads with many registers come in small workgroups, so that a multiprocessor can hold several.
 const HEAVY_THREADS: usize = 128;
-/// Arithmetic bounds a dearer cell, so more loads in flight would only make the shader slow to compile.
+/// Arithmetic bounds a costlier cell, so more loads in flight would only make the shader slow to compile.
 const MAX_UNROLLED_COST: usize = 48;
 /// The most terms that a thread adds up serially.
 const MAX_SERIAL_TERMS: usize = 8192;
@@ -56,7 +56,7 @@ impl Demand {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Layout {
+pub struct LaneLayout {
     pub threads: usize,
     pub lanes: usize,
     pub cells: usize,
@@ -94,7 +94,7 @@ pub fn previous_power_of_two(number: usize) -> usize {
     1 << number.max(1).ilog2()
 }
 
-impl Layout {
+impl LaneLayout {
     pub fn choose(gpu: &Gpu, demand: &Demand) -> (Self, Grid) {
         let layout = GramTiling::layout(gpu, demand).unwrap_or_else(|| Self::without_gram(gpu, demand));
         let strips = demand.width.div_ceil(layout.lanes * layout.cells);

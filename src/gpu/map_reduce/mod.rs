@@ -7,7 +7,7 @@ mod layout;
 pub use self::body::Body;
 use self::body::Sink;
 pub use self::gram::GramTiling;
-use self::layout::{Demand, Layout};
+use self::layout::{Demand, LaneLayout};
 pub use self::layout::{MAX_NARROW_WIDTH, MAX_ROW_WIDTH, holds_columns};
 use super::Result;
 use super::expression::{Form, Formula, Lowering};
@@ -116,7 +116,7 @@ impl<'a> MapReduce<'a> {
             (demand.rows, demand.width) = (demand.rows * demand.width, 1);
         }
         let view = |tile: &Tile| if is_flat { tile.reshaped(Shape::new(tile.shape.cells(), 1)) } else { tile.clone() };
-        let (layout, grid) = Layout::choose(gpu, &demand);
+        let (layout, grid) = LaneLayout::choose(gpu, &demand);
         let mut kernel = gpu.kernel("map_reduce", layout.threads);
         layout.describe(&mut kernel);
         self.lowering.bind(&mut kernel, view);

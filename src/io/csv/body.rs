@@ -4,13 +4,13 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
-use super::layout::Layout;
+use super::layout::Structure;
 use super::records::{Cursor, Field, Gaps};
 use crate::io::source::Source;
 use crate::io::{Ambiguity, Problem, ReadError, ReadOptions};
 
 /// A quote that stays open for longer than this was never meant to be closed.
-const LONGEST_QUOTED_RECORD: u64 = 1 << 24;
+const MAX_QUOTED_RECORD_LEN: u64 = 1 << 24;
 
 const TOTALS: [&str; 4] = ["total", "totals", "grand total", "sum"];
 
@@ -27,7 +27,7 @@ pub(super) struct Chunk {
 /// A file's records.
 pub(super) struct Body<'a> {
     source: &'a Source,
-    pub layout: &'a Layout,
+    pub layout: &'a Structure,
     gaps: Gaps,
     pub chunks: Vec<Chunk>,
 }
@@ -41,7 +41,7 @@ pub(super) trait Sink<'a> {
 }
 
 impl<'a> Body<'a> {
-    pub fn survey(source: &'a Source, layout: &'a Layout, options: &ReadOptions) -> Result<Self, ReadError> {
+    pub fn survey(source: &'a Source, layout: &'a Structure, options: &ReadOptions) -> Result<Self, ReadError> {
         let one_column = layout.kept.len() == 1;
         let keeping = |keep: bool| {
             let gaps = if !keep {
@@ -67,7 +67,7 @@ impl<'a> Body<'a> {
         }
     }
 
-    fn with_gaps(source: &'a Source, layout: &'a Layout, gaps: Gaps) -> Result<Self, ReadError> {
+    fn with_gaps(source: &'a Source, layout: &'a Structure, gaps: Gaps) -> Result<Self, ReadError> {
         let mut body = Self { source, layout, gaps, chunks: Vec::new() };
         let cuts = source.chunks(layout.body, layout.dialect.newline)?;
         let guesses = cuts.par_iter().map_init(Vec::new, |scratch, cut| body.count(cut.clone(), scratch));
@@ -78,7 +78,7 @@ impl<'a> Body<'a> {
             let mut chunk = if cut.start == start { guess } else { body.count(start..cut.end, &mut Vec::new())? };
             start = chunk.bytes.end;
             match chunk.stop.take() {
-                Some(Problem::OpenQuote) if cut.end < source.len() && cut.end - start < LONGEST_QUOTED_RECORD => {}
+                Some(Problem::OpenQuote) if cut.end < source.len() && cut.end - start < MAX_QUOTED_RECORD_LEN => {}
                 Some(problem) => return Err(body.blame(start, problem)),
                 None => {}
             }

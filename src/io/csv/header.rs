@@ -7,7 +7,7 @@ use rustc_hash::FxHashSet;
 use super::cell::Look;
 use super::sample::Row;
 
-const MOST_TITLE_ROWS: usize = 32;
+const MAX_TITLE_ROWS: usize = 32;
 
 /// What lies below one cell of a row.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -89,7 +89,7 @@ pub(super) fn title_rows(rows: &[Row<'_>], width: usize, headed: Option<bool>) -
         comment || (row.filled() == 1 && width > 1 && starts_with_text(row) && (row.len() == 1 || padded()))
     };
     let remarks = rows.iter().enumerate().take_while(is_remark).count();
-    let above_header = (1..rows.len().min(MOST_TITLE_ROWS)).rfind(heads_table).filter(|_| headed != Some(false));
+    let above_header = (1..rows.len().min(MAX_TITLE_ROWS)).rfind(heads_table).filter(|_| headed != Some(false));
     match above_header {
         Some(at) => at.max(remarks),
         None if remarks > 0 && headed != Some(false) && has_row_names(&rows[remarks - 1], &rows[remarks..]) => {

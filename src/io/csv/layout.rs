@@ -11,7 +11,7 @@ use crate::io::{Ambiguity, Problem, ReadError, ReadOptions, Schema};
 const SAMPLE: (u64, usize) = (1 << 15, 3);
 
 #[derive(PartialEq, Eq)]
-pub(super) struct Layout {
+pub(super) struct Structure {
     pub dialect: Dialect,
     /// Where the records start.
     pub body: u64,
@@ -23,7 +23,7 @@ pub(super) struct Layout {
     pub texts: Vec<bool>,
 }
 
-impl Layout {
+impl Structure {
     pub fn detect(source: &Source, options: &ReadOptions) -> Result<Self, ReadError> {
         let mut start = source.text_start()?;
         let newline = source.newline()?;

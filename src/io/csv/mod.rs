@@ -13,7 +13,7 @@ use rayon::prelude::*;
 
 use self::body::{Body, Sink};
 use self::cell::Spelling;
-use self::layout::Layout;
+use self::layout::Structure;
 use self::records::Field;
 pub(super) use self::write::write;
 use super::source::Source;
@@ -24,7 +24,7 @@ use crate::matrix::{Block, Dense, Pool, Shape};
 pub(super) fn read(source: &Source, request: &Request<'_>, usual: Option<char>) -> Result<Table, ReadError> {
     let options = &request.options;
     let detect = |options: &ReadOptions| {
-        Layout::detect(source, &ReadOptions { separator: options.separator.or(usual), ..options.clone() })
+        Structure::detect(source, &ReadOptions { separator: options.separator.or(usual), ..options.clone() })
     };
     let layout = detect(options);
     if let Some(own) = &request.binding {

@@ -6,7 +6,7 @@ use super::cell::{self, Look, Mark};
 use super::records::{Cursor, Dialect, Field, Gaps};
 use crate::io::{Ambiguity, Problem};
 
-const MOST_RECORDS: usize = 256;
+const MAX_RECORDS: usize = 256;
 
 /// In order of precedence: a comma comes last, since it also marks decimals between the others.
 const SEPARATORS: [u8; 4] = [b'\t', b';', b'|', b','];
@@ -41,7 +41,7 @@ pub(super) fn rows(bytes: &[u8], dialect: Dialect) -> Vec<Row<'_>> {
         let fields = cursor.record().ok()?;
         Some(Row { start, end: cursor.at, fields })
     };
-    std::iter::from_fn(next).take(MOST_RECORDS).collect()
+    std::iter::from_fn(next).take(MAX_RECORDS).collect()
 }
 
 /// How many rows share the commonest number of cells, and that number.

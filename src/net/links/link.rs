@@ -7,24 +7,24 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 use super::journal::Journal;
-use super::lobby::Lobby;
+use super::dial_in::DialInListener;
 use super::{LinkError, SiteStats};
 use crate::matrix::{Pool, Shape};
 use crate::net::wire::WireError;
 use crate::net::{
-    Connection, ConnectionError, Dialler, Encoded, Failure, FailureKind, Goodbye, Hello, Identity, Input, Reply,
+    Connection, ConnectionError, Dialler, Encoded, Failure, FailureKind, CloseReason, Hello, Identity, Input, Reply,
     Request, Site, Usage, ValueId, dial, read_response,
 };
 
 const RETRY_PAUSE: Duration = Duration::from_millis(200);
-const LONGEST_SITE_TEXT: usize = 4000;
+const MAX_SITE_TEXT_LEN: usize = 4000;
 
 /// What all links of one analyst share.
 pub(super) struct Context {
     pub identity: Identity,
     pub pool: Pool,
     pub retry_for: Duration,
-    pub lobby: Option<Lobby>,
+    pub listener: Option<DialInListener>,
 }
 
 /// Every `await` here may be abandoned, so the state is sound at each of them.
@@ -66,7 +66,7 @@ impl Link {
     }
 
     pub fn close(&mut self) {
-        self.connection.take().inspect(|connection| connection.close(Goodbye::Done));
+        self.connection.take().inspect(|connection| connection.close(CloseReason::Done));
     }
 
     /// Takes account of a request that is about to go out.
@@ -136,13 +136,13 @@ impl Link {
 
     async fn connect(&mut self, context: &Context) -> Result<Connection, LinkError> {
         let pinned = self.site.id();
-        let connection = match (self.site.address(), &context.lobby) {
+        let connection = match (self.site.address(), &context.listener) {
             (Some(address), _) => {
                 let dialled = dial(address, &context.identity, Dialler::Analyst, Arc::new(move |id| id == pinned));
                 let connection = dialled.await.map_err(|cause| self.blame(cause))?;
                 connection.greet(Hello::ours()).await.map(|()| connection)
             }
-            (None, Some(lobby)) => lobby.take(pinned),
+            (None, Some(listener)) => listener.take(pinned),
             (None, None) => return Err(LinkError::NotListening(self.site.name().to_owned())),
         };
         let connection = connection.map_err(|cause| self.blame(cause))?;
@@ -239,5 +239,5 @@ fn answers(reply: &Reply, request: &Request) -> bool {
 
 /// A peer's text, made safe for a terminal.
 pub(crate) fn printable(text: &str) -> String {
-    text.chars().take(LONGEST_SITE_TEXT).map(|c| if c.is_control() { char::REPLACEMENT_CHARACTER } else { c }).collect()
+    text.chars().take(MAX_SITE_TEXT_LEN).map(|c| if c.is_control() { char::REPLACEMENT_CHARACTER } else { c }).collect()
 }

@@ -4,7 +4,7 @@ mod driver;
 mod error;
 mod journal;
 pub(super) mod link;
-mod lobby;
+mod dial_in;
 #[cfg(test)]
 mod tests;
 
@@ -21,8 +21,8 @@ use tokio::time::{Instant, sleep, timeout_at};
 use self::driver::Driver;
 pub use self::error::LinkError;
 use self::link::{Answer, Context, Link};
-use self::lobby::Lobby;
-use super::{Identity, Reply, Request, Site, flush_goodbyes};
+use self::dial_in::DialInListener;
+use super::{Identity, Reply, Request, Site, flush_closes};
 use crate::engine::Cancel;
 use crate::matrix::Pool;
 
@@ -109,14 +109,14 @@ impl Links {
     /// Links to `sites`, as the holder of `identity`. Of two sites with one name, the first counts.
     pub fn new(identity: Identity, sites: Vec<Site>, options: LinkOptions) -> Result<Self, LinkError> {
         let LinkOptions { pool, retry_for, listener, wait_for } = options;
-        let (mut driver, mut lobby) = (None, None);
+        let (mut driver, mut dial_in) = (None, None);
         if let Some(socket) = listener {
             let expected = sites.iter().filter(|site| site.address().is_none()).map(Site::id).collect();
-            let opening = async { Lobby::open(socket, identity.clone(), expected) };
-            lobby = Some(driver.insert(Driver::start()?).block_on(opening)?);
+            let opening = async { DialInListener::open(socket, identity.clone(), expected) };
+            dial_in = Some(driver.insert(Driver::start()?).block_on(opening)?);
         }
         let links = sites.iter().map(|site| Arc::new(AsyncMutex::new(Link::new(site.clone())))).collect();
-        let context = Arc::new(Context { identity, pool, retry_for, lobby });
+        let context = Arc::new(Context { identity, pool, retry_for, listener: dial_in });
         Ok(Self { sites, wait_for, state: Mutex::new(State { links, context, driver, round_trips: 0 }) })
     }
 
@@ -196,8 +196,8 @@ impl Links {
         driver.block_on(async {
             let mut tasks = JoinSet::new();
             let round_trip = async {
-                if let Some(lobby) = context.lobby.as_ref().filter(|_| !awaited.is_empty()) {
-                    lobby.gather(&awaited, self.wait_for).await?;
+                if let Some(listener) = context.listener.as_ref().filter(|_| !awaited.is_empty()) {
+                    listener.gather(&awaited, self.wait_for).await?;
                 }
                 ask_all(&mut tasks, calls, context, all_or_none).await
             };
@@ -230,8 +230,8 @@ impl Drop for Links {
     fn drop(&mut self) {
         let State { links, context, driver: Some(driver), .. } = self.state.get_mut() else { return };
         links.iter().filter_map(|link| link.try_lock().ok()).for_each(|mut link| link.close());
-        context.lobby.as_ref().inspect(|lobby| lobby.close());
-        driver.block_on(flush_goodbyes());
+        context.listener.as_ref().inspect(|listener| listener.close());
+        driver.block_on(flush_closes());
     }
 }
 

@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::io::{AsyncRead, AsyncReadExt};
 
-use super::blocks::{self, Layout};
+use super::blocks::{self, BlockHeader};
 use super::message::Response;
 use super::{Failure, FailureKind, Fragment, Input, Reply, Request, ValueId};
 use crate::matrix::{Block, OutOfMemory, Pool, Shape};
@@ -17,9 +17,9 @@ use crate::matrix::{Block, OutOfMemory, Pool, Shape};
 /// Changes with any change to the messages or the layout of blocks. A new operation only takes a new code.
 pub const PROTOCOL_VERSION: u32 = 2;
 
-const LARGEST_REQUEST_HEADER: usize = 8 << 20;
+const MAX_REQUEST_HEADER: usize = 8 << 20;
 /// A reply's header can name every column of a wide dataset.
-const LARGEST_REPLY_HEADER: usize = 64 << 20;
+const MAX_REPLY_HEADER: usize = 64 << 20;
 /// A header takes at most about this many times its size once it is decoded.
 const DECODED_GROWTH: usize = 64;
 /// Blocks are copied behind the header while the whole is this small, since every chunk has a cost.
@@ -71,7 +71,7 @@ impl Encoded {
     }
 
     fn new(body: &impl Serialize, mut blocks: Vec<Block>) -> Self {
-        let layouts: Vec<Layout> = blocks.iter().map(Layout::of).collect();
+        let layouts: Vec<BlockHeader> = blocks.iter().map(BlockHeader::of).collect();
         let mut head = postcard::to_extend(&(body, &layouts), vec![0; 4]).expect("a header is plain data");
         let len = u32::try_from(head.len() - 4).unwrap_or(u32::MAX);
         head[..4].copy_from_slice(&len.to_le_bytes());
@@ -91,7 +91,7 @@ pub(crate) struct RequestHead(Header<Request<()>>);
 
 impl RequestHead {
     pub async fn read(stream: &mut (impl AsyncRead + Unpin), pool: &Pool) -> Result<Self, WireError> {
-        Header::read(stream, pool, LARGEST_REQUEST_HEADER).await.map(Self)
+        Header::read(stream, pool, MAX_REQUEST_HEADER).await.map(Self)
     }
 
     /// The bytes of the whole request.
@@ -138,9 +138,9 @@ pub(crate) async fn read_response(
     pool: &Pool,
     expected: &[Shape],
 ) -> Result<(Response, u64), WireError> {
-    let Header::<Response> { mut body, layouts, size } = Header::read(stream, pool, LARGEST_REPLY_HEADER).await?;
+    let Header::<Response> { mut body, layouts, size } = Header::read(stream, pool, MAX_REPLY_HEADER).await?;
     let expected = if matches!(body.outcome, Ok(Reply::Ran(_))) { expected } else { &[] };
-    if !layouts.iter().map(Layout::shape).eq(expected.iter().copied()) {
+    if !layouts.iter().map(BlockHeader::shape).eq(expected.iter().copied()) {
         return Err(WireError::Malformed("its blocks have other shapes than were asked for"));
     }
     let fetched = read_blocks(stream, layouts, pool).await?;
@@ -152,7 +152,7 @@ pub(crate) async fn read_response(
 
 struct Header<T> {
     body: T,
-    layouts: Vec<Layout>,
+    layouts: Vec<BlockHeader>,
     /// Of the whole message. It saturates.
     size: usize,
 }
@@ -169,7 +169,7 @@ impl<T: DeserializeOwned> Header<T> {
         }
         let mut bytes = vec![0; size];
         stream.read_exact(&mut bytes).await?;
-        match postcard::take_from_bytes::<(T, Vec<Layout>)>(&bytes) {
+        match postcard::take_from_bytes::<(T, Vec<BlockHeader>)>(&bytes) {
             Ok(((body, layouts), [])) => Ok(Self { body, size: payload(&layouts).saturating_add(4 + size), layouts }),
             Err(postcard::Error::SerdeDeCustom) => Err(WireError::Unknown),
             _ => Err(WireError::Malformed("its header cannot be decoded")),
@@ -177,14 +177,14 @@ impl<T: DeserializeOwned> Header<T> {
     }
 }
 
-fn payload(layouts: &[Layout]) -> usize {
-    layouts.iter().map(Layout::bytes).fold(0, usize::saturating_add)
+fn payload(layouts: &[BlockHeader]) -> usize {
+    layouts.iter().map(BlockHeader::bytes).fold(0, usize::saturating_add)
 }
 
 /// Reads the rest of a message.
 async fn read_blocks(
     stream: &mut (impl AsyncRead + Unpin),
-    layouts: Vec<Layout>,
+    layouts: Vec<BlockHeader>,
     pool: &Pool,
 ) -> Result<Vec<Block>, WireError> {
     pool.check(payload(&layouts))?;

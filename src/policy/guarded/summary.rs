@@ -89,10 +89,10 @@ impl Context<'_> {
         let slice = |rect| self.run(vec![x.clone()], |program| [program.push(Op::Slice(rect), [0])]);
         let non_modal = |cells: &Dense, col: usize| {
             let (mut tally, mut cells) = (Tally::default(), cells.view().rows().map(|row| row[col]));
-            while let Some(cell) = cells.find(|cell| !cell.is_nan()).filter(|_| tally.dissent() < group) {
+            while let Some(cell) = cells.find(|cell| !cell.is_nan()).filter(|_| tally.non_modal_count() < group) {
                 tally.add(cell, 1);
             }
-            tally.dissent()
+            tally.non_modal_count()
         };
         let [head] = slice(Rect::new(0..rows.min(HEAD_ROWS), 0..cols))?;
         let screen = |(col, values): (usize, usize)| {

@@ -49,7 +49,7 @@ fn cases(rng: &mut StdRng, x: &Block, odd: &[f64]) -> Vec<(Op, Vec<Block>)> {
     let reductions = Reduction::ALL
         .iter()
         .flat_map(|&member| [Over::All, Over::Rows, Over::Cols].map(|over| Op::Reduce(member, over)));
-    let others = [Op::Transpose, Op::Reverse, Op::Gram(Axis::Rows), Op::Gram(Axis::Cols), Op::Dissent { enough: 5 }];
+    let others = [Op::Transpose, Op::Reverse, Op::Gram(Axis::Rows), Op::Gram(Axis::Cols), Op::NonModalCount { enough: 5 }];
     let unary = [Unary::Neg, Unary::Sqrt, Unary::Exp, Unary::IsNan].map(Op::Unary);
     cases.extend(reductions.chain(others).chain(unary).map(|op| (op, vec![x.clone()])));
     for member in [Binary::Add, Binary::Mul, Binary::Div, Binary::Max, Binary::Ne] {
@@ -132,7 +132,7 @@ fn a_matrix_too_large_to_be_dense_stays_sparse() {
         .collect();
     assert_eq!(values(Op::Reduce(Reduction::Sum, Over::Rows), &only), totals);
     assert_eq!(values(Op::CROSSPROD, &[x.clone(), Dense::column(vec![1.0; 70_000]).into()]), totals);
-    assert_eq!(values(Op::Dissent { enough: 5 }, &only), [5.0; 5000]);
+    assert_eq!(values(Op::NonModalCount { enough: 5 }, &only), [5.0; 5000]);
 
     let mut program = Program::new(2);
     let sum = program.push(Op::Binary(Binary::Add), [0, 1]);

@@ -74,7 +74,7 @@ fn random_fragment(random: &mut StdRng, data: Input) -> Fragment {
     let mut shapes = vec![DATA, weights.shape(), Shape::SCALAR, row.shape()];
     let mut program = Program::new(shapes.len());
     let (mut last, steps) = (0, random.random_range(1..6));
-    // A named exit rounds, and a comparison after it would make a large difference of that.
+    // A guarded operation rounds, and a comparison after it would make a large difference of that.
     while program.steps.len() < steps && !program.steps.iter().any(|step| matches!(step.op, Op::Guarded(_) | Op::QrFactor)) {
         let (op, arity) = random_op(random, shapes[last]);
         let mut inputs: Vec<usize> =
@@ -155,14 +155,14 @@ fn the_checks_on_the_data_hold_where_the_gpu_runs_them() {
     let worker = host().device(device).dataset("x", data.clone()).allow(analyst.id()).start().unwrap();
     let client = Client::of(&analyst, &worker);
     let x = client.open("x").unwrap();
-    let of_column = |col: usize, exit| {
-        client.fetch(x, &[Op::Slice(Rect::new(0..DATA.rows, col..col + 1)), Op::Unary(Unary::Abs), exit])
+    let of_column = |col: usize, aggregate| {
+        client.fetch(x, &[Op::Slice(Rect::new(0..DATA.rows, col..col + 1)), Op::Unary(Unary::Abs), aggregate])
     };
     let (max, gram) = (Op::Reduce(Reduction::Max, Over::Rows), Op::Gram(Axis::Rows));
     assert_eq!(of_column(0, SUM).unwrap(), [data.column(0).sum()]);
     assert_eq!(of_column(0, max.clone()).unwrap(), [3.0]);
-    for (col, exit, rule) in [(1, SUM, "rule 5"), (1, gram, "rule 5"), (3, max, "rule 7")] {
-        assert_mentions(of_column(col, exit).unwrap_err(), &[rule]);
+    for (col, aggregate, rule) in [(1, SUM, "rule 5"), (1, gram, "rule 5"), (3, max, "rule 7")] {
+        assert_mentions(of_column(col, aggregate).unwrap_err(), &[rule]);
     }
     assert!(worker.metrics().gpu_kernels > 0);
 }

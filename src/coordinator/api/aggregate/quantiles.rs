@@ -9,10 +9,10 @@ use crate::ops::{Guarded, Op};
 
 /// The bins that one round trip cuts the range of a quantile into.
 const BINS: usize = 64;
-const MOST_ROUNDS: usize = 12;
+const MAX_ROUNDS: usize = 12;
 /// A range this narrow, beside its values or the first range, holds one value that many records share.
 const SHARED_VALUE: [f64; 2] = [1e-6, 1e-18];
-const MOST_PROBABILITIES: usize = 1000;
+const MAX_PROBABILITIES: usize = 1000;
 
 /// What is known of one column.
 struct Search {
@@ -112,8 +112,8 @@ impl Matrix {
     /// and a column that a site withholds gives NaN. At `summaries`, an estimate is off by at most the few records that
     /// each site merges into a bin.
     pub fn approximate_quantiles(&self, probabilities: &[f64]) -> Result<Self> {
-        if probabilities.len() > MOST_PROBABILITIES || probabilities.iter().any(|p| !(0.0..=1.0).contains(p)) {
-            return Err(Error::value(format!("quantiles need up to {MOST_PROBABILITIES} probabilities from 0 to 1")));
+        if probabilities.len() > MAX_PROBABILITIES || probabilities.iter().any(|p| !(0.0..=1.0).contains(p)) {
+            return Err(Error::value(format!("quantiles need up to {MAX_PROBABILITIES} probabilities from 0 to 1")));
         }
         let shape = Shape::new(self.shape().cols, probabilities.len());
         Ok(self.session.matrix(Dense::new(shape, self.search_bins(&self.moments()?, probabilities)?)).t())
@@ -130,7 +130,7 @@ impl Matrix {
     pub(super) fn search_bins(&self, columns: &[Moments], probabilities: &[f64]) -> Result<Vec<f64>> {
         let mut searches: Vec<Search> = columns.iter().map(|moments| Search::new(moments, probabilities)).collect();
         let each = probabilities.len() * (BINS + 1);
-        for _ in 0..MOST_ROUNDS {
+        for _ in 0..MAX_ROUNDS {
             if !searches.iter().any(Search::is_narrowing) {
                 break;
             }

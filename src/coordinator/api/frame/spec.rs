@@ -9,7 +9,7 @@ use crate::coordinator::{Error, Result};
 use crate::io::from_lax_json;
 use crate::matrix::Text;
 
-const MOST_BINS: usize = 1 << 20;
+const MAX_BINS: usize = 1 << 20;
 
 /// How [`Frame::transform_encode`](super::Frame::transform_encode) is to turn each column into numbers.
 ///
@@ -150,8 +150,8 @@ impl TransformSpec {
                 .ok_or_else(|| invalid("`hash` needs `K`, the number of buckets"))
         };
         let bins = |bin: &Bin| match bin.numbins {
-            1..=MOST_BINS => Ok(Method::Bin(bin.method, bin.numbins)),
-            _ => Err(invalid(format!("`numbins` must be from 1 to {MOST_BINS}"))),
+            1..=MAX_BINS => Ok(Method::Bin(bin.method, bin.numbins)),
+            _ => Err(invalid(format!("`numbins` must be from 1 to {MAX_BINS}"))),
         };
         let methods = (self.recode.iter().map(|word| (word, Ok(Method::Recode))))
             .chain(self.hash.iter().map(|word| (word, buckets().map(Method::Hash))))

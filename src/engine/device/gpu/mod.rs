@@ -28,7 +28,7 @@ use crate::matrix::Shape;
 use crate::ops::{Cancel, ComputeError};
 
 /// Work of less weight ends on the CPU before a GPU would have started on it.
-const SMALLEST_GPU_WORK: usize = 1 << 20;
+const MIN_GPU_WORK: usize = 1 << 20;
 /// `auto` looks for a GPU once the CPU has done this much work that a GPU could have: about half a second of it.
 const WORK_BEFORE_START: usize = 1 << 32;
 
@@ -151,7 +151,7 @@ impl Accelerator {
             return;
         }
         let cost = placement::Load::of(work, inputs).weight();
-        if cost < SMALLEST_GPU_WORK || !card::has_kernel(work, inputs) {
+        if cost < MIN_GPU_WORK || !card::has_kernel(work, inputs) {
             return;
         }
         let cost = cost.min(WORK_BEFORE_START);

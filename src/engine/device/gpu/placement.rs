@@ -16,7 +16,7 @@ use crate::engine::device::work::Work;
 use crate::matrix::{Block, Shape};
 use crate::ops::Op;
 
-const MOST_REMEMBERED_KINDS: usize = 4096;
+const MAX_REMEMBERED_KINDS: usize = 4096;
 /// A loss counts this many times, so that trying the GPU again adds at most a quarter to the CPU's time.
 const LOSS_WEIGHT: f64 = 4.0;
 
@@ -155,7 +155,7 @@ impl Placement {
 
     fn account(&self, work: &Work) -> Account {
         let mut accounts = self.accounts.lock();
-        if accounts.len() == MOST_REMEMBERED_KINDS {
+        if accounts.len() == MAX_REMEMBERED_KINDS {
             accounts.clear();
         }
         accounts.entry(kind(work)).or_default().clone()

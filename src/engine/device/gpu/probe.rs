@@ -125,7 +125,7 @@ fn probes(precision: Precision) -> Vec<Probe> {
         Probe::pass("reductions", vec![special.clone()], |program| {
             folds.map(|(over, reduction)| program.push(Op::Reduce(reduction, over), [0])).collect()
         }),
-        Probe::whole("release check", Op::Dissent { enough: 5 }, vec![special]),
+        Probe::whole("release check", Op::NonModalCount { enough: 5 }, vec![special]),
         Probe::chain(3001, 150),
         Probe::tsmm(3001, 23),
         Probe::whole("tsmm of few columns", Op::Gram(Axis::Rows), vec![sample(3001, 7)]),

@@ -15,8 +15,8 @@ use crate::matrix::Block;
 use crate::ops::{Cancel, ComputeError};
 
 /// Results up to this size, which every fold of a pass is, come back with the submit that computes them.
-const LARGEST_EAGER_RESULT: usize = 1 << 20;
-const LONGEST_CHAIN: usize = 200;
+const MAX_EAGER_RESULT: usize = 1 << 20;
+const MAX_CHAIN_LEN: usize = 200;
 /// A chain may keep alive this many times its value's size in uploads, which then dwarf the copy that ends it.
 const HEAVIEST_CHAIN: usize = 4;
 
@@ -60,7 +60,7 @@ impl Origin {
     }
 
     pub fn is_too_long(&self) -> bool {
-        self.length >= LONGEST_CHAIN
+        self.length >= MAX_CHAIN_LEN
     }
 }
 
@@ -111,7 +111,7 @@ pub fn settle(outputs: &[Value], cpu: &Cpu) -> Result<(), ComputeError> {
     let is_wanted = |(value, ..): &&(&Value, Gpu, Matrix)| {
         let (bytes, residence) = (value.shape().bytes(), value.0.card.lock());
         let origin = residence.source.as_ref().and_then(Source::origin);
-        bytes <= LARGEST_EAGER_RESULT || origin.is_some_and(|origin| origin.uploaded_bytes / HEAVIEST_CHAIN > bytes)
+        bytes <= MAX_EAGER_RESULT || origin.is_some_and(|origin| origin.uploaded_bytes / HEAVIEST_CHAIN > bytes)
     };
     for group in only_on_card(outputs).chunk_by(|a, b| a.1.is(&b.1)) {
         download(&group[0].1, &group.iter().filter(is_wanted).cloned().collect::<Vec<_>>(), cpu)?;

@@ -10,7 +10,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, timeout_at};
 
 use super::LinkError;
-use crate::net::{Connection, ConnectionError, Dialler, Endpoint, Goodbye, Hello, Identity, PeerId, Site};
+use crate::net::{Connection, ConnectionError, Dialler, Endpoint, CloseReason, Hello, Identity, PeerId, Site};
 
 /// A worker that is running dials several times within this.
 const SUSPICIOUS_SILENCE: Duration = Duration::from_secs(6);
@@ -19,16 +19,16 @@ const SUSPICIOUS_SILENCE: Duration = Duration::from_secs(6);
 type Arrivals = HashMap<PeerId, Result<Connection, ConnectionError>>;
 
 #[derive(Clone)]
-pub(super) struct Lobby {
+pub(super) struct DialInListener {
     address: SocketAddr,
     endpoint: Endpoint,
     arrivals: watch::Sender<Arrivals>,
 }
 
-impl Lobby {
+impl DialInListener {
     pub fn open(socket: UdpSocket, identity: Identity, expected: HashSet<PeerId>) -> io::Result<Self> {
         let address = socket.local_addr()?;
-        let lobby = Self { address, endpoint: Endpoint::new(socket, identity)?, arrivals: watch::Sender::default() };
+        let listener = Self { address, endpoint: Endpoint::new(socket, identity)?, arrivals: watch::Sender::default() };
         let admit = move |id| {
             let known = expected.contains(&id);
             if !known {
@@ -36,16 +36,16 @@ impl Lobby {
             }
             known
         };
-        lobby.endpoint.listen(Dialler::Worker, Arc::new(admit));
-        tokio::spawn(lobby.clone().receive());
-        Ok(lobby)
+        listener.endpoint.listen(Dialler::Worker, Arc::new(admit));
+        tokio::spawn(listener.clone().receive());
+        Ok(listener)
     }
 
     async fn receive(self) {
-        while let Some(knock) = self.endpoint.accept().await {
+        while let Some(incoming) = self.endpoint.accept().await {
             let arrivals = self.arrivals.clone();
             tokio::spawn(async move {
-                let Ok(connection) = knock.answer().await else { return };
+                let Ok(connection) = incoming.answer().await else { return };
                 let (id, greeted) = (connection.peer(), connection.greet(Hello::ours()).await);
                 if !greeted.as_ref().is_err_and(ConnectionError::may_pass) {
                     arrivals.send_modify(|arrivals| drop(arrivals.insert(id, greeted.map(|()| connection))));
@@ -91,7 +91,7 @@ impl Lobby {
     }
 
     pub fn close(&self) {
-        self.endpoint.close(Goodbye::Done);
+        self.endpoint.close(CloseReason::Done);
     }
 }
 

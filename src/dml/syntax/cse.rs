@@ -1,4 +1,4 @@
-//! Computes a dear expression once where a run of statements repeats it.
+//! Common subexpression elimination: an expensive expression that a run of statements repeats is computed once.
 //!
 //! The session merges equal work only while it is pending, and a `print` in between ends that. So the first of the
 //! equal expressions keeps its value in a hidden variable. Cheap ones are left alone, since it costs less to compute
@@ -66,7 +66,7 @@ impl Known {
 struct Walker<'a> {
     function: &'a mut Function,
     defined: &'a FxHashSet<String>,
-    /// The dear expressions that an earlier walk met twice.
+    /// The expensive expressions that an earlier walk met twice.
     repeated: FxHashSet<Number>,
     known: Known,
 }
@@ -108,7 +108,7 @@ impl Walker<'_> {
         let site = &self.function.calls[call.site];
         let native = builtins::named(&site.name).filter(|_| !self.defined.contains(&site.name));
         let nature = match site.name.as_str() {
-            "min" | "max" if operands.len() == 1 && native.is_some() => Nature::Dear,
+            "min" | "max" if operands.len() == 1 && native.is_some() => Nature::Expensive,
             _ => native.map_or(Nature::Opaque, |native| native.nature),
         };
         // What lies between two readings of the clock is meant to be timed.
@@ -132,7 +132,7 @@ impl Walker<'_> {
                 let rest = rest.iter_mut().map(|(_, operand)| operand);
                 (head, self.all([&mut **first].into_iter().chain(rest)), Nature::Cheap)
             }
-            ExprKind::Product(factors) => (Head::Product, self.all(factors), Nature::Dear),
+            ExprKind::Product(factors) => (Head::Product, self.all(factors), Nature::Expensive),
             ExprKind::Index(indexed, index) => {
                 let operands = self.all([&mut **indexed].into_iter().chain(&mut index.bounds));
                 (Head::Index(index.row_bounds), operands, Nature::Cheap)
@@ -144,7 +144,7 @@ impl Walker<'_> {
             return fresh;
         }
         let number = *self.known.expressions.entry((head, operands)).or_insert(fresh);
-        if nature == Nature::Dear && number != fresh {
+        if nature == Nature::Expensive && number != fresh {
             self.known.repeated.insert(number);
             if let Some(&slot) = self.known.kept.get(&number) {
                 expr.kind = ExprKind::Variable { slot, last: false };

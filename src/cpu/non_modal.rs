@@ -17,7 +17,7 @@ fn key(value: f64) -> u64 {
 
 impl Tally {
     /// The cells that differ from the commonest value. More cells never lower it.
-    pub fn dissent(&self) -> usize {
+    pub fn non_modal_count(&self) -> usize {
         self.total - self.commonest
     }
 
@@ -39,7 +39,7 @@ impl Tally {
     /// Adds the cells that `other` has seen.
     pub fn merge(&mut self, other: &Self, enough: usize) {
         for &(key, times) in &other.counts {
-            if self.dissent() < enough {
+            if self.non_modal_count() < enough {
                 self.add_key(key, times);
             }
         }
@@ -48,7 +48,7 @@ impl Tally {
     /// Records column `col` of `x` until `enough` cells differ.
     pub fn add_column(&mut self, x: View, col: usize, enough: usize) {
         let (mut row, rows) = (0, x.shape().rows);
-        while row < rows && self.dissent() < enough {
+        while row < rows && self.non_modal_count() < enough {
             let value = x.at(row, col);
             let run = 1 + (row + 1..rows).take_while(|&next| x.at(next, col).to_bits() == value.to_bits()).count();
             self.add(value, run);

@@ -61,7 +61,7 @@ impl Tally {
     }
 
     fn kernel<'a>(&self, gpu: &'a Gpu, phase: &'static str) -> Kernel<'a> {
-        let mut kernel = gpu.kernel("dissent", THREADS);
+        let mut kernel = gpu.kernel("non_modal", THREADS);
         kernel.phase(&["HEAD", "COUNT", "REPORT"], phase).counters("counts", &self.counts);
         kernel.parameter("cols", self.counts.shape.cols).parameter("enough", self.enough);
         kernel

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use tokio::io::AsyncRead;
 
 use super::catalog::{conform, on_host};
-use super::shared::{Seat, Shared};
+use super::shared::{ConnectionPermit, Shared};
 use super::{Access, Action, AuditEvent, Dataset, DatasetError};
 use crate::engine::Cancel;
 use crate::io::Table;
@@ -28,23 +28,23 @@ struct Provenance {
     reliance: Reliance,
 }
 
-pub(super) struct Visit {
+pub(super) struct AnalystConnection {
     address: SocketAddr,
     values: Mutex<HashMap<ValueId, Held>>,
     reliance: Mutex<Reliance>,
     usage: Mutex<Usage>,
     /// Last, so that the values are freed by the time that the connection no longer counts.
-    seat: Seat,
+    permit: ConnectionPermit,
 }
 
-impl Visit {
-    pub fn new(seat: Seat, address: SocketAddr) -> Self {
-        let usage = Usage { device: seat.shared.engine.devices().name(), ..Usage::default() };
-        Self { address, values: Mutex::default(), reliance: Mutex::default(), usage: Mutex::new(usage), seat }
+impl AnalystConnection {
+    pub fn new(permit: ConnectionPermit, address: SocketAddr) -> Self {
+        let usage = Usage { device: permit.shared.engine.devices().name(), ..Usage::default() };
+        Self { address, values: Mutex::default(), reliance: Mutex::default(), usage: Mutex::new(usage), permit }
     }
 
     fn shared(&self) -> &Shared {
-        &self.seat.shared
+        &self.permit.shared
     }
 
     pub fn usage(&self) -> Usage {
@@ -53,7 +53,7 @@ impl Visit {
 
     /// Whether the analyst still has all the access that this connection has used.
     pub fn is_still_granted(&self) -> bool {
-        self.shared().admission().admits(self.seat.analyst) && self.is_granted(&self.reliance.lock())
+        self.shared().admission().admits(self.permit.analyst) && self.is_granted(&self.reliance.lock())
     }
 
     fn is_granted(&self, reliance: &Reliance) -> bool {
@@ -61,7 +61,7 @@ impl Visit {
     }
 
     fn access(&self, dataset: &str) -> Option<Access> {
-        self.shared().admission().access(self.seat.analyst, dataset)
+        self.shared().admission().access(self.permit.analyst, dataset)
     }
 
     /// Reads a request. Its frees apply before its uploads arrive, or a full worker could never be emptied.
@@ -99,7 +99,7 @@ impl Visit {
     }
 
     fn event(&self, action: Action, datasets: Vec<String>) -> AuditEvent {
-        AuditEvent { datasets, ..AuditEvent::new(self.seat.analyst, Some(self.address), action) }
+        AuditEvent { datasets, ..AuditEvent::new(self.permit.analyst, Some(self.address), action) }
     }
 
     /// A refusal stands even if it cannot be recorded.
@@ -168,7 +168,7 @@ impl Visit {
             let label = Label::dataset(name, loaded.value.shape(), loaded.names.as_deref());
             return Ok((loaded, Provenance { label, reliance: Reliance::from([(name.clone(), access)]) }));
         }
-        let analyst = self.seat.analyst.to_string();
+        let analyst = self.permit.analyst.to_string();
         let saved = catalog.files().map(|files| files.load_saved::<Provenance>(&analyst, &open.path)).transpose()?;
         match (saved.flatten(), name) {
             (Some((saved, provenance)), _) if self.is_granted(&provenance.reliance) => {
@@ -267,7 +267,7 @@ impl Visit {
         let event = self.event(Action::Save, reliance.keys().cloned().collect());
         let table = Table { block: on_host(&value, &shared.engine)?, names };
         shared.audit(&[AuditEvent { shape: Some(value.shape()), computed: Some(path.clone()), ..event }])?;
-        Ok(files.save(&self.seat.analyst.to_string(), &path, &table, &Provenance { label, reliance })?)
+        Ok(files.save(&self.permit.analyst.to_string(), &path, &table, &Provenance { label, reliance })?)
     }
 }
 
