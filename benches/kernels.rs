@@ -4,34 +4,53 @@
 
 use std::time::Duration;
 
-use criterion::{BenchmarkId, Criterion, SamplingMode, Throughput, criterion_group, criterion_main};
+use criterion::{
+    BenchmarkId, Criterion, SamplingMode, Throughput, criterion_group, criterion_main,
+};
 use fedmat::bench::{Case, Device};
 use fedmat::engine::DeviceOptions;
 
-/// Standard sizes, each with its columns: one that fits in cache, and a wide and a narrow one that do not.
+/// Standard sizes, each with its columns: one that fits in cache, and a wide and a narrow one that
+/// do not.
 const SIZES: [(u32, usize); 3] = [(1, 100), (4, 100), (4, 8)];
 
 fn kernels(criterion: &mut Criterion) {
-    let adapter = Device::adapter(DeviceOptions::default()).inspect_err(|why| eprintln!("timing the CPU alone: {why}"));
-    let devices: Vec<Device> = [Device::cpu().unwrap()].into_iter().chain(adapter).collect();
+    let adapter = Device::adapter(DeviceOptions::default())
+        .inspect_err(|why| eprintln!("timing the CPU alone: {why}"));
+    let devices: Vec<Device> = [Device::cpu().unwrap()]
+        .into_iter()
+        .chain(adapter)
+        .collect();
     for case in Case::all() {
         let mut group = criterion.benchmark_group(case.name);
         group.sampling_mode(SamplingMode::Flat);
-        let mut shapes = SIZES.map(|(size, cols)| case.standard_shape(size, cols)).to_vec();
+        let mut shapes = SIZES
+            .map(|(size, cols)| case.standard_shape(size, cols))
+            .to_vec();
         shapes.dedup();
         for shape in shapes {
             let work = case.work(shape);
             let bytes = (work.read + work.written) as u64 * size_of::<f64>() as u64;
-            group.throughput(Throughput::ElementsAndBytes { elements: work.flops as u64, bytes });
+            group.throughput(Throughput::ElementsAndBytes {
+                elements: work.flops as u64,
+                bytes,
+            });
             for device in &devices {
                 // Made at first use, so that a benchmark that the filter leaves out costs nothing.
                 let mut loaded = None;
                 let load_and_check = || {
                     let cells = case.generate(shape);
                     let inputs = device.load(&cells);
-                    let result = device.lap(case, &inputs).and_then(|result| result.to_dense()).unwrap();
+                    let result = device
+                        .lap(case, &inputs)
+                        .and_then(|result| result.to_dense())
+                        .unwrap();
                     let error = case.expected(&cells).error_of(&result);
-                    assert!(error <= device.tolerance(), "{} at {shape} is wrong by {error:e}", case.name);
+                    assert!(
+                        error <= device.tolerance(),
+                        "{} at {shape} is wrong by {error:e}",
+                        case.name
+                    );
                     inputs
                 };
                 let id = BenchmarkId::new(device.label(), format!("{}x{}", shape.rows, shape.cols));

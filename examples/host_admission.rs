@@ -18,7 +18,14 @@ impl Admission for Agreements {
     }
 
     fn access(&self, _: PeerId, dataset: &str) -> Option<Access> {
-        Some(if dataset.starts_with("public/") { Level::Rows } else { Level::Summaries }.into())
+        Some(
+            if dataset.starts_with("public/") {
+                Level::Rows
+            } else {
+                Level::Summaries
+            }
+            .into(),
+        )
     }
 }
 
@@ -28,14 +35,34 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         .dataset("public/prices", Array2::<f64>::ones((20, 1)))
         .dataset("patients", Array2::<f64>::ones((50, 2)))
         .admission(Agreements(vec![analyst.id()]))
-        .on_audit(|event| writeln!(std::io::stdout(), "{:?} {:?}: {:?}", event.action, event.datasets, event.verdict))
+        .on_audit(|event| {
+            writeln!(
+                std::io::stdout(),
+                "{:?} {:?}: {:?}",
+                event.action,
+                event.datasets,
+                event.verdict
+            )
+        })
         .start()?;
 
-    let session = Session::builder().identity(analyst).site(worker.site("here")?).build()?;
-    assert_eq!(session.federated(&["here/public/prices"])?.to_array()?.len(), 20);
+    let session = Session::builder()
+        .identity(analyst)
+        .site(worker.site("here")?)
+        .build()?;
+    assert_eq!(
+        session
+            .federated(&["here/public/prices"])?
+            .to_array()?
+            .len(),
+        20
+    );
     let patients = session.federated(&["here/patients"])?;
     assert_eq!(patients.sum(Over::All)?.to_scalar()?, 100.0);
-    assert_eq!(patients.to_array().map_err(|error| error.kind()), Err(ErrorKind::Refused));
+    assert_eq!(
+        patients.to_array().map_err(|error| error.kind()),
+        Err(ErrorKind::Refused)
+    );
     assert_eq!(worker.metrics().releases, 2);
 
     worker.set_admission(Agreements(Vec::new()));

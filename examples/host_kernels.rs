@@ -14,6 +14,11 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let engine = Engine::new(EngineOptions::default())?;
     let x = Dense::from(array![[1.0, 2.0], [3.0, 4.0]]);
     let results = engine.run(&program, vec![x.into()], &[gram], &Cancel::default())?;
-    assert_eq!(engine.fetch(&results)?[0].to_dense(engine.pool())?.to_array(), array![[17.0, 26.0], [26.0, 40.0]]);
+    assert_eq!(
+        engine.fetch(&results)?[0]
+            .to_dense(engine.pool())?
+            .to_array(),
+        array![[17.0, 26.0], [26.0, 40.0]]
+    );
     Ok(())
 }

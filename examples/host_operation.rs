@@ -1,4 +1,5 @@
-//! A host registers an operation of its own, and an analyst calls it by name, from Rust and from DML.
+//! A host registers an operation of its own, and an analyst calls it by name, from Rust and from
+//! DML.
 
 use fedmat::coordinator::Session;
 use fedmat::dml::Script;
@@ -29,7 +30,11 @@ fn body_mass_index() -> CustomOp {
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let people = Array2::from_shape_fn((41, 2), |(row, col)| [80.0 + row as f64, 2.0][col]);
     let session = Session::builder()
-        .embed("clinic", |worker| worker.dataset("people", people).operation(body_mass_index()))
+        .embed("clinic", |worker| {
+            worker
+                .dataset("people", people)
+                .operation(body_mass_index())
+        })
         .build()?;
 
     let indexes = session.federated(&["clinic/people"])?.call("bmi", &[])?;
@@ -37,8 +42,9 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     // Its class says that it has one entry a record, so the values themselves stay at the site.
     assert!(indexes.to_array().is_err());
 
-    let script =
-        Script::parse("m = mean(siteCall('bmi', federated(addresses=list('clinic/people')))); assert(m == 25)")?;
+    let script = Script::parse(
+        "m = mean(siteCall('bmi', federated(addresses=list('clinic/people')))); assert(m == 25)",
+    )?;
     script.on(&session).run(&[])?;
     Ok(())
 }

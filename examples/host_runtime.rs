@@ -19,8 +19,16 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
         .start()?;
 
     // An analyst's calls block, so they belong on a blocking thread.
-    let session = Session::builder().identity(analyst).site(worker.site("here")?);
-    let total = tokio::task::spawn_blocking(|| session.build()?.federated(&["here/x"])?.sum(Over::All)?.to_scalar());
+    let session = Session::builder()
+        .identity(analyst)
+        .site(worker.site("here")?);
+    let total = tokio::task::spawn_blocking(|| {
+        session
+            .build()?
+            .federated(&["here/x"])?
+            .sum(Over::All)?
+            .to_scalar()
+    });
     assert_eq!(total.await??, 200.0);
 
     worker.shutdown_async().await;

@@ -1,13 +1,14 @@
 //! A GPU-accelerated federated worker runtime for matrices and tables.
 //!
-//! Sites hold parts of a matrix. Each runs a [`Worker`], which computes on its part with WGSL kernels, or on the CPU
-//! where there is no adapter. An analyst's [`Session`] runs a program over the whole. By default a site releases only
-//! summaries, and never its records.
+//! Sites hold parts of a matrix. Each runs a [`Worker`], which computes on its part with WGSL
+//! kernels, or on the CPU where there is no adapter. An analyst's [`Session`] runs a program over
+//! the whole. By default a site releases only summaries, and never its records.
 //!
 //! # Computing over sites
 //!
-//! Operations on a [`Matrix`] are checked at once, and run when a value is needed. Here both sites are workers inside
-//! the process. [`SessionBuilder::site`](coordinator::SessionBuilder::site) adds one on another machine.
+//! Operations on a [`Matrix`] are checked at once, and run when a value is needed. Here both sites
+//! are workers inside the process. [`SessionBuilder::site`](coordinator::SessionBuilder::site) adds
+//! one on another machine.
 //!
 //! ```
 //! use fedmat::{ErrorKind, Over, Session};
@@ -69,7 +70,8 @@
 //!
 //! # Features
 //!
-//! `gpu` brings in wgpu and the WGSL kernels, and `cli` the `fedmat` command. Both are on by default.
+//! `gpu` brings in wgpu and the WGSL kernels, and `cli` the `fedmat` command. Both are on by
+//! default.
 
 #![warn(missing_docs)]
 

@@ -1,4 +1,5 @@
-//! The race's workloads through the Rust API, for `compare.py`: `interfaces LAPS WORKLOADS SITE...`.
+//! The race's workloads through the Rust API, for `compare.py`:
+//! `interfaces LAPS WORKLOADS SITE...`.
 
 use std::time::Instant;
 
@@ -34,7 +35,9 @@ impl Data {
             "matvec" => x.matmul(&v()?)?,
             "mmchain" => x.t().matmul(&x.matmul(&v()?)?)?,
             "matmul" => {
-                let w = (self.counting(d * 64)? + lap)?.unary(Unary::Sin)?.reshape(Shape::new(d, 64))?;
+                let w = (self.counting(d * 64)? + lap)?
+                    .unary(Unary::Sin)?
+                    .reshape(Shape::new(d, 64))?;
                 self.stored(x.matmul(&w)?)?
             }
             "slice" => self.stored(x.slice(Rect::new(999 + lap as usize..n - 1000, 2..d - 2))?)?,
@@ -53,7 +56,11 @@ impl Data {
                 return (z.unary(Unary::Abs)? * z.binary(Binary::Gt, lap / 10.0)?)?.sum(Over::All);
             }
             "chatty" => {
-                let step = |i| (&self.small - (f64::from(i) + lap) / 100.0)?.unary(Unary::Abs)?.sum(Over::All);
+                let step = |i| {
+                    (&self.small - (f64::from(i) + lap) / 100.0)?
+                        .unary(Unary::Abs)?
+                        .sum(Over::All)
+                };
                 return (1..=200).try_fold(self.session.scalar(0.0), |check, i| check + step(i)?);
             }
             other => panic!("there is no workload `{other}`"),
@@ -62,7 +69,10 @@ impl Data {
 
     fn ridge_cg(&self, lap: f64) -> Result<Matrix> {
         let x = &self.x;
-        let (mut b, mut r) = (self.session.fill(Shape::new(x.shape().cols, 1), 0.0)?, x.t().matmul(&self.y)?);
+        let (mut b, mut r) = (
+            self.session.fill(Shape::new(x.shape().cols, 1), 0.0)?,
+            x.t().matmul(&self.y)?,
+        );
         let (mut p, mut rr) = (r.clone(), squares(&r)?);
         for _ in 0..20 {
             let q = (x.t().matmul(&x.matmul(&p)?)? + (&p * lap)?)?;
@@ -77,8 +87,15 @@ impl Data {
     }
 
     fn logistic_newton(&self, lap: f64) -> Result<Matrix> {
-        let (x, column, one) = (&self.x, Shape::new(self.x.shape().cols, 1), self.session.scalar(1.0));
-        let (mut b, label) = (self.session.fill(column, 0.0)?, self.y.binary(Binary::Gt, 0.0)?);
+        let (x, column, one) = (
+            &self.x,
+            Shape::new(self.x.shape().cols, 1),
+            self.session.scalar(1.0),
+        );
+        let (mut b, label) = (
+            self.session.fill(column, 0.0)?,
+            self.y.binary(Binary::Gt, 0.0)?,
+        );
         for _ in 0..5 {
             let p = (&one / (x.matmul(&b)?.unary(Unary::Neg)?.unary(Unary::Exp)? + 1.0)?)?;
             let weighted = (x * (&p * (&one - &p)?)?)?;
@@ -93,8 +110,10 @@ impl Data {
         let angles = (self.counting(8 * d)?.unary(Unary::Square)? + lap)?;
         let mut centres = (angles.unary(Unary::Sin)?.reshape(Shape::new(8, d))? / 4.0)?;
         for _ in 0..10 {
-            let distances = ((x.matmul(&centres.t())? * -2.0)? + centres.unary(Unary::Square)?.sum(Over::Cols)?.t())?;
-            let nearest = distances.binary(Binary::Le, distances.reduce(Reduction::Min, Over::Cols)?)?;
+            let distances = ((x.matmul(&centres.t())? * -2.0)?
+                + centres.unary(Unary::Square)?.sum(Over::Cols)?.t())?;
+            let nearest =
+                distances.binary(Binary::Le, distances.reduce(Reduction::Min, Over::Cols)?)?;
             let shares = (&nearest / nearest.sum(Over::Cols)?)?;
             centres = (shares.t().matmul(x)? / shares.sum(Over::Rows)?.t())?;
         }
@@ -104,10 +123,21 @@ impl Data {
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
-    let [laps, workloads, sites @ ..] = &arguments[..] else { return Err("usage: LAPS WORKLOADS SITE...".into()) };
+    let [laps, workloads, sites @ ..] = &arguments[..] else {
+        return Err("usage: LAPS WORKLOADS SITE...".into());
+    };
     let session = Session::builder().build()?;
-    let open = |name| session.federated(&Vec::from_iter(sites.iter().map(|site| format!("{site}/{name}.csv"))));
-    let data = Data { x: open("X")?, y: open("y")?, small: open("S")?, session };
+    let open = |name| {
+        session.federated(&Vec::from_iter(
+            sites.iter().map(|site| format!("{site}/{name}.csv")),
+        ))
+    };
+    let data = Data {
+        x: open("X")?,
+        y: open("y")?,
+        small: open("S")?,
+        session,
+    };
     for workload in workloads.split(',') {
         for lap in 1..=laps.parse::<u32>()? {
             let started = Instant::now();

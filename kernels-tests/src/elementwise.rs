@@ -6,7 +6,13 @@ use fedmat::ops::{Binary, Op, Program, Unary};
 use crate::harness::{GPU, INF, NAN, Rig, assert_close, matrix, noise, present, quarters};
 use crate::reference;
 
-on_each_device!(unary_functions, binary_functions, exact_powers, broadcasting, each_step_is_rounded);
+on_each_device!(
+    unary_functions,
+    binary_functions,
+    exact_powers,
+    broadcasting,
+    each_step_is_rounded
+);
 
 const EDGES: [f64; 20] = [
     0.0,
@@ -37,23 +43,39 @@ fn signed_edges() -> impl Iterator<Item = f64> + Clone {
 
 /// The most units in the last place by which a result may differ from the standard library's.
 fn assert_within(units: u64, what: &str, inputs: &[&Dense], result: &Dense, expected: &Dense) {
-    let distance = |(ours, right): (f64, f64)| match ours == right || (ours.is_nan() && right.is_nan()) {
-        true => 0,
-        false if ours.is_nan() || right.is_nan() => u64::MAX,
-        false => ours.to_bits().abs_diff(right.to_bits()),
-    };
-    let distances = result.view().cells().zip(expected.view().cells()).map(distance);
+    let distance =
+        |(ours, right): (f64, f64)| match ours == right || (ours.is_nan() && right.is_nan()) {
+            true => 0,
+            false if ours.is_nan() || right.is_nan() => u64::MAX,
+            false => ours.to_bits().abs_diff(right.to_bits()),
+        };
+    let distances = result
+        .view()
+        .cells()
+        .zip(expected.view().cells())
+        .map(distance);
     let (row, worst) = distances.enumerate().max_by_key(|entry| entry.1).unwrap();
     println!("{what}: {worst}");
-    let at: Vec<f64> = inputs.iter().chain([&result, &expected]).map(|x| x.view().at(row, 0)).collect();
-    assert!(worst <= units, "{what} is {worst} units off: inputs, result and reference are {at:?}");
+    let at: Vec<f64> = inputs
+        .iter()
+        .chain([&result, &expected])
+        .map(|x| x.view().at(row, 0))
+        .collect();
+    assert!(
+        worst <= units,
+        "{what} is {worst} units off: inputs, result and reference are {at:?}"
+    );
 }
 
 fn check_family(rig: &Rig, inputs: &[&Dense], members: impl Iterator<Item = (Op, u64)>) {
     let mut program = Program::new(inputs.len());
-    let (outputs, bounds): (Vec<_>, Vec<_>) =
-        members.map(|(op, units)| (program.push(op, Vec::from_iter(0..inputs.len())), units)).unzip();
-    let (results, expected) = (rig.run(&program, inputs, &outputs), reference::run(&program, inputs));
+    let (outputs, bounds): (Vec<_>, Vec<_>) = members
+        .map(|(op, units)| (program.push(op, Vec::from_iter(0..inputs.len())), units))
+        .unzip();
+    let (results, expected) = (
+        rig.run(&program, inputs, &outputs),
+        reference::run(&program, inputs),
+    );
     for ((slot, step), (result, units)) in program.numbered().zip(results.iter().zip(bounds)) {
         assert_within(units, &step.op.to_string(), inputs, result, &expected[slot]);
     }
@@ -74,12 +96,24 @@ fn unary_functions(rig: &Rig) {
     let x = Dense::column(signed_edges().chain((0..30_000).map(spread)).collect());
     let units = |member| match member {
         Unary::Exp | Unary::Log | Unary::Log1p | Unary::Expm1 | Unary::Log10 | Unary::Log2 => 2,
-        Unary::Sin | Unary::Cos | Unary::Atan | Unary::Asin | Unary::Acos | Unary::Sinh | Unary::Cosh => 4,
+        Unary::Sin
+        | Unary::Cos
+        | Unary::Atan
+        | Unary::Asin
+        | Unary::Acos
+        | Unary::Sinh
+        | Unary::Cosh => 4,
         Unary::Tan | Unary::Tanh => 6,
         _ => 0,
     };
-    let members = Unary::ALL.iter().filter(|&&member| member != Unary::NormalCdf);
-    check_family(rig, &[&x], members.map(|&member| (Op::Unary(member), units(member))));
+    let members = Unary::ALL
+        .iter()
+        .filter(|&&member| member != Unary::NormalCdf);
+    check_family(
+        rig,
+        &[&x],
+        members.map(|&member| (Op::Unary(member), units(member))),
+    );
 }
 
 fn binary_functions(rig: &Rig) {
@@ -92,9 +126,16 @@ fn binary_functions(rig: &Rig) {
             _ => ((700.0 * a).exp(), b),
         }
     };
-    let pairs = signed_edges().flat_map(|a| signed_edges().map(move |b| (a, b))).chain((0..20_000).map(spread));
+    let pairs = signed_edges()
+        .flat_map(|a| signed_edges().map(move |b| (a, b)))
+        .chain((0..20_000).map(spread));
     let (a, b): (Vec<f64>, Vec<f64>) = pairs.unzip();
-    let members = Binary::ALL.iter().map(|&member| (Op::Binary(member), if member == Binary::Pow { 32 } else { 0 }));
+    let members = Binary::ALL.iter().map(|&member| {
+        (
+            Op::Binary(member),
+            if member == Binary::Pow { 32 } else { 0 },
+        )
+    });
     check_family(rig, &[&Dense::column(a), &Dense::column(b)], members);
 }
 
@@ -121,7 +162,12 @@ fn pnorm_on_the_gpu_is_accurate_far_into_the_tail() {
     let mut program = Program::new(1);
     let outputs = [program.push(Op::Unary(Unary::NormalCdf), [0])];
     let result = &rig.run(&program, &[&Dense::column(x)], &outputs)[0];
-    assert_close(result, &Dense::column(expected), 4.0 * f64::EPSILON, "pnorm");
+    assert_close(
+        result,
+        &Dense::column(expected),
+        4.0 * f64::EPSILON,
+        "pnorm",
+    );
 }
 
 fn exact_powers(rig: &Rig) {
@@ -131,7 +177,15 @@ fn exact_powers(rig: &Rig) {
 }
 
 fn broadcasting(rig: &Rig) {
-    for (rows, cols) in [(0, 3), (3, 0), (1, 1), (1, 5), (1031, 1), (1031, 7), (3, 5003)] {
+    for (rows, cols) in [
+        (0, 3),
+        (3, 0),
+        (1, 1),
+        (1, 5),
+        (1031, 1),
+        (1031, 7),
+        (3, 5003),
+    ] {
         let (x, row, column) = (quarters(rows, cols), quarters(1, cols), quarters(rows, 1));
         rig.check_program(&[&x, &row, &column, &Dense::scalar(1.5)], 0.0, |program| {
             let outer = program.push(Op::Binary(Binary::Sub), [2, 1]);
@@ -149,8 +203,15 @@ fn each_step_is_rounded(rig: &Rig) {
         let mut binary = |member, operands: [usize; 2]| program.push(Op::Binary(member), operands);
         let (shifted, product) = (binary(Binary::Add, [0, 1]), binary(Binary::Mul, [0, 1]));
         let (positive, same) = (binary(Binary::Gt, [0, 1]), binary(Binary::Ne, [0, 0]));
-        let cancelled = [binary(Binary::Sub, [shifted, 1]), binary(Binary::Sub, [product, 1])];
-        let trivial = [binary(Binary::Sub, [0, 0]), binary(Binary::Div, [0, 0]), binary(Binary::Mul, [positive, 0])];
+        let cancelled = [
+            binary(Binary::Sub, [shifted, 1]),
+            binary(Binary::Sub, [product, 1]),
+        ];
+        let trivial = [
+            binary(Binary::Sub, [0, 0]),
+            binary(Binary::Div, [0, 0]),
+            binary(Binary::Mul, [positive, 0]),
+        ];
         [&cancelled[..], &trivial, &[same]].concat()
     });
 }

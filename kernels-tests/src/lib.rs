@@ -1,4 +1,5 @@
-//! Checks each kernel through `Engine`, with one test body for the CPU and the GPU, against a naive reference.
+//! Checks each kernel through `Engine`, with one test body for the CPU and the GPU, against a naive
+//! reference.
 
 #![cfg(test)]
 

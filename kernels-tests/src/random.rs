@@ -8,8 +8,18 @@ use crate::reference;
 
 on_each_device!(programs);
 
-/// The first input's shape. A single row and a square make a streamed value look like one that is read whole.
-const SHAPES: [(usize, usize); 8] = [(907, 6), (6, 6), (1, 6), (203, 19), (3, 4099), (3001, 2), (131, 131), (2, 300)];
+/// The first input's shape. A single row and a square make a streamed value look like one that is
+/// read whole.
+const SHAPES: [(usize, usize); 8] = [
+    (907, 6),
+    (6, 6),
+    (1, 6),
+    (203, 19),
+    (3, 4099),
+    (3001, 2),
+    (131, 131),
+    (2, 300),
+];
 const STEPS: usize = 12;
 /// Keeps the reference quick.
 const MAX_STEP_COST: usize = 1 << 22;
@@ -24,7 +34,10 @@ fn random_op(first: Shape, draw: &mut impl FnMut(usize) -> usize) -> (Op, usize)
         start..start + 1 + draw(len - start)
     };
     let (rows, cols) = (span(first.rows), span(first.cols));
-    let (axis, over) = ([Axis::Rows, Axis::Cols][draw(2)], [Over::All, Over::Rows, Over::Cols][draw(3)]);
+    let (axis, over) = (
+        [Axis::Rows, Axis::Cols][draw(2)],
+        [Over::All, Over::Rows, Over::Cols][draw(3)],
+    );
     let ops = [
         (Op::Binary(Binary::Sub), 2),
         (Op::Binary(Binary::Mul), 2),
@@ -33,13 +46,28 @@ fn random_op(first: Shape, draw: &mut impl FnMut(usize) -> usize) -> (Op, usize)
         (Op::IfElse, 3),
         (Op::MATMUL, 2),
         (Op::CROSSPROD, 2),
-        (Op::MatMul { transpose_left: draw(2) == 0, transpose_right: true }, 2),
+        (
+            Op::MatMul {
+                transpose_left: draw(2) == 0,
+                transpose_right: true,
+            },
+            2,
+        ),
         (Op::Gram(axis), 1),
         (Op::Reduce(Reduction::Sum, Over::Cols), 1),
-        (Op::Reduce([Reduction::Sum, Reduction::Min][draw(2)], over), 1),
+        (
+            Op::Reduce([Reduction::Sum, Reduction::Min][draw(2)], over),
+            1,
+        ),
         (Op::NonModalCount { enough: 5 }, 1),
         (Op::Bind(axis), 2),
-        (Op::Slice(Rect::new(if draw(2) == 0 { rows } else { 0..first.rows }, cols)), 1),
+        (
+            Op::Slice(Rect::new(
+                if draw(2) == 0 { rows } else { 0..first.rows },
+                cols,
+            )),
+            1,
+        ),
         ([Op::Transpose, Op::Scan(Scan::Sum)][draw(2)].clone(), 1),
     ];
     ops[draw(ops.len())].clone()
@@ -54,12 +82,23 @@ fn random_program(program: &mut Program, inputs: &[Dense], seed: usize) -> Vec<S
         // The later of two draws, so that chains grow long.
         let slots = [(); 3].map(|()| draw(values.len()).max(draw(values.len())));
         let (op, arity) = random_op(values[slots[0]].shape(), &mut draw);
-        let (views, shapes): (Vec<_>, Vec<_>) =
-            slots[..arity].iter().map(|&slot| (values[slot].view(), values[slot].shape())).unzip();
-        let is_fair = |shape: &Shape| shape.cells() <= MAX_CELLS && op.cost(&shapes, *shape) <= MAX_STEP_COST;
+        let (views, shapes): (Vec<_>, Vec<_>) = slots[..arity]
+            .iter()
+            .map(|&slot| (values[slot].view(), values[slot].shape()))
+            .unzip();
+        let is_fair =
+            |shape: &Shape| shape.cells() <= MAX_CELLS && op.cost(&shapes, *shape) <= MAX_STEP_COST;
         // Steps on a few cells would soon crowd out all others.
-        let is_large = shapes.iter().any(|shape| shape.cells() * 8 >= inputs[0].shape().cells());
-        let Some(shape) = op.shape(&shapes).ok().filter(|shape| is_large && is_fair(shape)) else { continue };
+        let is_large = shapes
+            .iter()
+            .any(|shape| shape.cells() * 8 >= inputs[0].shape().cells());
+        let Some(shape) = op
+            .shape(&shapes)
+            .ok()
+            .filter(|shape| is_large && is_fair(shape))
+        else {
+            continue;
+        };
         let value = reference::apply(&op, &views, shape);
         if value.view().cells().all(|cell| cell.abs() <= MAX_CELL) {
             values.push(value);
@@ -67,14 +106,32 @@ fn random_program(program: &mut Program, inputs: &[Dense], seed: usize) -> Vec<S
         }
     }
     let is_read = |slot: &Slot| program.steps.iter().any(|step| step.inputs.contains(slot));
-    (program.inputs..program.slots()).filter(|slot| !is_read(slot)).collect()
+    (program.inputs..program.slots())
+        .filter(|slot| !is_read(slot))
+        .collect()
 }
 
 fn programs(rig: &Rig) {
-    let whole = |(rows, cols)| matrix(rows, cols, |row, col| (noise(row, col + cols) * 5.0).floor() - 1.0);
-    let seeds = std::env::var("FEDMAT_TEST_PROGRAMS").map_or(SHAPES.len(), |count| count.parse().unwrap());
+    let whole = |(rows, cols)| {
+        matrix(rows, cols, |row, col| {
+            (noise(row, col + cols) * 5.0).floor() - 1.0
+        })
+    };
+    let seeds =
+        std::env::var("FEDMAT_TEST_PROGRAMS").map_or(SHAPES.len(), |count| count.parse().unwrap());
     for (seed, (rows, cols)) in (0..seeds).zip(SHAPES.into_iter().cycle()) {
-        let inputs = [(rows, cols), (rows, 3), (rows, 1), (1, cols), (cols, 1), (cols, 3), (1, 1)].map(whole);
-        rig.check_program(&inputs.each_ref(), 0.0, |program| random_program(program, &inputs, seed));
+        let inputs = [
+            (rows, cols),
+            (rows, 3),
+            (rows, 1),
+            (1, cols),
+            (cols, 1),
+            (cols, 3),
+            (1, 1),
+        ]
+        .map(whole);
+        rig.check_program(&inputs.each_ref(), 0.0, |program| {
+            random_program(program, &inputs, seed)
+        });
     }
 }

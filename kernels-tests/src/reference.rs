@@ -7,10 +7,16 @@ use crate::harness::matrix;
 
 /// The value of every slot.
 pub fn run(program: &Program, inputs: &[&Dense]) -> Vec<Dense> {
-    let shapes = program.shapes(inputs.iter().map(|input| input.shape())).unwrap();
+    let shapes = program
+        .shapes(inputs.iter().map(|input| input.shape()))
+        .unwrap();
     let mut slots: Vec<Dense> = inputs.iter().map(|&input| input.clone()).collect();
     for (slot, step) in program.numbered() {
-        let operands: Vec<View> = step.inputs.iter().map(|&input| slots[input].view()).collect();
+        let operands: Vec<View> = step
+            .inputs
+            .iter()
+            .map(|&input| slots[input].view())
+            .collect();
         slots.push(apply(&step.op, &operands, shapes[slot]));
     }
     slots
@@ -22,12 +28,24 @@ pub fn unary(member: Unary, x: f64) -> f64 {
         Unary::Neg => -x,
         Unary::Not => f64::from(x == 0.0),
         Unary::Abs => x.abs(),
-        Unary::Sign => if x == 0.0 { 0.0 } else { x.signum() },
+        Unary::Sign => {
+            if x == 0.0 {
+                0.0
+            } else {
+                x.signum()
+            }
+        }
         Unary::Square => x * x,
         Unary::Sqrt => x.sqrt(),
         Unary::Exp => x.exp(),
         Unary::Log => x.ln(),
-        Unary::Round => if x.fract() == -0.5 { x.ceil() } else { x.round() },
+        Unary::Round => {
+            if x.fract() == -0.5 {
+                x.ceil()
+            } else {
+                x.round()
+            }
+        }
         Unary::Floor => x.floor(),
         Unary::Ceil => x.ceil(),
         Unary::Sin => x.sin(),
@@ -51,7 +69,11 @@ pub fn unary(member: Unary, x: f64) -> f64 {
 }
 
 pub fn binary(member: Binary, a: f64, b: f64) -> f64 {
-    let floored = if a % b * b.signum() < 0.0 { a % b + b } else { a % b };
+    let floored = if a % b * b.signum() < 0.0 {
+        a % b + b
+    } else {
+        a % b
+    };
     match member {
         Binary::Add => a + b,
         Binary::Sub => a - b,
@@ -76,12 +98,16 @@ pub fn binary(member: Binary, a: f64, b: f64) -> f64 {
         Binary::Xor => f64::from((a != 0.0) != (b != 0.0)),
         Binary::FloorMod => floored,
         Binary::FloorDiv if b == 0.0 => a / b,
-        Binary::FloorDiv => unary(Unary::Round, (a - a % b) / b) - f64::from(a % b * b.signum() < 0.0),
+        Binary::FloorDiv => {
+            unary(Unary::Round, (a - a % b) / b) - f64::from(a % b * b.signum() < 0.0)
+        }
     }
 }
 
 fn fold(reduction: Reduction, cells: impl Iterator<Item = f64>) -> f64 {
-    cells.fold(identity(reduction), |total, cell| merge(reduction, total, cell))
+    cells.fold(identity(reduction), |total, cell| {
+        merge(reduction, total, cell)
+    })
 }
 
 fn identity(reduction: Reduction) -> f64 {
@@ -89,20 +115,29 @@ fn identity(reduction: Reduction) -> f64 {
 }
 
 fn merge(reduction: Reduction, a: f64, b: f64) -> f64 {
-    binary([Binary::Add, Binary::Mul, Binary::Min, Binary::Max][reduction as usize], a, b)
+    binary(
+        [Binary::Add, Binary::Mul, Binary::Min, Binary::Max][reduction as usize],
+        a,
+        b,
+    )
 }
 
 /// One operation, whose result has this shape.
 pub fn apply(op: &Op, inputs: &[View], Shape { rows, cols }: Shape) -> Dense {
     let x = inputs[0];
     let repeated = |input: usize, row: usize, col: usize| {
-        inputs[input].at(row % inputs[input].shape().rows, col % inputs[input].shape().cols)
+        inputs[input].at(
+            row % inputs[input].shape().rows,
+            col % inputs[input].shape().cols,
+        )
     };
     let column = |col| (0..x.shape().rows).map(move |row| x.at(row, col));
     let product = |(left, flip_left): (View, bool), (right, flip_right): (View, bool), row, col| {
         let at = |x: View, flip, row, col| if flip { x.at(col, row) } else { x.at(row, col) };
         let depth = left.shape().transposed_if(flip_left).cols;
-        (0..depth).map(|k| at(left, flip_left, row, k) * at(right, flip_right, k, col)).sum()
+        (0..depth)
+            .map(|k| at(left, flip_left, row, k) * at(right, flip_right, k, col))
+            .sum()
     };
     if let &Op::Scan(scan) = op {
         return serial_scan(scan, x, inputs.get(1), Shape::new(rows, cols));
@@ -116,36 +151,69 @@ pub fn apply(op: &Op, inputs: &[View], Shape { rows, cols }: Shape) -> Dense {
         Op::Reduce(reduction, Over::Rows) => fold(reduction, column(col)),
         Op::Reduce(reduction, Over::Cols) => fold(reduction, x.row(row).iter().copied()),
         Op::NonModalCount { enough } => {
-            let differing =
-                |value| column(col).filter(|&cell| binary(Binary::Same, cell, value) == 0.0).take(enough).count();
+            let differing = |value| {
+                column(col)
+                    .filter(|&cell| binary(Binary::Same, cell, value) == 0.0)
+                    .take(enough)
+                    .count()
+            };
             // A value that all but `enough` cells have is among the first few.
-            column(col).take(4 * enough).map(differing).min().unwrap_or(0) as f64
+            column(col)
+                .take(4 * enough)
+                .map(differing)
+                .min()
+                .unwrap_or(0) as f64
         }
-        Op::MatMul { transpose_left, transpose_right } => {
-            product((x, transpose_left), (inputs[1], transpose_right), row, col)
-        }
+        Op::MatMul {
+            transpose_left,
+            transpose_right,
+        } => product((x, transpose_left), (inputs[1], transpose_right), row, col),
         Op::Gram(axis) => product((x, axis == Axis::Rows), (x, axis == Axis::Cols), row, col),
         Op::ArgExtreme { largest, rule, set } => {
             let cells = &x.row(row)[col * set..][..set];
             let numbers = cells.iter().copied().filter(|cell| !cell.is_nan());
             let extreme = numbers.reduce(if largest { f64::max } else { f64::min });
             let mut equals = (0..set).filter(|&at| Some(cells[at]) == extreme);
-            let first_nan = cells.iter().position(|cell| cell.is_nan()).filter(|_| rule == ArgRule::FirstOrNan);
-            (1 + first_nan.or(if rule == ArgRule::Last { equals.next_back() } else { equals.next() }).unwrap_or(0)) as f64
+            let first_nan = cells
+                .iter()
+                .position(|cell| cell.is_nan())
+                .filter(|_| rule == ArgRule::FirstOrNan);
+            (1 + first_nan
+                .or(if rule == ArgRule::Last {
+                    equals.next_back()
+                } else {
+                    equals.next()
+                })
+                .unwrap_or(0)) as f64
         }
         Op::GroupDeviations => {
             let (members, centre) = (rows / inputs[1].shape().cols, inputs[2].row(row));
-            let is_member = |record: &usize| inputs[1].at(*record, row / members).floor() == (1 + row % members) as f64;
+            let is_member = |record: &usize| {
+                inputs[1].at(*record, row / members).floor() == (1 + row % members) as f64
+            };
             let term = |record| match col.checked_sub(centre.len()) {
                 None => x.at(record, col) - centre[col],
                 Some(0) => 1.0,
-                Some(_) => x.row(record).iter().zip(centre).map(|(cell, middle)| (cell - middle).powi(2)).sum(),
+                Some(_) => x
+                    .row(record)
+                    .iter()
+                    .zip(centre)
+                    .map(|(cell, middle)| (cell - middle).powi(2))
+                    .sum(),
             };
             (0..x.shape().rows).filter(is_member).map(term).sum()
         }
         Op::BinCounts => {
-            let bin = |value: f64| inputs[1].row(row).iter().filter(|&&edge| edge < value).count();
-            column(row).filter(|&value| !value.is_nan() && bin(value) == col).count() as f64
+            let bin = |value: f64| {
+                inputs[1]
+                    .row(row)
+                    .iter()
+                    .filter(|&&edge| edge < value)
+                    .count()
+            };
+            column(row)
+                .filter(|&value| !value.is_nan() && bin(value) == col)
+                .count() as f64
         }
         Op::Slice(rect) => x.at(rect.rows.start + row, rect.cols.start + col),
         Op::Transpose => x.at(col, row),
@@ -155,14 +223,21 @@ pub fn apply(op: &Op, inputs: &[View], Shape { rows, cols }: Shape) -> Dense {
                 at -= inputs[part].shape().len(axis);
                 part += 1;
             }
-            if axis == Axis::Rows { inputs[part].at(at, col) } else { inputs[part].at(row, at) }
+            if axis == Axis::Rows {
+                inputs[part].at(at, col)
+            } else {
+                inputs[part].at(row, at)
+            }
         }
         _ => panic!("there is no reference for {op}"),
     })
 }
 
 fn serial_scan(scan: Scan, x: View, carry: Option<&View>, shape: Shape) -> Dense {
-    let mut running = carry.map_or(vec![scan.reduction().map_or(0.0, identity); shape.cols], |carry| carry.row(0).to_vec());
+    let mut running = carry.map_or(
+        vec![scan.reduction().map_or(0.0, identity); shape.cols],
+        |carry| carry.row(0).to_vec(),
+    );
     let mut cells = Vec::new();
     for row in x.rows() {
         for (value, &cell) in running.iter_mut().zip(row) {

@@ -10,7 +10,11 @@ use serde_json::json;
 use crate::harness::{GPU, Rig, one_step, present, quarters, values};
 
 fn unstarted(cache: &Path) -> Rig {
-    let options = GpuOptions { cache: Some(cache.into()), software_counts_as_hardware: true, ..GpuOptions::default() };
+    let options = GpuOptions {
+        cache: Some(cache.into()),
+        software_counts_as_hardware: true,
+        ..GpuOptions::default()
+    };
     Rig::new(DeviceChoice::Auto, options).unwrap()
 }
 
@@ -39,21 +43,34 @@ fn placements(rig: &Rig, x: &[Value], laps: usize) -> Vec<bool> {
 
 #[test]
 fn auto_does_not_start_a_gpu_for_small_work_nor_take_a_software_one() {
-    let rig = Rig::new(DeviceChoice::Auto, GpuOptions { software_counts_as_hardware: true, ..GpuOptions::default() })
-        .unwrap();
+    let rig = Rig::new(
+        DeviceChoice::Auto,
+        GpuOptions {
+            software_counts_as_hardware: true,
+            ..GpuOptions::default()
+        },
+    )
+    .unwrap();
     assert!(!placements(&rig, &values(&[&quarters(301, 7)]), 1000).contains(&true));
     assert_eq!(rig.engine.devices().name(), "cpu");
 
     if present(&GPU).is_some_and(|gpu| gpu.engine.devices().adapter().unwrap().software) {
-        let line = Rig::new(DeviceChoice::Auto, GpuOptions::default()).unwrap().engine.devices().start();
+        let line = Rig::new(DeviceChoice::Auto, GpuOptions::default())
+            .unwrap()
+            .engine
+            .devices()
+            .start();
         assert!(
-            line.starts_with("using the CPU") && line.contains("software adapter") && !line.contains('\n'),
+            line.starts_with("using the CPU")
+                && line.contains("software adapter")
+                && !line.contains('\n'),
             "{line}"
         );
     }
 }
 
-/// The test holds the cache as another process that tunes would, so the start could never end by itself.
+/// The test holds the cache as another process that tunes would, so the start could never end by
+/// itself.
 #[test]
 fn auto_starts_the_gpu_beside_large_work_and_does_not_wait_for_it() {
     let Some(_) = present(&GPU) else { return };
@@ -74,12 +91,24 @@ fn auto_starts_the_gpu_beside_large_work_and_does_not_wait_for_it() {
     });
     assert!(has_started && rig.engine.devices().kernel_counts().gpu == 0);
     drop(rig);
-    assert_eq!(folder.path().read_dir().unwrap().count(), 1, "nothing was tuned");
+    assert_eq!(
+        folder.path().read_dir().unwrap().count(),
+        1,
+        "nothing was tuned"
+    );
 }
 
 #[test]
 fn an_adapter_that_does_not_exist_is_an_error() {
-    let error = Rig::new(DeviceChoice::Gpu, GpuOptions { index: Some(99), ..GpuOptions::default() }).err().unwrap();
+    let error = Rig::new(
+        DeviceChoice::Gpu,
+        GpuOptions {
+            index: Some(99),
+            ..GpuOptions::default()
+        },
+    )
+    .err()
+    .unwrap();
     assert!(error.contains("there is no adapter 99"), "{error}");
 }
 
@@ -89,11 +118,22 @@ fn tuning_is_cached_and_its_speeds_place_the_work() {
     let Some(_) = present(&GPU) else { return };
     let folder = tempfile::tempdir().unwrap();
     let tuned = std::thread::scope(|scope| {
-        [(); 2].map(|()| scope.spawn(|| was_tuned(&auto(folder.path())))).map(|start| start.join().unwrap())
+        [(); 2]
+            .map(|()| scope.spawn(|| was_tuned(&auto(folder.path()))))
+            .map(|start| start.join().unwrap())
     });
-    assert!(tuned[0] != tuned[1], "of two engines that start together, one tunes: {tuned:?}");
-    let mut files = folder.path().read_dir().unwrap().map(|entry| entry.unwrap().path());
-    let file = files.find(|path| path.extension().is_some_and(|ending| ending == "json")).unwrap();
+    assert!(
+        tuned[0] != tuned[1],
+        "of two engines that start together, one tunes: {tuned:?}"
+    );
+    let mut files = folder
+        .path()
+        .read_dir()
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
+    let file = files
+        .find(|path| path.extension().is_some_and(|ending| ending == "json"))
+        .unwrap();
     let stored: serde_json::Value = serde_json::from_slice(&std::fs::read(&file).unwrap()).unwrap();
     let restart_with = |key: &str, value| {
         let mut changed = stored.clone();
@@ -104,7 +144,8 @@ fn tuning_is_cached_and_its_speeds_place_the_work() {
     let cached = restart_with("/variant/scan_chunk", json!(8));
     assert!(!was_tuned(&cached) && cached.engine.devices().variant().unwrap().scan_chunk == 8);
 
-    // A sum of 800 kB takes 800 us on this CPU and 108 us on this GPU, and the upload takes 2,000 us.
+    // A sum of 800 kB takes 800 us on this CPU and 108 us on this GPU, and the upload takes 2,000
+    // us.
     let speeds = |gpu_bytes: f64, compile_seconds: f64| {
         json!({
             "cpu": {"bytes_per_second": 1e9, "operations_per_second": 1e12},
@@ -116,19 +157,39 @@ fn tuning_is_cached_and_its_speeds_place_the_work() {
     let large = || values(&[&quarters(100_000, 1)]);
     let quick = restart_with("/speeds", speeds(1e11, 0.0));
     let resident = large();
-    assert_eq!(placements(&quick, &resident, 4), [false, false, true, true], "the third lap pays for the upload");
-    assert_eq!(placements(&quick, &large(), 1), [false], "data that is read once is not worth sending");
-    assert_eq!(placements(&quick, &values(&[&quarters(1000, 1)]), 50), [false; 50], "small work");
+    assert_eq!(
+        placements(&quick, &resident, 4),
+        [false, false, true, true],
+        "the third lap pays for the upload"
+    );
+    assert_eq!(
+        placements(&quick, &large(), 1),
+        [false],
+        "data that is read once is not worth sending"
+    );
+    assert_eq!(
+        placements(&quick, &values(&[&quarters(1000, 1)]), 50),
+        [false; 50],
+        "small work"
+    );
     assert_eq!(
         placements(&restart_with("/speeds", speeds(1e11, 3e-3)), &large(), 5),
         [false, false, false, false, true]
     );
-    assert_eq!(placements(&restart_with("/speeds", speeds(5e8, 0.0)), &large(), 20), [false; 20], "a slow card");
+    assert_eq!(
+        placements(&restart_with("/speeds", speeds(5e8, 0.0)), &large(), 20),
+        [false; 20],
+        "a slow card"
+    );
 
-    // Two maps save 6 ms, and bringing their result back takes 16 ms. Six laps on the CPU pay for that loss.
+    // Two maps save 6 ms, and bringing their result back takes 16 ms. Six laps on the CPU pay for
+    // that loss.
     let mut slow_download = speeds(1e11, 0.0);
     slow_download["download_bytes_per_second"] = json!(1e8);
-    let (rig, x) = (restart_with("/speeds", slow_download), values(&[&quarters(200_000, 1)]));
+    let (rig, x) = (
+        restart_with("/speeds", slow_download),
+        values(&[&quarters(200_000, 1)]),
+    );
     rig.engine.devices().upload(&x[0]).unwrap();
     let (negate, outputs) = one_step(Op::Unary(Unary::Neg), 1);
     let stays_on_card = |fetch: bool| {
@@ -137,10 +198,23 @@ fn tuning_is_cached_and_its_speeds_place_the_work() {
         fetch.then(|| rig.fetch(&result));
         on_card
     };
-    assert!((0..5).all(|_| stays_on_card(false)), "results that stay on the card");
-    assert_eq!((0..28).filter(|_| stays_on_card(true)).count(), 4, "results that the host needs");
+    assert!(
+        (0..5).all(|_| stays_on_card(false)),
+        "results that stay on the card"
+    );
+    assert_eq!(
+        (0..28).filter(|_| stays_on_card(true)).count(),
+        4,
+        "results that the host needs"
+    );
 
-    assert!(was_tuned(&restart_with("/variant/gemm_sums", json!(0))), "an impossible variant is ignored");
+    assert!(
+        was_tuned(&restart_with("/variant/gemm_sums", json!(0))),
+        "an impossible variant is ignored"
+    );
     std::fs::write(&file, &stored.to_string()[..40]).unwrap();
-    assert!(was_tuned(&auto(folder.path())), "a truncated file is ignored");
+    assert!(
+        was_tuned(&auto(folder.path())),
+        "a truncated file is ignored"
+    );
 }

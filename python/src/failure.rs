@@ -27,7 +27,12 @@ impl Failure {
             ErrorKind::Unknown => "PlanningError",
             _ => "FedmatError",
         };
-        Self { class, message: cause.to_string(), site: None, origin: None }
+        Self {
+            class,
+            message: cause.to_string(),
+            site: None,
+            origin: None,
+        }
     }
 
     pub fn argument(cause: impl Display) -> Self {
@@ -35,7 +40,11 @@ impl Failure {
     }
 
     fn of(error: &fedmat::Error) -> Self {
-        Self { site: error.site().map(str::to_owned), origin: error.origin(), ..Self::new(error.kind(), error) }
+        Self {
+            site: error.site().map(str::to_owned),
+            origin: error.origin(),
+            ..Self::new(error.kind(), error)
+        }
     }
 }
 
@@ -45,23 +54,39 @@ impl From<fedmat::Error> for Failure {
     }
 }
 
-/// An operation that fails in a script gives the class that it gives anywhere, with the script's line in the message.
+/// An operation that fails in a script gives the class that it gives anywhere, with the script's
+/// line in the message.
 impl From<dml::Error> for Failure {
     fn from(error: dml::Error) -> Self {
         match error.kind() {
-            dml::ErrorKind::Matrix(cause) => Self { message: error.to_string(), ..Self::of(cause) },
+            dml::ErrorKind::Matrix(cause) => Self {
+                message: error.to_string(),
+                ..Self::of(cause)
+            },
             dml::ErrorKind::Cancelled => Self::new(ErrorKind::Cancelled, error),
             dml::ErrorKind::Limit { .. } => Self::new(ErrorKind::Limit, error),
-            _ => Self { class: "ScriptError", ..Self::argument(error) },
+            _ => Self {
+                class: "ScriptError",
+                ..Self::argument(error)
+            },
         }
     }
 }
 
 impl From<Failure> for PyErr {
-    fn from(Failure { class, message, site, .. }: Failure) -> Self {
+    fn from(
+        Failure {
+            class,
+            message,
+            site,
+            ..
+        }: Failure,
+    ) -> Self {
         let message = message.strip_prefix("error: ").unwrap_or(&message);
         Python::attach(|py| {
-            let exception = py.import("fedmat._errors").and_then(|errors| errors.call_method1(class, (message, site)));
+            let exception = py
+                .import("fedmat._errors")
+                .and_then(|errors| errors.call_method1(class, (message, site)));
             exception.map_or_else(|error| error, PyErr::from_value)
         })
     }

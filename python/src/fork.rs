@@ -4,7 +4,8 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use pyo3::prelude::*;
 
-/// The forks that led to this process. Asking for the process id would add a system call to every operation.
+/// The forks that led to this process. Asking for the process id would add a system call to every
+/// operation.
 static FORKS: AtomicU32 = AtomicU32::new(0);
 
 /// The process that made something.
@@ -22,7 +23,11 @@ impl Owner {
 
     /// Drops something that waits for its threads. A fork would wait for ever, and so leaks it.
     pub fn release<T>(self, value: T) {
-        if self.is_current() { drop(value) } else { std::mem::forget(value) }
+        if self.is_current() {
+            drop(value)
+        } else {
+            std::mem::forget(value)
+        }
     }
 }
 

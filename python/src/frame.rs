@@ -17,31 +17,57 @@ pub fn local_frame(py: Python, gate: &Gate, table: Given) -> PyResult<Handle> {
 }
 
 #[pyfunction]
-pub fn federated_frame(py: Python, gate: &Gate, addresses: Vec<String>, ranges: Option<Vec<Cells>>, options: FileOptions
+pub fn federated_frame(
+    py: Python,
+    gate: &Gate,
+    addresses: Vec<String>,
+    ranges: Option<Vec<Cells>>,
+    options: FileOptions,
 ) -> PyResult<Handle> {
     let ranges = ranges.map(|ranges| Vec::from_iter(ranges.into_iter().map(rect)));
-    gate.make(py, |session| session.federated_frame_with(&addresses, ranges.as_deref(), &options.0))
+    gate.make(py, |session| {
+        session.federated_frame_with(&addresses, ranges.as_deref(), &options.0)
+    })
 }
 
 #[pyfunction]
-pub fn read_frame(py: Python, gate: &Gate, path: PathBuf, options: FileOptions) -> PyResult<Handle> {
+pub fn read_frame(
+    py: Python,
+    gate: &Gate,
+    path: PathBuf,
+    options: FileOptions,
+) -> PyResult<Handle> {
     gate.make(py, |session| session.read_frame(path, &options.0))
 }
 
 #[pyfunction]
-pub fn write_frame(py: Python, frame: Held<Frame>, path: PathBuf, options: FileOptions) -> PyResult<()> {
+pub fn write_frame(
+    py: Python,
+    frame: Held<Frame>,
+    path: PathBuf,
+    options: FileOptions,
+) -> PyResult<()> {
     frame.run(py, |frame| frame.write(path, &options.for_writing()))
 }
 
 /// Each column's name and kind.
 #[pyfunction]
 pub fn frame_columns(frame: Held<Frame>) -> PyResult<Vec<(String, String)>> {
-    Ok(frame.names().iter().cloned().zip(frame.kinds().iter().map(ToString::to_string)).collect())
+    Ok(frame
+        .names()
+        .iter()
+        .cloned()
+        .zip(frame.kinds().iter().map(ToString::to_string))
+        .collect())
 }
 
 #[pyfunction]
 pub fn to_frame(py: Python, x: Held<Matrix>, names: Option<Vec<String>>) -> PyResult<Handle> {
-    x.make(py, |x| names.into_iter().try_fold(x.to_frame()?, |frame, names| frame.with_names(names)))
+    x.make(py, |x| {
+        names
+            .into_iter()
+            .try_fold(x.to_frame()?, |frame, names| frame.with_names(names))
+    })
 }
 
 #[pyfunction]
@@ -51,7 +77,9 @@ pub fn frame_cells(frame: Held<Frame>) -> PyResult<Handle> {
 
 #[pyfunction]
 pub fn collect_frame(py: Python, frame: Held<Frame>) -> PyResult<Vec<Bound<PyAny>>> {
-    let Block::Frame(columns) = frame.run(py, Frame::collect)?.block else { unreachable!("a frame gives columns") };
+    let Block::Frame(columns) = frame.run(py, Frame::collect)?.block else {
+        unreachable!("a frame gives columns")
+    };
     to_columns(py, &columns)
 }
 
@@ -62,7 +90,9 @@ pub fn select(py: Python, frame: Held<Frame>, names: Vec<String>) -> PyResult<Ha
 
 #[pyfunction]
 pub fn slice_frame(py: Python, frame: Held<Frame>, start: usize, end: usize) -> PyResult<Handle> {
-    frame.make(py, |frame| frame.slice(frame.shape().rect().with_span(Axis::Rows, start..end)))
+    frame.make(py, |frame| {
+        frame.slice(frame.shape().rect().with_span(Axis::Rows, start..end))
+    })
 }
 
 #[pyfunction]
@@ -72,7 +102,14 @@ pub fn filter_frame(py: Python, frame: Held<Frame>, keep: Held<Matrix>) -> PyRes
 
 #[pyfunction]
 pub fn complete(py: Python, frame: Held<Frame>, names: Vec<String>) -> PyResult<Handle> {
-    frame.make(py, |frame| frame.complete(&names.iter().map(|name| frame.position(name)).collect::<Result<Vec<_>, _>>()?))
+    frame.make(py, |frame| {
+        frame.complete(
+            &names
+                .iter()
+                .map(|name| frame.position(name))
+                .collect::<Result<Vec<_>, _>>()?,
+        )
+    })
 }
 
 #[pyfunction]
@@ -87,7 +124,9 @@ pub fn equals(py: Python, frame: Held<Frame>, label: String) -> PyResult<Handle>
 
 #[pyfunction]
 pub fn levels(py: Python, frame: Held<Frame>) -> PyResult<Vec<Vec<String>>> {
-    frame.run(py, |frame| frame.levels(&Vec::from_iter(0..frame.shape().cols)))
+    frame.run(py, |frame| {
+        frame.levels(&Vec::from_iter(0..frame.shape().cols))
+    })
 }
 
 #[pyfunction]
@@ -96,12 +135,21 @@ pub fn to_matrix(py: Python, frame: Held<Frame>) -> PyResult<Handle> {
 }
 
 #[pyfunction]
-pub fn transform_encode(py: Python, frame: Held<Frame>, spec: Parsed<TransformSpec>) -> PyResult<(Handle, Handle)> {
+pub fn transform_encode(
+    py: Python,
+    frame: Held<Frame>,
+    spec: Parsed<TransformSpec>,
+) -> PyResult<(Handle, Handle)> {
     let (encoded, meta) = frame.run(py, |frame| frame.transform_encode(&spec.0))?;
     Ok((frame.gate.keep(encoded)?, frame.gate.keep(meta)?))
 }
 
 #[pyfunction]
-pub fn transform_apply(py: Python, frame: Held<Frame>, spec: Parsed<TransformSpec>, meta: Held<Frame>) -> PyResult<Handle> {
+pub fn transform_apply(
+    py: Python,
+    frame: Held<Frame>,
+    spec: Parsed<TransformSpec>,
+    meta: Held<Frame>,
+) -> PyResult<Handle> {
     frame.make(py, |frame| frame.transform_apply(&spec.0, &meta))
 }

@@ -1,5 +1,5 @@
-//! The one way from Python into a session. It releases the interpreter lock, honours Ctrl-C, turns failures into
-//! exceptions and notices into warnings.
+//! The one way from Python into a session. It releases the interpreter lock, honours Ctrl-C, turns
+//! failures into exceptions and notices into warnings.
 
 use std::any::Any;
 use std::ops::Deref;
@@ -32,7 +32,8 @@ struct Shared {
 
 struct Open {
     session: Session,
-    /// The matrices and frames that Python refers to. Each keeps the session alive, so closing must reach them all.
+    /// The matrices and frames that Python refers to. Each keeps the session alive, so closing must
+    /// reach them all.
     values: FxHashMap<u64, Box<dyn Any + Send>>,
     next_key: u64,
 }
@@ -44,18 +45,31 @@ fn closed() -> PyErr {
 impl Gate {
     pub fn new(session: Session) -> Self {
         let cancel = Box::leak(Box::new(session.cancel().clone()));
-        let open = Open { session, values: FxHashMap::default(), next_key: 0 };
-        Self(Arc::new(Shared { open: Mutex::new(Some(open)), cancel, origins: Origins::default(), owner: Owner::current() }))
+        let open = Open {
+            session,
+            values: FxHashMap::default(),
+            next_key: 0,
+        };
+        Self(Arc::new(Shared {
+            open: Mutex::new(Some(open)),
+            cancel,
+            origins: Origins::default(),
+            owner: Owner::current(),
+        }))
     }
 
-    /// Every operation comes through here, since any of them may start work to keep the graph small.
+    /// Every operation comes through here, since any of them may start work to keep the graph
+    /// small.
     pub fn run<T: Send, E: Into<Failure>>(
         &self,
         py: Python,
         work: impl FnOnce(&Session) -> Result<T, E> + Send,
     ) -> PyResult<T> {
         if !self.0.owner.is_current() {
-            return Err(Failure::argument("a session does not survive a fork: make one in each process").into());
+            return Err(Failure::argument(
+                "a session does not survive a fork: make one in each process",
+            )
+            .into());
         }
         let session = self.0.open.lock().as_ref().map(|open| open.session.clone());
         let session = session.ok_or_else(closed)?;
@@ -65,15 +79,23 @@ impl Gate {
             (work(&session).map_err(Into::into), session.take_notices())
         })?;
         let value = outcome.map_err(|failure| self.blame(py, failure, origin))?;
-        notices.into_iter().try_for_each(|notice| warn(py, &notice.message))?;
+        notices
+            .into_iter()
+            .try_for_each(|notice| warn(py, &notice.message))?;
         Ok(value)
     }
 
-    /// The exception for `failure`, which names the line that asked for the operation if that is not this call's.
+    /// The exception for `failure`, which names the line that asked for the operation if that is
+    /// not this call's.
     fn blame(&self, py: Python, failure: Failure, current: u32) -> PyErr {
-        let line = failure.origin.filter(|&origin| origin != current).and_then(|origin| self.0.origins.line(origin));
+        let line = failure
+            .origin
+            .filter(|&origin| origin != current)
+            .and_then(|origin| self.0.origins.line(origin));
         let error = PyErr::from(failure);
-        let noted = line.map(|line| error.add_note(py, format!("The operation that failed comes from {line}.")));
+        let noted = line.map(|line| {
+            error.add_note(py, format!("The operation that failed comes from {line}."))
+        });
         noted.and_then(Result::err).unwrap_or(error)
     }
 
@@ -88,7 +110,10 @@ impl Gate {
             open.values.insert(open.next_key, Box::new(value));
             open.next_key
         });
-        Ok(Handle { gate: self.clone(), key: key.ok_or_else(closed)? })
+        Ok(Handle {
+            gate: self.clone(),
+            key: key.ok_or_else(closed)?,
+        })
     }
 
     /// [Runs](Gate::run) work that gives a matrix or frame.
@@ -117,7 +142,9 @@ impl Drop for Shared {
 }
 
 pub fn warn(py: Python, message: &str) -> PyResult<()> {
-    py.import("fedmat._errors")?.call_method1("warn", (message,)).map(drop)
+    py.import("fedmat._errors")?
+        .call_method1("warn", (message,))
+        .map(drop)
 }
 
 /// How Python refers to a matrix or frame.
@@ -129,7 +156,13 @@ pub struct Handle {
 
 impl Drop for Handle {
     fn drop(&mut self) {
-        let value = self.gate.0.open.lock().as_mut().and_then(|open| open.values.remove(&self.key));
+        let value = self
+            .gate
+            .0
+            .open
+            .lock()
+            .as_mut()
+            .and_then(|open| open.values.remove(&self.key));
         drop(value);
     }
 }
@@ -141,7 +174,11 @@ pub struct Held<T> {
 }
 
 impl<T: Sync> Held<T> {
-    pub fn run<U: Send>(&self, py: Python, work: impl FnOnce(&T) -> fedmat::Result<U> + Send) -> PyResult<U> {
+    pub fn run<U: Send>(
+        &self,
+        py: Python,
+        work: impl FnOnce(&T) -> fedmat::Result<U> + Send,
+    ) -> PyResult<U> {
         self.gate.run(py, |_| work(&self.value))
     }
 
@@ -168,8 +205,18 @@ impl<T: Any + Clone> FromPyObject<'_, '_> for Held<T> {
     fn extract(object: Borrowed<PyAny>) -> PyResult<Self> {
         let handle = object.cast::<Handle>()?;
         let Handle { gate, key } = handle.get();
-        let value = gate.0.open.lock().as_ref().map(|open| open.values[key].downcast_ref::<T>().cloned());
-        let value = value.ok_or_else(closed)?.ok_or_else(|| Failure::argument("a frame and a matrix are mixed up"))?;
-        Ok(Self { gate: gate.clone(), value })
+        let value = gate
+            .0
+            .open
+            .lock()
+            .as_ref()
+            .map(|open| open.values[key].downcast_ref::<T>().cloned());
+        let value = value
+            .ok_or_else(closed)?
+            .ok_or_else(|| Failure::argument("a frame and a matrix are mixed up"))?;
+        Ok(Self {
+            gate: gate.clone(),
+            value,
+        })
     }
 }

@@ -1,14 +1,19 @@
 //! Ctrl-C during work.
 //!
-//! Python acts on a signal only between its own instructions. Leaving the work to another thread, so that this one
-//! could poll, would add two thread switches to each call. So for the length of a call on the main thread, SIGINT goes
-//! to a handler that cancels the work, and afterwards it is raised again for Python's.
+//! Python acts on a signal only between its own instructions. Leaving the work to another thread,
+//! so that this one could poll, would add two thread switches to each call. So for the length of a
+//! call on the main thread, SIGINT goes to a handler that cancels the work, and afterwards it is
+//! raised again for Python's.
 
 use fedmat::engine::Cancel;
 use pyo3::prelude::*;
 
 /// Runs `work` without the interpreter lock. Ctrl-C sets `cancel` until it returns.
-pub fn cancelling<T: Send>(py: Python, cancel: &'static Cancel, work: impl FnOnce() -> T + Send) -> PyResult<T> {
+pub fn cancelling<T: Send>(
+    py: Python,
+    cancel: &'static Cancel,
+    work: impl FnOnce() -> T + Send,
+) -> PyResult<T> {
     let diversion = platform::Diversion::start(py, cancel)?;
     // A signal from just before the diversion would otherwise wait for the work.
     py.check_signals()?;
@@ -31,7 +36,8 @@ mod platform {
     static TARGET: AtomicPtr<Cancel> = AtomicPtr::new(null_mut());
 
     extern "C" fn on_interrupt(_: c_int) {
-        // SAFETY: the pointer is null or comes from a static reference. Cancelling is one atomic store.
+        // SAFETY: the pointer is null or comes from a static reference. Cancelling is one atomic
+        // store.
         unsafe { TARGET.load(SeqCst).as_ref() }.inspect(|cancel| cancel.cancel());
     }
 
@@ -61,7 +67,8 @@ mod platform {
                 return Ok(None);
             }
             let earlier_target = TARGET.swap(from_ref(cancel).cast_mut(), SeqCst);
-            // SAFETY: zeros are a valid `sigaction`, and the handler does only what is allowed in one.
+            // SAFETY: zeros are a valid `sigaction`, and the handler does only what is allowed in
+            // one.
             let earlier = unsafe {
                 let (mut ours, mut earlier): (sigaction, sigaction) = zeroed();
                 ours.sa_sigaction = on_interrupt as extern "C" fn(c_int) as usize;
@@ -71,7 +78,11 @@ mod platform {
             };
             // Putting these back costs less than asking first on every call.
             let has_handler = ![libc::SIG_DFL, libc::SIG_IGN].contains(&earlier.sa_sigaction);
-            let diversion = Self { cancel, earlier, earlier_target };
+            let diversion = Self {
+                cancel,
+                earlier,
+                earlier_target,
+            };
             Ok(has_handler.then_some(diversion))
         }
     }

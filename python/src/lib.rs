@@ -24,19 +24,30 @@ mod _native {
     use pyo3::prelude::*;
 
     #[pymodule_export]
-    use crate::fork::{count_forks};
+    use crate::fork::count_forks;
     #[pymodule_export]
-    use crate::frame::{local_frame, federated_frame, read_frame, write_frame, frame_columns, to_frame, frame_cells, collect_frame, select, slice_frame, filter_frame, complete, missing, equals, levels, to_matrix, transform_encode, transform_apply};
+    use crate::frame::{
+        collect_frame, complete, equals, federated_frame, filter_frame, frame_cells, frame_columns,
+        levels, local_frame, missing, read_frame, select, slice_frame, to_frame, to_matrix,
+        transform_apply, transform_encode, write_frame,
+    };
     #[pymodule_export]
-    use crate::matrix::{local, federated, read, write, save_at_sites, shape, pieces, collect, scalar, transpose, unary, binary, if_else, reduce, mean, variance, row_arg_extreme, unary_names, quantiles, scan, matmul, slice, assign, take_rows, filter_rows, reverse, bind, reshape, diag, triangle, solve, inverse, cholesky, eigen, call_at_sites};
+    use crate::matrix::{
+        assign, binary, bind, call_at_sites, cholesky, collect, diag, eigen, federated,
+        filter_rows, if_else, inverse, local, matmul, mean, pieces, quantiles, read, reduce,
+        reshape, reverse, row_arg_extreme, save_at_sites, scalar, scan, shape, slice, solve,
+        take_rows, transpose, triangle, unary, unary_names, variance, write,
+    };
     #[pymodule_export]
-    use crate::models::{fit, model_table, describe};
+    use crate::models::{describe, fit, model_table};
     #[pymodule_export]
-    use crate::script::{run_script, call_function, explain_script};
+    use crate::script::{call_function, explain_script, run_script};
     #[pymodule_export]
-    use crate::session::{identity, identity_id, open_session, close_session, site_names, stats, compute};
+    use crate::session::{
+        close_session, compute, identity, identity_id, open_session, site_names, stats,
+    };
     #[pymodule_export]
-    use crate::worker::{start_worker, close_worker, set_dataset, set_grants, metrics};
+    use crate::worker::{close_worker, metrics, set_dataset, set_grants, start_worker};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

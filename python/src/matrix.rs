@@ -40,7 +40,10 @@ impl Operand for Term {
 }
 
 fn member<T: Copy>(family: &[T], name_of: fn(T) -> &'static str, name: &str) -> Result<T, Failure> {
-    let found = family.iter().copied().find(|&member| name_of(member) == name);
+    let found = family
+        .iter()
+        .copied()
+        .find(|&member| name_of(member) == name);
     found.ok_or_else(|| Failure::argument(format!("there is no operation `{name}`")))
 }
 
@@ -58,10 +61,17 @@ pub fn local(py: Python, gate: &Gate, table: Given) -> PyResult<Handle> {
 }
 
 #[pyfunction]
-pub fn federated(py: Python, gate: &Gate, addresses: Vec<String>, ranges: Option<Vec<Cells>>, options: FileOptions
+pub fn federated(
+    py: Python,
+    gate: &Gate,
+    addresses: Vec<String>,
+    ranges: Option<Vec<Cells>>,
+    options: FileOptions,
 ) -> PyResult<Handle> {
     let ranges = ranges.map(|ranges| Vec::from_iter(ranges.into_iter().map(rect)));
-    gate.make(py, |session| session.federated_with(&addresses, ranges.as_deref(), &options.0))
+    gate.make(py, |session| {
+        session.federated_with(&addresses, ranges.as_deref(), &options.0)
+    })
 }
 
 #[pyfunction]
@@ -77,7 +87,10 @@ pub fn write(py: Python, x: Held<Matrix>, path: PathBuf, options: FileOptions) -
 #[pyfunction]
 pub fn save_at_sites(py: Python, x: Held<Matrix>, path: String) -> PyResult<Vec<(String, Cells)>> {
     let saved = x.run(py, |x| x.save_at_sites(&path, None))?;
-    Ok(saved.into_iter().map(|(address, rect)| (address, cells(rect))).collect())
+    Ok(saved
+        .into_iter()
+        .map(|(address, rect)| (address, cells(rect)))
+        .collect())
 }
 
 #[pyfunction]
@@ -87,7 +100,10 @@ pub fn shape(x: Held<Matrix>) -> (usize, usize) {
 
 #[pyfunction]
 pub fn pieces(x: Held<Matrix>) -> Vec<(Option<String>, Cells)> {
-    x.pieces().into_iter().map(|piece| (piece.site, cells(piece.rect))).collect()
+    x.pieces()
+        .into_iter()
+        .map(|piece| (piece.site, cells(piece.rect)))
+        .collect()
 }
 
 #[pyfunction]
@@ -112,9 +128,17 @@ pub fn unary(py: Python, name: PyBackedStr, x: Held<Matrix>) -> PyResult<Handle>
 }
 
 #[pyfunction]
-pub fn binary(py: Python, gate: &Gate, name: PyBackedStr, left: Term, right: Term) -> PyResult<Handle> {
+pub fn binary(
+    py: Python,
+    gate: &Gate,
+    name: PyBackedStr,
+    left: Term,
+    right: Term,
+) -> PyResult<Handle> {
     let member = member(Binary::ALL, Binary::name, &name)?;
-    gate.make(py, |session| left.into_matrix(session).binary(member, right))
+    gate.make(py, |session| {
+        left.into_matrix(session).binary(member, right)
+    })
 }
 
 #[pyfunction]
@@ -123,7 +147,12 @@ pub fn if_else(py: Python, test: Held<Matrix>, yes: Term, no: Term) -> PyResult<
 }
 
 #[pyfunction]
-pub fn reduce(py: Python, name: PyBackedStr, x: Held<Matrix>, along: Option<usize>) -> PyResult<Handle> {
+pub fn reduce(
+    py: Python,
+    name: PyBackedStr,
+    x: Held<Matrix>,
+    along: Option<usize>,
+) -> PyResult<Handle> {
     let member = member(Reduction::ALL, Reduction::name, &name)?;
     x.make(py, |x| x.reduce(member, over(along)))
 }
@@ -175,7 +204,9 @@ pub fn slice(py: Python, x: Held<Matrix>, cells: Cells) -> PyResult<Handle> {
 #[pyfunction]
 pub fn assign(py: Python, x: Held<Matrix>, cells: Cells, patch: Held<Matrix>) -> PyResult<Handle> {
     let cells = rect(cells);
-    x.make(py, |x| x.clone().assign(cells, patch.repeat(cells.shape())?))
+    x.make(py, |x| {
+        x.clone().assign(cells, patch.repeat(cells.shape())?)
+    })
 }
 
 #[pyfunction]
@@ -194,7 +225,12 @@ pub fn reverse(py: Python, x: Held<Matrix>) -> PyResult<Handle> {
 }
 
 #[pyfunction]
-pub fn bind(py: Python, gate: &Gate, along: usize, matrices: Vec<Held<Matrix>>) -> PyResult<Handle> {
+pub fn bind(
+    py: Python,
+    gate: &Gate,
+    along: usize,
+    matrices: Vec<Held<Matrix>>,
+) -> PyResult<Handle> {
     gate.make(py, |_| Matrix::bind(axis(along), &values(matrices)))
 }
 
@@ -210,7 +246,16 @@ pub fn diag(py: Python, x: Held<Matrix>) -> PyResult<Handle> {
 
 #[pyfunction]
 pub fn triangle(py: Python, x: Held<Matrix>, is_lower: bool) -> PyResult<Handle> {
-    x.make(py, |x| x.triangle(if is_lower { Triangle::Lower } else { Triangle::Upper }, true))
+    x.make(py, |x| {
+        x.triangle(
+            if is_lower {
+                Triangle::Lower
+            } else {
+                Triangle::Upper
+            },
+            true,
+        )
+    })
 }
 
 #[pyfunction]
@@ -235,6 +280,11 @@ pub fn eigen(py: Python, x: Held<Matrix>) -> PyResult<(Handle, Handle)> {
 }
 
 #[pyfunction]
-pub fn call_at_sites(py: Python, x: Held<Matrix>, name: String, others: Vec<Held<Matrix>>) -> PyResult<Handle> {
+pub fn call_at_sites(
+    py: Python,
+    x: Held<Matrix>,
+    name: String,
+    others: Vec<Held<Matrix>>,
+) -> PyResult<Handle> {
     x.make(py, |x| x.call(&name, &values(others)))
 }

@@ -1,4 +1,5 @@
-//! Numbers the lines of Python that ask for operations, so that a failure that shows later can name its line.
+//! Numbers the lines of Python that ask for operations, so that a failure that shows later can name
+//! its line.
 
 use parking_lot::Mutex;
 use pyo3::intern;
@@ -33,11 +34,18 @@ impl Origins {
             }
         }
         let code = frame.getattr(intern!(py, "f_code"))?;
-        let key = (code.as_ptr() as usize, frame.getattr(intern!(py, "f_lasti"))?.extract()?);
+        let key = (
+            code.as_ptr() as usize,
+            frame.getattr(intern!(py, "f_lasti"))?.extract()?,
+        );
         if let Some(&number) = self.0.lock().numbers.get(&key) {
             return Ok(number);
         }
-        let line = format!("{}, line {}", code.getattr("co_filename")?, frame.getattr("f_lineno")?);
+        let line = format!(
+            "{}, line {}",
+            code.getattr("co_filename")?,
+            frame.getattr("f_lineno")?
+        );
         let known = &mut *self.0.lock();
         let number = FIRST + known.lines.len() as u32;
         known.lines.push((line, code.unbind()));
@@ -46,12 +54,22 @@ impl Origins {
     }
 
     pub fn line(&self, origin: u32) -> Option<String> {
-        Some(self.0.lock().lines.get(origin.checked_sub(FIRST)? as usize)?.0.clone())
+        Some(
+            self.0
+                .lock()
+                .lines
+                .get(origin.checked_sub(FIRST)? as usize)?
+                .0
+                .clone(),
+        )
     }
 }
 
 fn is_ours(frame: &Bound<PyAny>) -> PyResult<bool> {
     let py = frame.py();
-    let package = frame.getattr(intern!(py, "f_globals"))?.cast::<PyDict>()?.get_item(intern!(py, "__package__"))?;
+    let package = frame
+        .getattr(intern!(py, "f_globals"))?
+        .cast::<PyDict>()?
+        .get_item(intern!(py, "__package__"))?;
     package.map_or(Ok(false), |package| package.eq(intern!(py, "fedmat")))
 }

@@ -21,7 +21,14 @@ pub type Device = (Plain<DeviceChoice>, Plain<Precision>);
 pub fn device((choice, precision): Device) -> DeviceOptions {
     // The command keeps the results of tuning in the same place.
     let cache = Home::from_env().ok().map(|home| home.path().join("gpu"));
-    DeviceOptions { choice: choice.0, gpu: GpuOptions { precision: precision.0, cache, ..GpuOptions::default() } }
+    DeviceOptions {
+        choice: choice.0,
+        gpu: GpuOptions {
+            precision: precision.0,
+            cache,
+            ..GpuOptions::default()
+        },
+    }
 }
 
 /// A private key.
@@ -35,9 +42,19 @@ fn duration(seconds: f64) -> Result<Duration, Failure> {
 /// The key in a home folder, or with `stored` off a new one that is stored nowhere.
 #[pyfunction]
 pub fn identity(stored: bool, home: Option<PathBuf>) -> PyResult<Key> {
-    let load = || home.map(Home::at).map_or_else(Home::from_env, Ok)?.identity();
-    let identity = if stored { load() } else { Ok(Identity::generate()) };
-    Ok(Key(identity.map_err(|cause| Failure::new(ErrorKind::Data, cause))?))
+    let load = || {
+        home.map(Home::at)
+            .map_or_else(Home::from_env, Ok)?
+            .identity()
+    };
+    let identity = if stored {
+        load()
+    } else {
+        Ok(Identity::generate())
+    };
+    Ok(Key(
+        identity.map_err(|cause| Failure::new(ErrorKind::Data, cause))?
+    ))
 }
 
 #[pyfunction]
@@ -47,7 +64,8 @@ pub fn identity_id(identity: &Key) -> PyResult<String> {
 
 #[pyfunction]
 #[allow(clippy::too_many_arguments)]
-pub fn open_session(py: Python,
+pub fn open_session(
+    py: Python,
     folders: Vec<(String, PathBuf)>,
     datasets: Vec<(String, String, Given)>,
     sites: Vec<(String, Option<String>, Parsed<PeerId>)>,
@@ -59,7 +77,10 @@ pub fn open_session(py: Python,
     wait_for: Option<f64>,
     retry_for: f64,
 ) -> PyResult<Gate> {
-    let mut builder = Session::builder().release(release.0).device(device(kernels)).retry_for(duration(retry_for)?);
+    let mut builder = Session::builder()
+        .release(release.0)
+        .device(device(kernels))
+        .retry_for(duration(retry_for)?);
     for (site, folder) in folders {
         builder = builder.folder(site, folder);
     }
@@ -69,11 +90,23 @@ pub fn open_session(py: Python,
     for (name, address, id) in sites {
         builder = builder.site(Site::new(name, address, id.0).map_err(Failure::argument)?);
     }
-    builder = identity.into_iter().fold(builder, |builder, identity| builder.identity(identity.0.clone()));
-    builder = home.into_iter().fold(builder, |builder, home| builder.home(Home::at(home)));
-    builder = listen.into_iter().fold(builder, |builder, address| builder.listen(address.0));
-    builder = wait_for.map(duration).transpose()?.into_iter().fold(builder, |builder, wait| builder.wait_for(wait));
-    Ok(Gate::new(py.detach(|| builder.build()).map_err(Failure::from)?))
+    builder = identity.into_iter().fold(builder, |builder, identity| {
+        builder.identity(identity.0.clone())
+    });
+    builder = home
+        .into_iter()
+        .fold(builder, |builder, home| builder.home(Home::at(home)));
+    builder = listen
+        .into_iter()
+        .fold(builder, |builder, address| builder.listen(address.0));
+    builder = wait_for
+        .map(duration)
+        .transpose()?
+        .into_iter()
+        .fold(builder, |builder, wait| builder.wait_for(wait));
+    Ok(Gate::new(
+        py.detach(|| builder.build()).map_err(Failure::from)?,
+    ))
 }
 
 #[pyfunction]
@@ -84,15 +117,28 @@ pub fn close_session(py: Python, gate: &Gate) -> PyResult<()> {
 
 #[pyfunction]
 pub fn site_names(py: Python, gate: &Gate) -> PyResult<Vec<String>> {
-    gate.run(py, |session| Ok::<_, Failure>(session.links().sites().map(|(_, site)| site.name().into()).collect()))
+    gate.run(py, |session| {
+        Ok::<_, Failure>(
+            session
+                .links()
+                .sites()
+                .map(|(_, site)| site.name().into())
+                .collect(),
+        )
+    })
 }
 
 #[pyfunction]
 pub fn stats<'py>(py: Python<'py>, gate: &Gate) -> PyResult<Bound<'py, PyAny>> {
-    plain(py, &gate.run(py, |session| Ok::<_, Failure>(session.stats()))?)
+    plain(
+        py,
+        &gate.run(py, |session| Ok::<_, Failure>(session.stats()))?,
+    )
 }
 
 #[pyfunction]
 pub fn compute(py: Python, gate: &Gate, matrices: Vec<Held<Matrix>>) -> PyResult<()> {
-    gate.run(py, |session| session.compute(matrices.iter().map(|matrix| &matrix.value)))
+    gate.run(py, |session| {
+        session.compute(matrices.iter().map(|matrix| &matrix.value))
+    })
 }

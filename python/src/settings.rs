@@ -18,26 +18,44 @@ impl<T: FromStr<Err: Display>> FromPyObject<'_, '_> for Parsed<T> {
     type Error = PyErr;
 
     fn extract(object: Borrowed<PyAny>) -> PyResult<Self> {
-        Ok(Self(object.extract::<PyBackedStr>()?.parse().map_err(Failure::argument)?))
+        Ok(Self(
+            object
+                .extract::<PyBackedStr>()?
+                .parse()
+                .map_err(Failure::argument)?,
+        ))
     }
 }
 
-/// An argument that is given as dictionaries, lists and scalars, and read as a configuration file's keys are.
+/// An argument that is given as dictionaries, lists and scalars, and read as a configuration file's
+/// keys are.
 pub struct Plain<T>(pub T);
 
 impl<T: DeserializeOwned> FromPyObject<'_, '_> for Plain<T> {
     type Error = PyErr;
 
     fn extract(object: Borrowed<PyAny>) -> PyResult<Self> {
-        let json: PyBackedStr = object.py().import("json")?.call_method1("dumps", (object,))?.extract()?;
-        // Going through a value keeps positions in the JSON, which the caller never saw, out of the message.
-        Ok(Self(serde_json::from_str(&json).and_then(serde_json::from_value).map_err(Failure::argument)?))
+        let json: PyBackedStr = object
+            .py()
+            .import("json")?
+            .call_method1("dumps", (object,))?
+            .extract()?;
+        // Going through a value keeps positions in the JSON, which the caller never saw, out of the
+        // message.
+        Ok(Self(
+            serde_json::from_str(&json)
+                .and_then(serde_json::from_value)
+                .map_err(Failure::argument)?,
+        ))
     }
 }
 
 /// `value` as dictionaries, lists and scalars.
 pub fn plain<'py>(py: Python<'py>, value: &impl serde::Serialize) -> PyResult<Bound<'py, PyAny>> {
-    py.import("json")?.call_method1("loads", (serde_json::to_string(value).map_err(Failure::argument)?,))
+    py.import("json")?.call_method1(
+        "loads",
+        (serde_json::to_string(value).map_err(Failure::argument)?,),
+    )
 }
 
 /// The start and end of some rows, and of some columns.
@@ -65,14 +83,22 @@ impl FromPyObject<'_, '_> for FileOptions {
         let mut options = ReadOptions::default();
         for (name, value) in object.cast::<pyo3::types::PyDict>()?.iter() {
             match &*name.extract::<PyBackedStr>()? {
-                "format" => options.format = value.extract::<Option<Parsed<Format>>>()?.map(|format| format.0),
+                "format" => {
+                    options.format = value
+                        .extract::<Option<Parsed<Format>>>()?
+                        .map(|format| format.0)
+                }
                 "header" => options.header = value.extract()?,
                 "sep" => options.separator = value.extract()?,
                 "decimal" => options.decimal = value.extract()?,
                 "na_values" => options.missing = value.extract()?,
                 "skip" => options.skip = value.extract()?,
                 "keep_empty_rows" => options.keep_empty_rows = value.extract()?,
-                other => return Err(Failure::argument(format!("`{other}` is not a setting for files")).into()),
+                other => {
+                    return Err(
+                        Failure::argument(format!("`{other}` is not a setting for files")).into(),
+                    );
+                }
             }
         }
         Ok(Self(options))
@@ -81,6 +107,10 @@ impl FromPyObject<'_, '_> for FileOptions {
 
 impl FileOptions {
     pub fn for_writing(self) -> WriteOptions {
-        WriteOptions { format: self.0.format, header: self.0.header, separator: self.0.separator }
+        WriteOptions {
+            format: self.0.format,
+            header: self.0.header,
+            separator: self.0.separator,
+        }
     }
 }

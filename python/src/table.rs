@@ -16,7 +16,8 @@ use crate::failure::Failure;
 /// The memory of a NumPy array.
 struct Lent {
     cells: NonNull<[f64]>,
-    /// Holds the array in place. Unlike a `PyBuffer`, it can be dropped on a worker's thread without the lock.
+    /// Holds the array in place. Unlike a `PyBuffer`, it can be dropped on a worker's thread
+    /// without the lock.
     _view: Py<PyMemoryView>,
 }
 
@@ -27,8 +28,8 @@ unsafe impl Sync for Lent {}
 
 impl AsRef<[f64]> for Lent {
     fn as_ref(&self) -> &[f64] {
-        // SAFETY: the view keeps the memory alive, and the package passes a copy of its own unless the caller has
-        // promised not to write to the array.
+        // SAFETY: the view keeps the memory alive, and the package passes a copy of its own unless
+        // the caller has promised not to write to the array.
         unsafe { self.cells.as_ref() }
     }
 }
@@ -41,8 +42,16 @@ fn lend(array: &Bound<PyAny>) -> PyResult<Dense> {
         return Ok(Dense::new(shape, Vec::new()));
     }
     let view = PyMemoryView::from(array)?;
-    let cells = PyBuffer::get(&view)?.as_slice_ptr().ok_or_else(|| Failure::argument("the array is not row-major"))?;
-    Ok(Dense::lent(shape, Lent { cells, _view: view.unbind() }))
+    let cells = PyBuffer::get(&view)?
+        .as_slice_ptr()
+        .ok_or_else(|| Failure::argument("the array is not row-major"))?;
+    Ok(Dense::lent(
+        shape,
+        Lent {
+            cells,
+            _view: view.unbind(),
+        },
+    ))
 }
 
 /// An array of numbers, or a pair of codes and labels. Labels are tidied as those in files are.
@@ -52,10 +61,16 @@ fn column(object: &Bound<PyAny>) -> PyResult<Column> {
     }
     let (codes, given): (Bound<PyAny>, Vec<String>) = object.extract()?;
     let mut labels = Labels::default();
-    let tidied: Vec<u32> = given.iter().map(|label| labels.code(&normalize(label))).collect();
+    let tidied: Vec<u32> = given
+        .iter()
+        .map(|label| labels.code(&normalize(label)))
+        .collect();
     let codes = PyBuffer::<u32>::get(&codes)?.to_vec(object.py())?;
-    let codes = codes.into_iter().map(|code| tidied.get(code as usize).copied().unwrap_or(Text::MISSING));
-    let codes = Pooled::collect(&Pool::default(), codes).map_err(|cause| Failure::new(ErrorKind::Limit, cause))?;
+    let codes = codes
+        .into_iter()
+        .map(|code| tidied.get(code as usize).copied().unwrap_or(Text::MISSING));
+    let codes = Pooled::collect(&Pool::default(), codes)
+        .map_err(|cause| Failure::new(ErrorKind::Limit, cause))?;
     Ok(Column::Text(Text::new(codes, labels.into_vec())))
 }
 
@@ -69,18 +84,33 @@ impl FromPyObject<'_, '_> for Given {
         let (cells, names): (Bound<PyAny>, Option<Vec<String>>) = object.extract()?;
         let block = match cells.cast::<PyList>() {
             Ok(list) => {
-                let columns = list.iter().map(|item| column(&item)).collect::<PyResult<Vec<_>>>()?;
-                Columns::new(columns.first().map_or(0, Column::rows), columns).map_err(Failure::argument)?.into()
+                let columns = list
+                    .iter()
+                    .map(|item| column(&item))
+                    .collect::<PyResult<Vec<_>>>()?;
+                Columns::new(columns.first().map_or(0, Column::rows), columns)
+                    .map_err(Failure::argument)?
+                    .into()
             }
             Err(_) => Block::from(lend(&cells)?),
         };
-        Ok(Self(Table { block, names: names.map(|names| names.iter().map(|name| normalize(name)).collect()) }))
+        Ok(Self(Table {
+            block,
+            names: names.map(|names| names.iter().map(|name| normalize(name)).collect()),
+        }))
     }
 }
 
-fn array<'py, T: Element>(py: Python<'py>, shape: Shape, dtype: &str, cells: &[T]) -> PyResult<Bound<'py, PyAny>> {
+fn array<'py, T: Element>(
+    py: Python<'py>,
+    shape: Shape,
+    dtype: &str,
+    cells: &[T],
+) -> PyResult<Bound<'py, PyAny>> {
     static EMPTY: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
-    let array = EMPTY.import(py, "numpy", "empty")?.call1(((shape.rows, shape.cols), dtype))?;
+    let array = EMPTY
+        .import(py, "numpy", "empty")?
+        .call1(((shape.rows, shape.cols), dtype))?;
     if !cells.is_empty() {
         PyBuffer::get(&array)?.copy_from_slice(py, cells)?;
     }

@@ -25,7 +25,11 @@ pub struct Serving {
 
 impl Serving {
     fn with<T>(&self, work: impl FnOnce(&Worker) -> T) -> Result<T, Failure> {
-        self.worker.lock().as_ref().map(work).ok_or_else(|| Failure::argument("the worker is closed"))
+        self.worker
+            .lock()
+            .as_ref()
+            .map(work)
+            .ok_or_else(|| Failure::argument("the worker is closed"))
     }
 }
 
@@ -49,7 +53,8 @@ fn not_started(cause: StartError) -> Failure {
 /// Gives the worker, its id and its address.
 #[pyfunction]
 #[allow(clippy::too_many_arguments)]
-pub fn start_worker(py: Python,
+pub fn start_worker(
+    py: Python,
     datasets: Vec<(String, Given)>,
     folders: (Option<PathBuf>, Option<PathBuf>),
     grants: Plain<Vec<Grant>>,
@@ -62,19 +67,44 @@ pub fn start_worker(py: Python,
     limits: Plain<Limits>,
     thresholds: Plain<Thresholds>,
 ) -> PyResult<(Serving, String, Option<String>)> {
-    let mut builder = Worker::builder().device(device(kernels)).limits(limits.0).thresholds(thresholds.0);
-    builder = datasets.into_iter().fold(builder, |builder, (name, table)| builder.dataset(name, table.0));
+    let mut builder = Worker::builder()
+        .device(device(kernels))
+        .limits(limits.0)
+        .thresholds(thresholds.0);
+    builder = datasets
+        .into_iter()
+        .fold(builder, |builder, (name, table)| {
+            builder.dataset(name, table.0)
+        });
     builder = folders.0.into_iter().fold(builder, WorkerBuilder::data);
     builder = folders.1.into_iter().fold(builder, WorkerBuilder::output);
     builder = grants.0.into_iter().fold(builder, WorkerBuilder::grant);
-    builder = identity.map(|key| key.0.clone()).into_iter().fold(builder, WorkerBuilder::identity);
-    builder = listen.into_iter().fold(builder, |builder, address| builder.listen(address.0));
+    builder = identity
+        .map(|key| key.0.clone())
+        .into_iter()
+        .fold(builder, WorkerBuilder::identity);
+    builder = listen
+        .into_iter()
+        .fold(builder, |builder, address| builder.listen(address.0));
     builder = join.into_iter().fold(builder, WorkerBuilder::join);
     builder = threads.into_iter().fold(builder, WorkerBuilder::threads);
-    builder = audit_log.map(AuditLog::new).into_iter().fold(builder, WorkerBuilder::audit_log);
+    builder = audit_log
+        .map(AuditLog::new)
+        .into_iter()
+        .fold(builder, WorkerBuilder::audit_log);
     let worker = py.detach(|| builder.start()).map_err(not_started)?;
-    let (id, address) = (worker.id().to_string(), worker.address().map(|address| address.to_string()));
-    Ok((Serving { worker: Mutex::new(Some(worker)), owner: Owner::current() }, id, address))
+    let (id, address) = (
+        worker.id().to_string(),
+        worker.address().map(|address| address.to_string()),
+    );
+    Ok((
+        Serving {
+            worker: Mutex::new(Some(worker)),
+            owner: Owner::current(),
+        },
+        id,
+        address,
+    ))
 }
 
 /// With `drain`, runs in progress may finish first.

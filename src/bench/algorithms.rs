@@ -1,11 +1,12 @@
-//! The cases that time a whole algorithm, each with its twin in plain ndarray. X has n rows and d columns.
+//! The cases that time a whole algorithm, each with its twin in plain ndarray. X has n rows and d
+//! columns.
 
 use faer::linalg::solvers::Solve;
 use faer::{Mat, Side};
 use ndarray::{Array2, ArrayView2, Axis, arr2};
 
 use super::case::Fill::{Features, Signed};
-use super::case::{Case, Family, Form, Input, Cost};
+use super::case::{Case, Cost, Family, Form, Input};
 use super::kernels::{gram, plain_sigmoid, sigmoid};
 use crate::{Binary, Matrix, Over, Reduction, Result, Shape, Unary, matrix};
 
@@ -25,7 +26,11 @@ const RIDGE: Case = Case {
     inputs: |n, d| vec![Input(n, d, Features), Input(n, 1, Signed)],
     work: |n, d| {
         let steps = GRADIENT_STEPS as f64;
-        Cost { read: (steps + 1.0) * n * d, written: d, flops: (4.0 * steps + 2.0) * n * d }
+        Cost {
+            read: (steps + 1.0) * n * d,
+            written: d,
+            flops: (4.0 * steps + 2.0) * n * d,
+        }
     },
     compute: |x| ridge(&x[0], &x[1]),
     reference: |x| plain_ridge(x[0], x[1]),
@@ -39,7 +44,11 @@ pub(super) const CASES: &[Case] = &[
         work: |n, d| {
             let (steps, hessian) = (NEWTON_STEPS as f64, gram(n, d));
             let flops = steps * (hessian.flops + 5.0 * n * d + d * d * d / 3.0);
-            Cost { read: steps * hessian.read, written: steps * hessian.written, flops }
+            Cost {
+                read: steps * hessian.read,
+                written: steps * hessian.written,
+                flops,
+            }
         },
         compute: |x| logistic(&x[0], &x[1]),
         reference: |x| plain_logistic(x[0], x[1]),
@@ -51,7 +60,11 @@ pub(super) const CASES: &[Case] = &[
         inputs: |n, d| vec![Input(n, d, Features)],
         work: |n, d| {
             let (read, centres) = (LLOYD_STEPS as f64 * n * d, CENTRES as f64);
-            Cost { read, written: centres * d, flops: 4.0 * centres * read }
+            Cost {
+                read,
+                written: centres * d,
+                flops: 4.0 * centres * read,
+            }
         },
         compute: |x| lloyd(&x[0]),
         reference: |x| plain_lloyd(x[0]),
@@ -63,7 +76,11 @@ pub(super) const CASES: &[Case] = &[
         inputs: |n, d| vec![Input(n, d, Features)],
         work: |n, d| {
             let flops = gram(n, d).flops + (3.0 + 2.0 * AXES as f64) * n * d + 4.0 * d * d * d;
-            Cost { read: 3.0 * n * d, written: d * d, flops }
+            Cost {
+                read: 3.0 * n * d,
+                written: d * d,
+                flops,
+            }
         },
         compute: |x| principal_axes(&x[0]),
         reference: |x| plain_principal_axes(x[0]),
@@ -73,14 +90,20 @@ pub(super) const CASES: &[Case] = &[
         name: "standardize",
         formula: "Z = (X - colMeans(X)) / colSds(X); sum(abs(Z) * (Z > 0.1))",
         inputs: |n, d| vec![Input(n, d, Features)],
-        work: |n, d| Cost { read: 2.0 * n * d, written: d, flops: 10.0 * n * d },
+        work: |n, d| Cost {
+            read: 2.0 * n * d,
+            written: d,
+            flops: 10.0 * n * d,
+        },
         compute: |x| {
             let z = ((&x[0] - x[0].mean(Over::Rows)?)? / x[0].sd(Over::Rows)?)?;
             (z.unary(Unary::Abs)? * z.binary(Binary::Gt, 0.1)?)?.sum(Over::All)
         },
         reference: |x| {
             let z = centred(x[0]) / x[0].std_axis(Axis(0), 1.0);
-            arr2(&[[z.mapv_into(|cell| if cell > 0.1 { cell } else { 0.0 }).sum()]])
+            arr2(&[[z
+                .mapv_into(|cell| if cell > 0.1 { cell } else { 0.0 })
+                .sum()]])
         },
         ..RIDGE
     },
@@ -109,9 +132,12 @@ fn plain_ridge(x: ArrayView2<f64>, y: ArrayView2<f64>) -> Array2<f64> {
     let mut residual = x.t().dot(&y.column(0));
     let (mut weights, mut direction) = (&residual * 0.0, residual.clone());
     for _ in 0..GRADIENT_STEPS {
-        // Row by row, because ndarray's product with a transpose would stride through X once for each column.
+        // Row by row, because ndarray's product with a transpose would stride through X once for
+        // each column.
         let mut image = direction.clone();
-        x.rows().into_iter().for_each(|row| image.scaled_add(row.dot(&direction), &row));
+        x.rows()
+            .into_iter()
+            .for_each(|row| image.scaled_add(row.dot(&direction), &row));
         let norm = residual.dot(&residual);
         let step = norm / direction.dot(&image);
         weights.scaled_add(step, &direction);
@@ -123,7 +149,10 @@ fn plain_ridge(x: ArrayView2<f64>, y: ArrayView2<f64>) -> Array2<f64> {
 
 fn logistic(x: &Matrix, y: &Matrix) -> Result<Matrix> {
     let (session, column) = (x.session(), Shape::new(x.shape().cols, 1));
-    let (label, penalty) = (y.binary(Binary::Gt, 0.0)?, session.fill(column, 1.0)?.diag()?);
+    let (label, penalty) = (
+        y.binary(Binary::Gt, 0.0)?,
+        session.fill(column, 1.0)?.diag()?,
+    );
     let mut weights = session.fill(column, 0.0)?;
     for _ in 0..NEWTON_STEPS {
         let chance = sigmoid(&x.matmul(&weights)?)?;
@@ -140,10 +169,15 @@ fn plain_logistic(x: ArrayView2<f64>, y: ArrayView2<f64>) -> Array2<f64> {
     let mut weights = Array2::zeros((x.ncols(), 1));
     for _ in 0..NEWTON_STEPS {
         let chance = plain_sigmoid(x.dot(&weights).view());
-        let hessian = x.t().dot(&(&x * &chance.mapv(|p| p * (1.0 - p)))) + Array2::<f64>::eye(x.ncols());
+        let hessian =
+            x.t().dot(&(&x * &chance.mapv(|p| p * (1.0 - p)))) + Array2::<f64>::eye(x.ncols());
         let gradient = x.t().dot(&(&label - chance)) - &weights;
-        let step = to_faer(&hessian).partial_piv_lu().solve(to_faer(&gradient).as_ref());
-        weights.indexed_iter_mut().for_each(|(at, weight)| *weight += step[at]);
+        let step = to_faer(&hessian)
+            .partial_piv_lu()
+            .solve(to_faer(&gradient).as_ref());
+        weights
+            .indexed_iter_mut()
+            .for_each(|(at, weight)| *weight += step[at]);
     }
     weights
 }
@@ -153,7 +187,8 @@ fn lloyd(x: &Matrix) -> Result<Matrix> {
     let mut centres = x.slice_axis(matrix::Axis::Rows, 0..CENTRES)?;
     for _ in 0..LLOYD_STEPS {
         let distances = ((x.matmul(&centres.t())? * -2.0)? + squares(&centres, Over::Cols)?.t())?;
-        let nearest = distances.binary(Binary::Le, distances.reduce(Reduction::Min, Over::Cols)?)?;
+        let nearest =
+            distances.binary(Binary::Le, distances.reduce(Reduction::Min, Over::Cols)?)?;
         let shares = (&nearest / nearest.sum(Over::Cols)?)?;
         centres = (shares.t().matmul(x)? / shares.sum(Over::Rows)?.t())?;
     }
@@ -167,8 +202,13 @@ fn plain_lloyd(x: ArrayView2<f64>) -> Array2<f64> {
         let mut members = Array2::<f64>::zeros((CENTRES, 1));
         centres.fill(0.0);
         for (row, distances) in x.rows().into_iter().zip(distances.rows()) {
-            let nearest =
-                (0..CENTRES).fold(0, |best, next| if distances[next] < distances[best] { next } else { best });
+            let nearest = (0..CENTRES).fold(0, |best, next| {
+                if distances[next] < distances[best] {
+                    next
+                } else {
+                    best
+                }
+            });
             centres.row_mut(nearest).scaled_add(1.0, &row);
             members[(nearest, 0)] += 1.0;
         }
@@ -180,14 +220,19 @@ fn plain_lloyd(x: ArrayView2<f64>) -> Array2<f64> {
 fn principal_axes(x: &Matrix) -> Result<Matrix> {
     let (z, Shape { rows, cols }) = ((x - x.mean(Over::Rows)?)?, x.shape());
     let (_, vectors) = (z.t().matmul(&z)? / (rows - 1) as f64)?.eigen()?;
-    squares(&z.matmul(&vectors.slice_axis(matrix::Axis::Cols, cols - AXES..cols)?)?, Over::All)
+    squares(
+        &z.matmul(&vectors.slice_axis(matrix::Axis::Cols, cols - AXES..cols)?)?,
+        Over::All,
+    )
 }
 
 /// The squared length of the projection is the sum of the leading eigenvalues of `t(Z) %*% Z`.
 fn plain_principal_axes(x: ArrayView2<f64>) -> Array2<f64> {
     let z = centred(x);
     let values = to_faer(&z.t().dot(&z)).self_adjoint_eigenvalues(Side::Lower);
-    arr2(&[[values.map_or(f64::NAN, |ascending| ascending.iter().rev().take(AXES).sum())]])
+    arr2(&[[values.map_or(f64::NAN, |ascending| {
+        ascending.iter().rev().take(AXES).sum()
+    })]])
 }
 
 fn centred(x: ArrayView2<f64>) -> Array2<f64> {

@@ -99,8 +99,9 @@ pub(super) enum Fill {
     Signed,
     /// From 0 to 1, for weights and for sums that must not cancel.
     Positive,
-    /// Each row of numbers from 1 to 2 over the row before, so that a product of millions stays in range. Numbers
-    /// near 1 would too, but their products round with a bias, which float32 cannot bear.
+    /// Each row of numbers from 1 to 2 over the row before, so that a product of millions stays in
+    /// range. Numbers near 1 would too, but their products round with a bias, which float32 cannot
+    /// bear.
     Ratios,
     /// Signed, with columns that grow from 0.5 to 3 times that, so that solvers take some steps.
     Features,
@@ -111,11 +112,13 @@ impl Input {
         Shape::new(self.0, self.1)
     }
 
-    /// A cell is a hash of its position (SplitMix64), so that `benches/gpu/workloads.py` can make the same data.
+    /// A cell is a hash of its position (SplitMix64), so that `benches/gpu/workloads.py` can make
+    /// the same data.
     fn generate(self, stream: usize) -> Dense {
         let Self(_, cols, fill) = self;
         let unit = |index: usize| {
-            let mut bits = (((stream as u64) << 48) + index as u64 + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+            let mut bits =
+                (((stream as u64) << 48) + index as u64 + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
             bits = (bits ^ (bits >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
             bits = (bits ^ (bits >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
             (bits >> 11) as f64 / (1_u64 << 53) as f64
@@ -124,11 +127,19 @@ impl Input {
             Fill::Signed => 2.0 * unit(index) - 1.0,
             Fill::Positive => unit(index),
             Fill::Ratios => (1.0 + unit(index + cols)) / (1.0 + unit(index)),
-            Fill::Features => (2.0 * unit(index) - 1.0) * (0.5 + 2.5 * (index % cols) as f64 / cols as f64),
+            Fill::Features => {
+                (2.0 * unit(index) - 1.0) * (0.5 + 2.5 * (index % cols) as f64 / cols as f64)
+            }
         };
-        // A worker's datasets lie in a pool's huge pages, which are quicker to read than a vector's.
-        let mut cells = Pool::default().take(self.shape().cells()).expect("the shape has been checked to fit");
-        cells.par_iter_mut().enumerate().for_each(|(index, out)| *out = cell(index));
+        // A worker's datasets lie in a pool's huge pages, which are quicker to read than a
+        // vector's.
+        let mut cells = Pool::default()
+            .take(self.shape().cells())
+            .expect("the shape has been checked to fit");
+        cells
+            .par_iter_mut()
+            .enumerate()
+            .for_each(|(index, out)| *out = cell(index));
         Dense::new(self.shape(), cells)
     }
 }
@@ -142,7 +153,8 @@ impl Case {
         kernels::CASES.iter().chain(algorithms::CASES)
     }
 
-    /// The shape of X at one standard size. Each has four times the cells of the one before, whatever `cols` is.
+    /// The shape of X at one standard size. Each has four times the cells of the one before,
+    /// whatever `cols` is.
     pub fn standard_shape(&self, size: u32, cols: usize) -> Shape {
         let with_cols = |cols: usize| Shape::new((25_000 << (2 * size)) / cols, cols);
         match self.form {
@@ -162,23 +174,31 @@ impl Case {
         (self.work)(shape.rows as f64, shape.cols as f64)
     }
 
-    /// About the host memory that a measurement takes, with the reference's temporaries and each device's result.
+    /// About the host memory that a measurement takes, with the reference's temporaries and each
+    /// device's result.
     pub(super) fn bytes_needed(&self, shape: Shape) -> f64 {
-        let inputs: f64 = (self.inputs)(shape.rows, shape.cols).iter().map(|input| input.shape().bytes() as f64).sum();
+        let inputs: f64 = (self.inputs)(shape.rows, shape.cols)
+            .iter()
+            .map(|input| input.shape().bytes() as f64)
+            .sum();
         3.0 * inputs + 4.0 * self.work(shape).written * size_of::<f64>() as f64
     }
 
     /// The inputs for an X of this shape. They are the same on every run.
     pub fn generate(&self, shape: Shape) -> Vec<Dense> {
         let inputs = (self.inputs)(shape.rows, shape.cols).into_iter();
-        inputs.enumerate().map(|(stream, input)| input.generate(stream)).collect()
+        inputs
+            .enumerate()
+            .map(|(stream, input)| input.generate(stream))
+            .collect()
     }
 
     /// The right result for inputs from [`Self::generate`].
     pub fn expected(&self, inputs: &[Dense]) -> Expected {
         fn borrow(input: &Dense) -> ArrayView2<'_, f64> {
             let Shape { rows, cols } = input.shape();
-            ArrayView2::from_shape((rows, cols), input.view().with_gaps()).expect("the cells fill the shape")
+            ArrayView2::from_shape((rows, cols), input.view().with_gaps())
+                .expect("the cells fill the shape")
         }
         Expected((self.reference)(&inputs.iter().map(borrow).collect::<Vec<_>>()).into())
     }
@@ -189,8 +209,8 @@ impl Case {
 pub struct Expected(Dense);
 
 impl Expected {
-    /// The largest difference in any cell, as a share of the largest expected cell. A wrong shape or a NaN makes it
-    /// infinite.
+    /// The largest difference in any cell, as a share of the largest expected cell. A wrong shape
+    /// or a NaN makes it infinite.
     pub fn error_of(&self, result: &Dense) -> f64 {
         if result.shape() != self.0.shape() {
             return f64::INFINITY;
@@ -208,7 +228,8 @@ impl Expected {
         worst / largest
     }
 
-    /// The sum of the squared cells, by which another program can tell that it computes the same thing.
+    /// The sum of the squared cells, by which another program can tell that it computes the same
+    /// thing.
     pub(super) fn checksum(&self) -> f64 {
         self.0.view().cells().map(|cell| cell * cell).sum()
     }

@@ -41,11 +41,18 @@ impl Device {
     fn open(choice: DeviceChoice, mut options: DeviceOptions) -> Result<Self> {
         options.choice = choice;
         // With a key of its own, the session stores none and reads no list of sites.
-        let session = Session::builder().identity(Identity::generate()).device(options.clone()).build()?;
+        let session = Session::builder()
+            .identity(Identity::generate())
+            .device(options.clone())
+            .build()?;
         #[cfg(feature = "gpu")]
         if let Some(adapter) = session.engine().devices().adapter() {
             return Ok(Self {
-                kind: if adapter.software { Kind::Software } else { Kind::Gpu },
+                kind: if adapter.software {
+                    Kind::Software
+                } else {
+                    Kind::Gpu
+                },
                 name: adapter.name.clone(),
                 details: format!("{}, {}", adapter.backend, adapter.driver),
                 is_single_precision: options.gpu.precision == crate::gpu::Precision::F32,
@@ -53,8 +60,17 @@ impl Device {
             });
         }
         let name = std::env::consts::ARCH.to_owned();
-        let details = format!("{} threads", session.engine().install(rayon::current_num_threads));
-        Ok(Self { session, kind: Kind::Cpu, name, details, is_single_precision: false })
+        let details = format!(
+            "{} threads",
+            session.engine().install(rayon::current_num_threads)
+        );
+        Ok(Self {
+            session,
+            kind: Kind::Cpu,
+            name,
+            details,
+            is_single_precision: false,
+        })
     }
 
     /// `CPU`, `GPU` or `software`.
@@ -69,7 +85,10 @@ impl Device {
 
     /// `inputs` as matrices of this device. They move to a GPU when first read, and stay there.
     pub fn load(&self, inputs: &[Dense]) -> Vec<Matrix> {
-        inputs.iter().map(|input| self.session.matrix(input.clone())).collect()
+        inputs
+            .iter()
+            .map(|input| self.session.matrix(input.clone()))
+            .collect()
     }
 
     /// Computes `case` afresh and waits for it. A large result stays on the device.
@@ -105,7 +124,11 @@ impl Device {
             kind: self.kind,
             name: self.name.clone(),
             details: self.details.clone(),
-            precision: if self.is_single_precision { "f32" } else { "f64" },
+            precision: if self.is_single_precision {
+                "f32"
+            } else {
+                "f64"
+            },
             tolerance: self.tolerance(),
             roofline: self.roofline()?,
         })
@@ -114,19 +137,32 @@ impl Device {
     fn roofline(&self) -> Outcome<Roofline> {
         #[cfg(feature = "gpu")]
         if let Some(peaks) = self.devices().gpu_peaks()? {
-            return Ok(Roofline { copy_gbs: peaks.bytes_per_second / 1e9, peak_gflops: peaks.flops_per_second / 1e9 });
+            return Ok(Roofline {
+                copy_gbs: peaks.bytes_per_second / 1e9,
+                peak_gflops: peaks.flops_per_second / 1e9,
+            });
         }
         let engine = self.session.engine();
         let copy_gbs = engine.install(|| peak::copy_bandwidth(engine.pool()))? / 1e9;
-        Ok(Roofline { copy_gbs, peak_gflops: engine.install(peak::multiply_add_peak) / 1e9 })
+        Ok(Roofline {
+            copy_gbs,
+            peak_gflops: engine.install(peak::multiply_add_peak) / 1e9,
+        })
     }
 
-    /// Times a case on resident inputs, times the transfers apart, and checks the last lap's result.
+    /// Times a case on resident inputs, times the transfers apart, and checks the last lap's
+    /// result.
     pub(super) fn measure(&self, trial: &Trial, roofline: Roofline) -> Outcome<Timing> {
         // This also wakes a card that has idled while the reference was computed.
-        let roofline = if self.kind == Kind::Gpu { self.roofline()? } else { roofline };
+        let roofline = if self.kind == Kind::Gpu {
+            self.roofline()?
+        } else {
+            roofline
+        };
         #[cfg(feature = "gpu")]
-        let upload = (self.kind != Kind::Cpu).then(|| self.time_upload(&trial.inputs)).transpose()?;
+        let upload = (self.kind != Kind::Cpu)
+            .then(|| self.time_upload(&trial.inputs))
+            .transpose()?;
         #[cfg(not(feature = "gpu"))]
         let upload = None;
         let inputs = self.load(&trial.inputs);
@@ -135,7 +171,13 @@ impl Device {
 
         let (started, before) = (Instant::now(), self.devices().kernel_counts());
         let mut laps = Vec::new();
-        let time_for = |laps: usize| if laps < MIN_LAPS { MAX_TIMING } else { MIN_TIMING };
+        let time_for = |laps: usize| {
+            if laps < MIN_LAPS {
+                MAX_TIMING
+            } else {
+                MIN_TIMING
+            }
+        };
         while laps.is_empty() || started.elapsed() < time_for(laps.len()) {
             // Its buffer is then free for the next lap, as in any loop.
             drop(result);
@@ -149,7 +191,9 @@ impl Device {
         let kernel_time = match self.kind {
             Kind::Cpu => None,
             _ => {
-                let (lap, time) = self.devices().time_kernels(|| self.lap(trial.case, &inputs))?;
+                let (lap, time) = self
+                    .devices()
+                    .time_kernels(|| self.lap(trial.case, &inputs))?;
                 lap.map(|_| time)?
             }
         };
@@ -159,7 +203,11 @@ impl Device {
 
         laps.sort_by(|a, b| a.0.total_cmp(&b.0));
         let ((seconds, waited), work) = (laps[laps.len() / 2], trial.case.work(trial.shape));
-        let cell_bytes = if self.is_single_precision { size_of::<f32>() } else { size_of::<f64>() };
+        let cell_bytes = if self.is_single_precision {
+            size_of::<f32>()
+        } else {
+            size_of::<f64>()
+        };
         let gbs = (work.read + work.written) * cell_bytes as f64 / seconds / 1e9;
         let gflops = work.flops / seconds / 1e9;
         Ok(Timing {
@@ -183,7 +231,11 @@ impl Device {
     /// The quicker of two uploads, since the first may have to allocate its buffers.
     #[cfg(feature = "gpu")]
     fn time_upload(&self, inputs: &[Dense]) -> Result<f64, crate::gpu::GpuError> {
-        let upload = || inputs.iter().try_for_each(|input| self.devices().upload(&input.clone().into()));
+        let upload = || {
+            inputs
+                .iter()
+                .try_for_each(|input| self.devices().upload(&input.clone().into()))
+        };
         Ok(timed(upload)?.1.min(timed(upload)?.1))
     }
 }
@@ -199,7 +251,12 @@ pub(super) struct Trial {
 impl Trial {
     pub fn new(case: &'static Case, shape: Shape) -> Self {
         let inputs = case.generate(shape);
-        Self { case, shape, expected: case.expected(&inputs), inputs }
+        Self {
+            case,
+            shape,
+            expected: case.expected(&inputs),
+            inputs,
+        }
     }
 }
 

@@ -21,10 +21,27 @@ fn ratio(value: Option<f64>) -> String {
 }
 
 pub(super) fn devices(report: &Report) -> Table {
-    let mut table = vec![row(["device", "name", "details", "precision", "copy GB/s", "peak GFLOP/s"])];
+    let mut table = vec![row([
+        "device",
+        "name",
+        "details",
+        "precision",
+        "copy GB/s",
+        "peak GFLOP/s",
+    ])];
     table.extend(report.devices.iter().map(|device| {
-        let (copy, peak) = (number(device.roofline.copy_gbs), number(device.roofline.peak_gflops));
-        row([device.kind.label(), &device.name, &device.details, device.precision, &copy, &peak])
+        let (copy, peak) = (
+            number(device.roofline.copy_gbs),
+            number(device.roofline.peak_gflops),
+        );
+        row([
+            device.kind.label(),
+            &device.name,
+            &device.details,
+            device.precision,
+            &copy,
+            &peak,
+        ])
     }));
     table
 }
@@ -33,36 +50,72 @@ pub(super) fn devices(report: &Report) -> Table {
 pub(super) fn measurements(report: &Report) -> Table {
     let mut headings = row(["case", "shape"]);
     for device in &report.devices {
-        headings.extend(row([&format!("{} ms", device.kind.label()), "GB/s", "GFLOP/s", "roofline", "error"]));
+        headings.extend(row([
+            &format!("{} ms", device.kind.label()),
+            "GB/s",
+            "GFLOP/s",
+            "roofline",
+            "error",
+        ]));
     }
     if report.adapter().is_some() {
         headings.extend(row(["transfer ms", "speed-up"]));
     }
     let measurement = |series: &Series, point: &Point| {
         let mut cells = row([series.case, &point.shape.to_string()]);
-        cells.extend(report.devices.iter().flat_map(|device| timing(point.on(device.kind))));
+        cells.extend(
+            report
+                .devices
+                .iter()
+                .flat_map(|device| timing(point.on(device.kind))),
+        );
         if let Some(adapter) = report.adapter() {
-            let transfer = point.on(adapter).map_or("-".to_owned(), |timing| number(timing.transfer_seconds() * 1e3));
+            let transfer = point.on(adapter).map_or("-".to_owned(), |timing| {
+                number(timing.transfer_seconds() * 1e3)
+            });
             cells.extend([transfer, ratio(point.speed_up)]);
         }
         cells
     };
-    let rows = report.series.iter().flat_map(|series| series.points.iter().map(|point| measurement(series, point)));
+    let rows = report
+        .series
+        .iter()
+        .flat_map(|series| series.points.iter().map(|point| measurement(series, point)));
     std::iter::once(headings).chain(rows).collect()
 }
 
 fn timing(timing: Option<&Timing>) -> Vec<String> {
-    let Some(timing) = timing else { return row(["FAILED", "-", "-", "-", "-"]) };
+    let Some(timing) = timing else {
+        return row(["FAILED", "-", "-", "-", "-"]);
+    };
     let share = format!("{:.0}%", timing.roofline_share * 100.0);
-    let error = if timing.error == 0.0 { "0".to_owned() } else { format!("{:.0e}", timing.error) };
-    vec![number(timing.seconds * 1e3), number(timing.gbs), number(timing.gflops), share, error]
+    let error = if timing.error == 0.0 {
+        "0".to_owned()
+    } else {
+        format!("{:.0e}", timing.error)
+    };
+    vec![
+        number(timing.seconds * 1e3),
+        number(timing.gbs),
+        number(timing.gflops),
+        share,
+        error,
+    ]
 }
 
 /// A row for each series: its speed-up at its largest shape, and where the adapter starts to win.
 pub(super) fn crossovers(report: &Report, adapter: Kind) -> Table {
     let wins = format!("{} wins from", adapter.label());
-    let mut table = vec![row(["case", "largest shape", "speed-up", "with transfer", &wins, "with transfer"])];
-    let from = |shape: Option<Shape>| shape.map_or("not reached".to_owned(), |shape| shape.to_string());
+    let mut table = vec![row([
+        "case",
+        "largest shape",
+        "speed-up",
+        "with transfer",
+        &wins,
+        "with transfer",
+    ])];
+    let from =
+        |shape: Option<Shape>| shape.map_or("not reached".to_owned(), |shape| shape.to_string());
     table.extend(report.series.iter().filter_map(|series| {
         let last = series.points.last()?;
         Some(vec![

@@ -3,7 +3,7 @@
 use ndarray::{Array2, ArrayView2, Axis, arr2, s};
 
 use super::case::Fill::{Positive, Ratios, Signed};
-use super::case::{Case, Family, Form, Input, Cost};
+use super::case::{Case, Cost, Family, Form, Input};
 use crate::{Over, Rect, Scan, Shape, Unary};
 
 /// The columns of the small matrix that X is multiplied by.
@@ -11,7 +11,8 @@ const SKINNY: usize = 64;
 /// The columns of the second tall matrix in `t(X) %*% Y`.
 const NARROW: usize = 8;
 
-/// One operation for each cell of X, and a result of the same shape. Other cases state how they differ from it.
+/// One operation for each cell of X, and a result of the same shape. Other cases state how they
+/// differ from it.
 const CUMSUM: Case = Case {
     name: "cumsum",
     family: Family::Scans,
@@ -19,7 +20,11 @@ const CUMSUM: Case = Case {
     form: Form::Tall,
     least: Shape::SCALAR,
     inputs: |n, d| vec![Input(n, d, Signed)],
-    work: |n, d| Cost { read: n * d, written: n * d, flops: n * d },
+    work: |n, d| Cost {
+        read: n * d,
+        written: n * d,
+        flops: n * d,
+    },
     compute: |x| x[0].scan(Scan::Sum),
     reference: |x| running(x[0], |above, cell| above + cell),
 };
@@ -33,17 +38,34 @@ pub(super) const CASES: &[Case] = &[
         least: Shape::new(3, 3),
         work: |n, d| {
             let cells = (n - 2.0) * (d - 2.0);
-            Cost { read: cells, written: cells, flops: cells }
+            Cost {
+                read: cells,
+                written: cells,
+                flops: cells,
+            }
         },
-        compute: |x| x[0].slice(Rect::new(1..x[0].shape().rows - 1, 1..x[0].shape().cols - 1))?.unary(Unary::Abs),
-        reference: |x| x[0].slice(s![1..x[0].nrows() - 1, 1..x[0].ncols() - 1]).abs(),
+        compute: |x| {
+            x[0].slice(Rect::new(
+                1..x[0].shape().rows - 1,
+                1..x[0].shape().cols - 1,
+            ))?
+            .unary(Unary::Abs)
+        },
+        reference: |x| {
+            x[0].slice(s![1..x[0].nrows() - 1, 1..x[0].ncols() - 1])
+                .abs()
+        },
         ..CUMSUM
     },
     Case {
         name: "affine",
         family: Family::Maps,
         formula: "2 * X + 1",
-        work: |n, d| Cost { read: n * d, written: n * d, flops: 2.0 * n * d },
+        work: |n, d| Cost {
+            read: n * d,
+            written: n * d,
+            flops: 2.0 * n * d,
+        },
         compute: |x| (&x[0] * 2.0)? + 1.0,
         reference: |x| x[0].mapv(|cell| 2.0 * cell + 1.0),
         ..CUMSUM
@@ -52,7 +74,11 @@ pub(super) const CASES: &[Case] = &[
         name: "sigmoid",
         family: Family::Maps,
         formula: "1 / (1 + exp(-X))",
-        work: |n, d| Cost { read: n * d, written: n * d, flops: 4.0 * n * d },
+        work: |n, d| Cost {
+            read: n * d,
+            written: n * d,
+            flops: 4.0 * n * d,
+        },
         compute: |x| sigmoid(&x[0]),
         reference: |x| plain_sigmoid(x[0]),
         ..CUMSUM
@@ -62,7 +88,11 @@ pub(super) const CASES: &[Case] = &[
         family: Family::Reductions,
         formula: "sum(X)",
         inputs: |n, d| vec![Input(n, d, Positive)],
-        work: |n, d| Cost { read: n * d, written: 1.0, flops: n * d },
+        work: |n, d| Cost {
+            read: n * d,
+            written: 1.0,
+            flops: n * d,
+        },
         compute: |x| x[0].sum(Over::All),
         reference: |x| arr2(&[[x[0].sum()]]),
         ..CUMSUM
@@ -72,7 +102,11 @@ pub(super) const CASES: &[Case] = &[
         family: Family::Reductions,
         formula: "colSums(X)",
         inputs: |n, d| vec![Input(n, d, Positive)],
-        work: |n, d| Cost { read: n * d, written: d, flops: n * d },
+        work: |n, d| Cost {
+            read: n * d,
+            written: d,
+            flops: n * d,
+        },
         compute: |x| x[0].sum(Over::Rows),
         reference: |x| x[0].sum_axis(Axis(0)).insert_axis(Axis(0)),
         ..CUMSUM
@@ -82,7 +116,11 @@ pub(super) const CASES: &[Case] = &[
         family: Family::Reductions,
         formula: "rowSums(X)",
         inputs: |n, d| vec![Input(n, d, Positive)],
-        work: |n, d| Cost { read: n * d, written: n, flops: n * d },
+        work: |n, d| Cost {
+            read: n * d,
+            written: n,
+            flops: n * d,
+        },
         compute: |x| x[0].sum(Over::Cols),
         reference: |x| x[0].sum_axis(Axis(1)).insert_axis(Axis(1)),
         ..CUMSUM
@@ -91,7 +129,11 @@ pub(super) const CASES: &[Case] = &[
         name: "squares",
         family: Family::Reductions,
         formula: "sum((X - 0.5) ^ 2)",
-        work: |n, d| Cost { read: n * d, written: 1.0, flops: 3.0 * n * d },
+        work: |n, d| Cost {
+            read: n * d,
+            written: 1.0,
+            flops: 3.0 * n * d,
+        },
         compute: |x| (&x[0] - 0.5)?.unary(Unary::Square)?.sum(Over::All),
         reference: |x| arr2(&[[x[0].mapv(|cell| (cell - 0.5) * (cell - 0.5)).sum()]]),
         ..CUMSUM
@@ -161,7 +203,11 @@ pub(super) const CASES: &[Case] = &[
         family: Family::Grams,
         formula: "t(X) %*% (w * X)",
         inputs: |n, d| vec![Input(n, d, Signed), Input(n, 1, Positive)],
-        work: |n, d| Cost { read: n * d + n, written: d * d, flops: gram(n, d).flops + n * d },
+        work: |n, d| Cost {
+            read: n * d + n,
+            written: d * d,
+            flops: gram(n, d).flops + n * d,
+        },
         compute: |x| x[0].t().matmul(&(&x[0] * &x[1])?),
         reference: |x| x[0].t().dot(&(&x[0] * &x[1])),
         ..CUMSUM
@@ -204,7 +250,11 @@ pub(super) const CASES: &[Case] = &[
         formula: "cumsumprod(X)",
         form: Form::Pairs,
         inputs: |n, _| vec![Input(n, 2, Ratios)],
-        work: |n, _| Cost { read: 2.0 * n, written: n, flops: 2.0 * n },
+        work: |n, _| Cost {
+            read: 2.0 * n,
+            written: n,
+            flops: 2.0 * n,
+        },
         compute: |x| x[0].scan(Scan::SumProd),
         reference: |x| {
             let mut total = 0.0;
@@ -220,7 +270,11 @@ pub(super) const CASES: &[Case] = &[
         family: Family::Chains,
         formula: "t(X) %*% (X %*% v)",
         inputs: |n, d| vec![Input(n, d, Signed), Input(d, 1, Signed)],
-        work: |n, d| Cost { read: n * d + d, written: d, flops: 4.0 * n * d },
+        work: |n, d| Cost {
+            read: n * d + d,
+            written: d,
+            flops: 4.0 * n * d,
+        },
         compute: |x| x[0].t().matmul(&x[0].matmul(&x[1])?),
         reference: |x| x[0].t().dot(&x[0].dot(&x[1])),
         ..CUMSUM
@@ -229,8 +283,18 @@ pub(super) const CASES: &[Case] = &[
         name: "mmchain_weighted",
         family: Family::Chains,
         formula: "t(X) %*% (w * (X %*% v))",
-        inputs: |n, d| vec![Input(n, d, Signed), Input(d, 1, Signed), Input(n, 1, Positive)],
-        work: |n, d| Cost { read: n * d + d + n, written: d, flops: 4.0 * n * d + n },
+        inputs: |n, d| {
+            vec![
+                Input(n, d, Signed),
+                Input(d, 1, Signed),
+                Input(n, 1, Positive),
+            ]
+        },
+        work: |n, d| Cost {
+            read: n * d + d + n,
+            written: d,
+            flops: 4.0 * n * d + n,
+        },
         compute: |x| x[0].t().matmul(&(x[0].matmul(&x[1])? * &x[2])?),
         reference: |x| x[0].t().dot(&(x[0].dot(&x[1]) * x[2])),
         ..CUMSUM
@@ -238,12 +302,20 @@ pub(super) const CASES: &[Case] = &[
 ];
 
 fn product(rows: f64, inner: f64, cols: f64) -> Cost {
-    Cost { read: inner * (rows + cols), written: rows * cols, flops: 2.0 * rows * inner * cols }
+    Cost {
+        read: inner * (rows + cols),
+        written: rows * cols,
+        flops: 2.0 * rows * inner * cols,
+    }
 }
 
 /// One triangle is enough, so only that counts.
 pub(super) fn gram(n: f64, d: f64) -> Cost {
-    Cost { read: n * d, written: d * d, flops: n * d * (d + 1.0) }
+    Cost {
+        read: n * d,
+        written: d * d,
+        flops: n * d * (d + 1.0),
+    }
 }
 
 pub(super) fn sigmoid(x: &crate::Matrix) -> crate::Result<crate::Matrix> {
@@ -257,7 +329,9 @@ pub(super) fn plain_sigmoid(x: ArrayView2<f64>) -> Array2<f64> {
 /// The serial loop that defines a scan.
 fn running(x: ArrayView2<f64>, combine: fn(f64, f64) -> f64) -> Array2<f64> {
     let mut result = x.to_owned();
-    let cells = result.as_slice_mut().expect("inputs are in row-major order");
+    let cells = result
+        .as_slice_mut()
+        .expect("inputs are in row-major order");
     for index in x.ncols()..cells.len() {
         cells[index] = combine(cells[index - x.ncols()], cells[index]);
     }

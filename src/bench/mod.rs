@@ -1,6 +1,7 @@
 //! Kernels and whole algorithms, timed on the CPU and the GPU and checked against a reference.
 //!
-//! `fedmat bench` runs these. [`Case`] and [`Device`] are public so that the criterion benchmarks time the same work.
+//! `fedmat bench` runs these. [`Case`] and [`Device`] are public so that the criterion benchmarks
+//! time the same work.
 
 mod algorithms;
 mod case;
@@ -13,7 +14,7 @@ mod report;
 mod series;
 pub(crate) mod text;
 
-pub use case::{Case, Expected, Family, Cost};
+pub use case::{Case, Cost, Expected, Family};
 pub use device::Device;
 pub(crate) use report::Report;
 pub(crate) use series::Measurements;
@@ -28,7 +29,12 @@ pub(crate) enum SizeError {
     #[error("`{case}` needs X to be at least {least}")]
     TooSmall { case: &'static str, least: Shape },
     #[error("`{case}` at {shape} needs about {:.0} GB of memory, and {:.0} GB may be used", needed / 1e9, limit / 1e9)]
-    TooLarge { case: &'static str, shape: Shape, needed: f64, limit: f64 },
+    TooLarge {
+        case: &'static str,
+        shape: Shape,
+        needed: f64,
+        limit: f64,
+    },
 }
 
 /// The CPU, and then an adapter or else why there is none.

@@ -16,12 +16,19 @@ struct Trace {
 
 pub(crate) fn render(report: &Report) -> String {
     let paragraphs = |class: &str, lines: &[String]| -> String {
-        lines.iter().map(|line| format!("<p class=\"{class}\">{}</p>\n", encode_text(line))).collect()
+        lines
+            .iter()
+            .map(|line| format!("<p class=\"{class}\">{}</p>\n", encode_text(line)))
+            .collect()
     };
     let traces = traces(report);
     let key = |trace: &Trace| format!("<span class=\"key {}\">{}</span>", trace.class, trace.label);
     let crossovers = report.adapter().map(|adapter| {
-        format!("<h2>Where the {} adapter wins</h2>\n{}", adapter.label(), table(figures::crossovers(report, adapter)))
+        format!(
+            "<h2>Where the {} adapter wins</h2>\n{}",
+            adapter.label(),
+            table(figures::crossovers(report, adapter))
+        )
     });
     format!(
         include_str!("page.html"),
@@ -31,7 +38,11 @@ pub(crate) fn render(report: &Report) -> String {
         alerts = paragraphs("failure", &report.failures) + &paragraphs("warning", &report.warnings),
         devices = table(figures::devices(report)),
         legend = traces.iter().map(key).collect::<String>(),
-        plots = report.series.iter().map(|series| figure(series, &traces)).collect::<String>(),
+        plots = report
+            .series
+            .iter()
+            .map(|series| figure(series, &traces))
+            .collect::<String>(),
         crossovers = crossovers.unwrap_or_default(),
         measurements = table(figures::measurements(report)),
         notes = paragraphs("aside", &report.notes),
@@ -39,26 +50,55 @@ pub(crate) fn render(report: &Report) -> String {
 }
 
 fn traces(report: &Report) -> Vec<Trace> {
-    let resident =
-        |class, device: Kind| Trace { class, label: device.label().to_owned(), device, seconds: |at| at.seconds };
+    let resident = |class, device: Kind| Trace {
+        class,
+        label: device.label().to_owned(),
+        device,
+        seconds: |at| at.seconds,
+    };
     let mut traces = vec![resident("cpu", Kind::Cpu)];
     if let Some(device) = report.adapter() {
         let label = format!("{}, with upload and download", device.label());
         traces.push(resident("adapter", device));
-        traces.push(Trace { class: "transfer", label, device, seconds: Timing::seconds_with_transfer });
+        traces.push(Trace {
+            class: "transfer",
+            label,
+            device,
+            seconds: Timing::seconds_with_transfer,
+        });
     }
     traces
 }
 
 fn figure(series: &Series, traces: &[Trace]) -> String {
     let line = |trace: &Trace| {
-        let timed =
-            series.points.iter().filter_map(|point| Some((point.shape, (trace.seconds)(point.on(trace.device)?))));
-        Line { class: trace.class, label: trace.label.clone(), points: timed.collect() }
+        let timed = series
+            .points
+            .iter()
+            .filter_map(|point| Some((point.shape, (trace.seconds)(point.on(trace.device)?))));
+        Line {
+            class: trace.class,
+            label: trace.label.clone(),
+            points: timed.collect(),
+        }
     };
     let standing = series.points.last().map(|last| {
-        let share = |timing: &Timing| format!("{} {:.0}%", timing.device.label(), timing.roofline_share * 100.0);
-        format!("Roofline at {}: {}", last.shape, last.timings.iter().map(share).collect::<Vec<_>>().join(", "))
+        let share = |timing: &Timing| {
+            format!(
+                "{} {:.0}%",
+                timing.device.label(),
+                timing.roofline_share * 100.0
+            )
+        };
+        format!(
+            "Roofline at {}: {}",
+            last.shape,
+            last.timings
+                .iter()
+                .map(share)
+                .collect::<Vec<_>>()
+                .join(", ")
+        )
     });
     format!(
         "<figure><figcaption><b>{}</b><code>{}</code></figcaption>\n{}\n<p class=\"aside\">{}</p></figure>\n",
@@ -72,8 +112,14 @@ fn figure(series: &Series, traces: &[Trace]) -> String {
 fn table(table: Table) -> String {
     let row = |(index, cells): (usize, &Vec<String>)| {
         let tag = if index == 0 { "th" } else { "td" };
-        let cells: String = cells.iter().map(|cell| format!("<{tag}>{}</{tag}>", encode_text(cell))).collect();
+        let cells: String = cells
+            .iter()
+            .map(|cell| format!("<{tag}>{}</{tag}>", encode_text(cell)))
+            .collect();
         format!("<tr>{cells}</tr>\n")
     };
-    format!("<div class=\"scroll\"><table>\n{}</table></div>", table.iter().enumerate().map(row).collect::<String>())
+    format!(
+        "<div class=\"scroll\"><table>\n{}</table></div>",
+        table.iter().enumerate().map(row).collect::<String>()
+    )
 }

@@ -73,7 +73,8 @@ pub(crate) struct Series {
     pub case: &'static str,
     pub family: Family,
     pub formula: &'static str,
-    /// The smallest shape from which the adapter is quicker at every shape measured, with the data resident.
+    /// The smallest shape from which the adapter is quicker at every shape measured, with the data
+    /// resident.
     pub wins_from: Option<Shape>,
     /// The same, when each run pays for its upload and download.
     pub wins_with_transfer_from: Option<Shape>,
@@ -109,7 +110,8 @@ pub(crate) struct Timing {
     pub gflops: f64,
     /// The share of the copy bandwidth or of the multiply-add peak, whichever is larger.
     pub roofline_share: f64,
-    /// What that share is of. A GPU's is measured again beside each case, since its clock can change.
+    /// What that share is of. A GPU's is measured again beside each case, since its clock can
+    /// change.
     pub roofline: Roofline,
     pub upload_seconds: Option<f64>,
     pub download_seconds: Option<f64>,
@@ -121,24 +123,44 @@ pub(crate) struct Timing {
 
 impl Report {
     pub fn new(title: String, no_adapter: Option<String>) -> Self {
-        let mut warnings = Vec::from_iter(no_adapter.map(|why| format!("Only the CPU was timed: {why}.")));
+        let mut warnings =
+            Vec::from_iter(no_adapter.map(|why| format!("Only the CPU was timed: {why}.")));
         if cfg!(debug_assertions) {
-            warnings.push("This is a debug build, so its times say little. Build with --release.".to_owned());
+            warnings.push(
+                "This is a debug build, so its times say little. Build with --release.".to_owned(),
+            );
         }
         let (devices, notes, failures, series) = Default::default();
-        Self { version: VERSION, fedmat: env!("CARGO_PKG_VERSION"), title, devices, warnings, notes, failures, series }
+        Self {
+            version: VERSION,
+            fedmat: env!("CARGO_PKG_VERSION"),
+            title,
+            devices,
+            warnings,
+            notes,
+            failures,
+            series,
+        }
     }
 
     pub fn add_device(&mut self, device: DeviceRecord) {
         if device.kind == Kind::Software {
-            let warning = "is a software adapter. It runs on the CPU, so no figure here is GPU speed.";
+            let warning =
+                "is a software adapter. It runs on the CPU, so no figure here is GPU speed.";
             self.warnings.push(format!("{} {warning}", device.name));
         }
         if let Some(problem) = &device.variant_caution {
-            let warning = "runs a cautious kernel variant, because the quickest one failed the self-test";
-            self.warnings.push(format!("{} {warning}: {problem}", device.name));
+            let warning =
+                "runs a cautious kernel variant, because the quickest one failed the self-test";
+            self.warnings
+                .push(format!("{} {warning}: {problem}", device.name));
         }
-        self.notes.extend(device.variant.iter().map(|variant| format!("The kernel variant has {variant}.")));
+        self.notes.extend(
+            device
+                .variant
+                .iter()
+                .map(|variant| format!("The kernel variant has {variant}.")),
+        );
         self.devices.push(device);
     }
 
@@ -151,7 +173,10 @@ impl Report {
 impl Series {
     pub fn new(case: &Case, points: Vec<Point>) -> Self {
         let wins_from = |speed_up: fn(&Point) -> Option<f64>| {
-            let won = points.iter().rev().take_while(|point| speed_up(point).is_some_and(|ratio| ratio > 1.0));
+            let won = points
+                .iter()
+                .rev()
+                .take_while(|point| speed_up(point).is_some_and(|ratio| ratio > 1.0));
             won.last().map(|point| point.shape)
         };
         Self {
@@ -188,7 +213,10 @@ impl Point {
 
 impl Timing {
     pub fn transfer_seconds(&self) -> f64 {
-        self.upload_seconds.into_iter().chain(self.download_seconds).sum()
+        self.upload_seconds
+            .into_iter()
+            .chain(self.download_seconds)
+            .sum()
     }
 
     pub fn seconds_with_transfer(&self) -> f64 {
@@ -204,7 +232,10 @@ mod tests {
     /// A run in which the CPU always takes a second, and the transfers half of one.
     fn report(kind: Kind, name: &str, adapter_seconds: &[f64]) -> Report {
         let case = Case::all().next().unwrap();
-        let roofline = Roofline { copy_gbs: 2.0, peak_gflops: 2.0 };
+        let roofline = Roofline {
+            copy_gbs: 2.0,
+            peak_gflops: 2.0,
+        };
         let timing = |device, seconds, transfer| Timing {
             device,
             seconds,
@@ -222,7 +253,10 @@ mod tests {
             gpu_kernels: 1,
         };
         let point = |(index, &seconds): (usize, &f64)| {
-            let timings = vec![timing(Kind::Cpu, 1.0, None), timing(kind, seconds, Some(0.25))];
+            let timings = vec![
+                timing(Kind::Cpu, 1.0, None),
+                timing(kind, seconds, Some(0.25)),
+            ];
             Point::new(case, Shape::new(1000 << index, 10), 1.0, timings)
         };
         let mut report = Report::new(name.to_owned(), None);
@@ -247,7 +281,8 @@ mod tests {
     fn a_win_counts_only_if_it_lasts() {
         let rows = |seconds: &[f64]| {
             let series = report(Kind::Gpu, "card", seconds).series.remove(0);
-            [series.wins_from, series.wins_with_transfer_from].map(|shape| shape.map(|shape| shape.rows))
+            [series.wins_from, series.wins_with_transfer_from]
+                .map(|shape| shape.map(|shape| shape.rows))
         };
         assert_eq!(rows(&[0.9, 2.0, 0.8, 0.1]), [Some(4000), Some(8000)]);
         assert_eq!(rows(&[0.1, 2.0]), [None, None]);

@@ -7,7 +7,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use super::case::{Case, Form};
 use super::device::{Device, MIN_LAPS, Trial};
 use super::report::{Kind, Point, Report, Series, Timing};
-use super::{SizeError, Outcome};
+use super::{Outcome, SizeError};
 use crate::matrix::Shape;
 use crate::worker::Limits;
 
@@ -29,11 +29,21 @@ struct Ladder {
 
 impl Measurements {
     /// The standard sizes, as far as memory and `deadline` allow.
-    pub fn of_standard_sizes(cases: &[&'static Case], cols: &[u32], deadline: Instant) -> Result<Self, SizeError> {
+    pub fn of_standard_sizes(
+        cases: &[&'static Case],
+        cols: &[u32],
+        deadline: Instant,
+    ) -> Result<Self, SizeError> {
         let limit = memory_limit();
         Self::new(cases, Some(deadline), |case| {
-            let at = |cols: u32| (0..Case::SIZES).map(move |size| case.standard_shape(size, cols as usize));
-            Ok(cols.iter().flat_map(|&cols| at(cols)).filter(|&shape| case.bytes_needed(shape) <= limit).collect())
+            let at = |cols: u32| {
+                (0..Case::SIZES).map(move |size| case.standard_shape(size, cols as usize))
+            };
+            Ok(cols
+                .iter()
+                .flat_map(|&cols| at(cols))
+                .filter(|&shape| case.bytes_needed(shape) <= limit)
+                .collect())
         })
     }
 
@@ -42,10 +52,23 @@ impl Measurements {
         let limit = memory_limit();
         Self::new(cases, None, |case| {
             let fit = |&shape: &Shape| {
-                let shape = if case.form == Form::Pairs { Shape::new(shape.rows, 2) } else { shape };
+                let shape = if case.form == Form::Pairs {
+                    Shape::new(shape.rows, 2)
+                } else {
+                    shape
+                };
                 let needed = case.bytes_needed(shape);
-                let too_large = SizeError::TooLarge { case: case.name, shape, needed, limit };
-                if needed <= limit { Ok(shape) } else { Err(too_large) }
+                let too_large = SizeError::TooLarge {
+                    case: case.name,
+                    shape,
+                    needed,
+                    limit,
+                };
+                if needed <= limit {
+                    Ok(shape)
+                } else {
+                    Err(too_large)
+                }
             };
             shapes.iter().map(fit).collect()
         })
@@ -57,7 +80,10 @@ impl Measurements {
         shapes_for: impl Fn(&'static Case) -> Result<Vec<Shape>, SizeError>,
     ) -> Result<Self, SizeError> {
         let (mut ladders, mut notes) = (Vec::new(), Vec::new());
-        let too_small = |case: &Case| SizeError::TooSmall { case: case.name, least: case.least };
+        let too_small = |case: &Case| SizeError::TooSmall {
+            case: case.name,
+            least: case.least,
+        };
         for &case in cases {
             let mut shapes = shapes_for(case)?;
             shapes.sort_by_key(|shape| (shape.cols, shape.rows));
@@ -65,28 +91,51 @@ impl Measurements {
             let asked = shapes.len();
             shapes.retain(|&shape| case.accepts(shape));
             if shapes.is_empty() || (deadline.is_none() && shapes.len() < asked) {
-                notes.push(format!("{}, so smaller shapes are left out.", too_small(case)));
+                notes.push(format!(
+                    "{}, so smaller shapes are left out.",
+                    too_small(case)
+                ));
             }
             let is_square = |shape: &Shape| case.form == Form::Square && shape.rows == shape.cols;
-            for shapes in shapes.chunk_by(|a, b| a.cols == b.cols || (is_square(a) && is_square(b))) {
-                ladders.push(Ladder { case, shapes: shapes.to_vec(), points: Vec::new(), forecast: Duration::ZERO });
+            for shapes in shapes.chunk_by(|a, b| a.cols == b.cols || (is_square(a) && is_square(b)))
+            {
+                ladders.push(Ladder {
+                    case,
+                    shapes: shapes.to_vec(),
+                    points: Vec::new(),
+                    forecast: Duration::ZERO,
+                });
             }
         }
-        if ladders.is_empty() { Err(too_small(cases[0])) } else { Ok(Self { ladders, deadline, notes }) }
+        if ladders.is_empty() {
+            Err(too_small(cases[0]))
+        } else {
+            Ok(Self {
+                ladders,
+                deadline,
+                notes,
+            })
+        }
     }
 
-    /// Measures into `report`. The quickest measurement always goes next, so a deadline costs only the slowest ones.
+    /// Measures into `report`. The quickest measurement always goes next, so a deadline costs only
+    /// the slowest ones.
     pub fn run(mut self, devices: &[Device], report: &mut Report) -> Outcome {
         let progress = progress_bar(self.shapes_left());
         for device in devices {
             progress.set_message(format!("the roofline of the {} device", device.label()));
             report.add_device(device.probe()?);
         }
-        while let Some(ladder) =
-            self.ladders.iter_mut().filter(|ladder| !ladder.shapes.is_empty()).min_by_key(|ladder| ladder.forecast)
+        while let Some(ladder) = self
+            .ladders
+            .iter_mut()
+            .filter(|ladder| !ladder.shapes.is_empty())
+            .min_by_key(|ladder| ladder.forecast)
         {
             let started = Instant::now();
-            let is_late = self.deadline.is_some_and(|deadline| started + ladder.forecast > deadline);
+            let is_late = self
+                .deadline
+                .is_some_and(|deadline| started + ladder.forecast > deadline);
             if is_late && !ladder.points.is_empty() {
                 break;
             }
@@ -95,20 +144,32 @@ impl Measurements {
             let (trial, preparing) = (Trial::new(ladder.case, shape), started.elapsed());
             let point = measure(&trial, devices, report);
             if let Some(&next) = ladder.shapes.first() {
-                // The time that has passed would count compiling shaders, which does not grow with the size.
-                let lap: f64 = point.timings.iter().map(Timing::seconds_with_transfer).sum();
+                // The time that has passed would count compiling shaders, which does not grow with
+                // the size.
+                let lap: f64 = point
+                    .timings
+                    .iter()
+                    .map(Timing::seconds_with_transfer)
+                    .sum();
                 let growing = preparing + Duration::from_secs_f64(lap * (MIN_LAPS + 1) as f64);
-                ladder.forecast = growing.mul_f64(ladder.case.work(next).flops / ladder.case.work(shape).flops);
+                ladder.forecast =
+                    growing.mul_f64(ladder.case.work(next).flops / ladder.case.work(shape).flops);
             }
             ladder.points.push(point);
             progress.inc(1);
         }
         let left = self.shapes_left();
         if left > 0 {
-            self.notes.push(format!("{left} of the larger sizes did not fit in the time; raise --seconds for them."));
+            self.notes.push(format!(
+                "{left} of the larger sizes did not fit in the time; raise --seconds for them."
+            ));
         }
         report.notes.append(&mut self.notes);
-        report.series = self.ladders.into_iter().map(|ladder| Series::new(ladder.case, ladder.points)).collect();
+        report.series = self
+            .ladders
+            .into_iter()
+            .map(|ladder| Series::new(ladder.case, ladder.points))
+            .collect();
         Ok(())
     }
 
@@ -117,16 +178,22 @@ impl Measurements {
     }
 }
 
-/// A device that fails, is wrong or leaves the work to the CPU gets a line in the report's failures and no timing.
+/// A device that fails, is wrong or leaves the work to the CPU gets a line in the report's failures
+/// and no timing.
 fn measure(trial: &Trial, devices: &[Device], report: &mut Report) -> Point {
     let mut timings = Vec::new();
     for (device, record) in devices.iter().zip(&report.devices) {
         let failure = match device.measure(trial, record.roofline) {
             Err(error) => error.to_string(),
             Ok(timing) if timing.error > record.tolerance => {
-                format!("WRONG, with an error of {:.1e} where {:.0e} is allowed", timing.error, record.tolerance)
+                format!(
+                    "WRONG, with an error of {:.1e} where {:.0e} is allowed",
+                    timing.error, record.tolerance
+                )
             }
-            Ok(timing) if record.kind != Kind::Cpu && timing.gpu_kernels == 0 => "no kernel ran there".to_owned(),
+            Ok(timing) if record.kind != Kind::Cpu && timing.gpu_kernels == 0 => {
+                "no kernel ran there".to_owned()
+            }
             Ok(timing) => {
                 timings.push(timing);
                 continue;

@@ -13,17 +13,40 @@ pub(crate) fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
         write_figures(out, figures::crossovers(report, adapter))?;
     }
     write_figures(out, figures::devices(report))?;
-    report.notes.iter().chain(&report.warnings).try_for_each(|line| writeln!(out, "{}", printable(line)))
+    report
+        .notes
+        .iter()
+        .chain(&report.warnings)
+        .try_for_each(|line| writeln!(out, "{}", printable(line)))
 }
 
 /// Names go to the left and figures to the right.
 fn write_figures(out: &mut impl Write, mut table: Table) -> io::Result<()> {
-    table.iter_mut().flatten().for_each(|cell| *cell = printable(cell));
-    let width = |col: usize| table.iter().map(|row| row[col].chars().count()).max().unwrap_or(0);
+    table
+        .iter_mut()
+        .flatten()
+        .for_each(|cell| *cell = printable(cell));
+    let width = |col: usize| {
+        table
+            .iter()
+            .map(|row| row[col].chars().count())
+            .max()
+            .unwrap_or(0)
+    };
     let widths: Vec<usize> = (0..table[0].len()).map(width).collect();
     for row in &table {
-        let figures = row.iter().zip(&widths).skip(1).map(|(cell, width)| format!("  {cell:>width$}"));
-        writeln!(out, "{:2$}{}", row[0], figures.collect::<String>(), widths[0])?;
+        let figures = row
+            .iter()
+            .zip(&widths)
+            .skip(1)
+            .map(|(cell, width)| format!("  {cell:>width$}"));
+        writeln!(
+            out,
+            "{:2$}{}",
+            row[0],
+            figures.collect::<String>(),
+            widths[0]
+        )?;
     }
     writeln!(out)
 }

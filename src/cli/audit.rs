@@ -65,15 +65,25 @@ struct Use {
 
 impl AuditArgs {
     pub fn run(self) -> Outcome {
-        let configured = self.config.as_deref().map(|path| Settings::parse(&Settings::read_text(path)?, path));
-        let path = match self.log.clone().or(configured.transpose()?.and_then(|settings| settings.audit_log)) {
+        let configured = self
+            .config
+            .as_deref()
+            .map(|path| Settings::parse(&Settings::read_text(path)?, path));
+        let path = match self.log.clone().or(configured
+            .transpose()?
+            .and_then(|settings| settings.audit_log))
+        {
             Some(path) => path,
             None => Home::from_env()?.audit_log(),
         };
-        let files = AuditLog::new(&path).files().ok().filter(|files| !files.is_empty());
+        let files = AuditLog::new(&path)
+            .files()
+            .ok()
+            .filter(|files| !files.is_empty());
         let mut summary = Summary::default();
         for file in files.ok_or_else(|| format!("there is no audit log at {}", path.display()))? {
-            self.read(&file, &mut summary).map_err(|cause| format!("cannot read {}: {cause}", file.display()))?;
+            self.read(&file, &mut summary)
+                .map_err(|cause| format!("cannot read {}: {cause}", file.display()))?;
         }
         let mut out = io::stdout().lock();
         if self.json {
@@ -85,7 +95,9 @@ impl AuditArgs {
     }
 
     fn read(&self, file: &Path, summary: &mut Summary) -> io::Result<()> {
-        let earliest = self.since.and_then(|since| SystemTime::now().checked_sub(since));
+        let earliest = self
+            .since
+            .and_then(|since| SystemTime::now().checked_sub(since));
         for line in BufReader::new(File::open(file)?).split(b'\n') {
             let line = line?;
             match serde_json::from_slice::<AuditEvent>(&line) {
@@ -106,18 +118,30 @@ impl Summary {
     fn add(&mut self, event: AuditEvent) {
         self.events += 1;
         let analyst = self.analysts.entry(event.analyst);
-        let analyst = analyst.or_insert_with(|| Analyst { first: event.time.clone(), ..Analyst::default() });
+        let analyst = analyst.or_insert_with(|| Analyst {
+            first: event.time.clone(),
+            ..Analyst::default()
+        });
         analyst.last = event.time;
         if event.verdict == Verdict::Refused {
-            *analyst.refusals.entry(event.reason.unwrap_or_default()).or_default() += 1;
+            *analyst
+                .refusals
+                .entry(event.reason.unwrap_or_default())
+                .or_default() += 1;
         } else if event.action == Action::Connect {
             analyst.connections += 1;
         }
-        if matches!(event.action, Action::Connect | Action::List | Action::Request) {
+        if matches!(
+            event.action,
+            Action::Connect | Action::List | Action::Request
+        ) {
             return;
         }
-        let sources =
-            if event.datasets.is_empty() { "(their own values)".to_owned() } else { event.datasets.join(" + ") };
+        let sources = if event.datasets.is_empty() {
+            "(their own values)".to_owned()
+        } else {
+            event.datasets.join(" + ")
+        };
         let used = analyst.datasets.entry(sources).or_default();
         match (event.verdict, event.action) {
             (Verdict::Refused, _) => used.refusals += 1,
@@ -125,17 +149,38 @@ impl Summary {
             (_, Action::Save) => used.saves += 1,
             _ => {
                 used.releases += 1;
-                used.cells = used.cells.saturating_add(event.shape.map_or(0, |shape| shape.cells() as u64));
+                used.cells = used
+                    .cells
+                    .saturating_add(event.shape.map_or(0, |shape| shape.cells() as u64));
             }
         }
     }
 
     fn write(&self, out: &mut impl Write) -> io::Result<()> {
-        writeln!(out, "events: {}, analysts: {}", self.events, self.analysts.len())?;
+        writeln!(
+            out,
+            "events: {}, analysts: {}",
+            self.events,
+            self.analysts.len()
+        )?;
         if self.unreadable_lines > 0 {
-            writeln!(out, "lines that are damaged or from another version: {}", self.unreadable_lines)?;
+            writeln!(
+                out,
+                "lines that are damaged or from another version: {}",
+                self.unreadable_lines
+            )?;
         }
-        for (id, Analyst { first, last, connections, datasets, refusals }) in &self.analysts {
+        for (
+            id,
+            Analyst {
+                first,
+                last,
+                connections,
+                datasets,
+                refusals,
+            },
+        ) in &self.analysts
+        {
             writeln!(
                 out,
                 "\n{id}\n  from {} to {}, connections: {connections}",
@@ -143,14 +188,38 @@ impl Summary {
                 last.escape_debug()
             )?;
             let rows = datasets.iter().map(|(name, used)| {
-                let [opens, releases, cells, saves, refusals] =
-                    [used.opens, used.releases, used.cells, used.saves, used.refusals].map(|count| count.to_string());
+                let [opens, releases, cells, saves, refusals] = [
+                    used.opens,
+                    used.releases,
+                    used.cells,
+                    used.saves,
+                    used.refusals,
+                ]
+                .map(|count| count.to_string());
                 [format!("  {name}"), opens, releases, cells, saves, refusals]
             });
             if !datasets.is_empty() {
-                write_table(out, headed(["  dataset", "opens", "releases", "cells", "saves", "refusals"], rows))?;
+                write_table(
+                    out,
+                    headed(
+                        [
+                            "  dataset",
+                            "opens",
+                            "releases",
+                            "cells",
+                            "saves",
+                            "refusals",
+                        ],
+                        rows,
+                    ),
+                )?;
             }
-            write_table(out, refusals.iter().map(|(reason, times)| [format!("  refused {times}x:"), reason.clone()]))?;
+            write_table(
+                out,
+                refusals
+                    .iter()
+                    .map(|(reason, times)| [format!("  refused {times}x:"), reason.clone()]),
+            )?;
         }
         Ok(())
     }

@@ -27,7 +27,13 @@ pub(super) struct BenchArgs {
     #[arg(long, value_name = "ROWSxCOLS,...", value_delimiter = ',', value_parser = parse_shape)]
     shape: Vec<Shape>,
     /// Time the standard sizes with these numbers of columns
-    #[arg(long, value_name = "N,...", value_delimiter = ',', default_value = "100", conflicts_with = "shape")]
+    #[arg(
+        long,
+        value_name = "N,...",
+        value_delimiter = ',',
+        default_value = "100",
+        conflicts_with = "shape"
+    )]
     #[arg(value_parser = clap::value_parser!(u32).range(1..=100_000))]
     cols: Vec<u32>,
     /// End in about this time, by leaving out the slowest sizes
@@ -59,11 +65,21 @@ enum BenchError {
 fn names() -> PossibleValuesParser {
     let mut families: Vec<&str> = Case::all().map(|case| case.family.into()).collect();
     families.dedup();
-    PossibleValuesParser::new(families.into_iter().chain(Case::all().map(|case| case.name)))
+    PossibleValuesParser::new(
+        families
+            .into_iter()
+            .chain(Case::all().map(|case| case.name)),
+    )
 }
 
 fn parse_shape(text: &str) -> Result<Shape, BenchError> {
-    let length = |text: &str| text.trim().parse().ok().filter(|&length| length > 0).ok_or(BenchError::Shape);
+    let length = |text: &str| {
+        text.trim()
+            .parse()
+            .ok()
+            .filter(|&length| length > 0)
+            .ok_or(BenchError::Shape)
+    };
     let (rows, cols) = text.split_once('x').ok_or(BenchError::Shape)?;
     Ok(Shape::new(length(rows)?, length(cols)?))
 }
@@ -71,8 +87,14 @@ fn parse_shape(text: &str) -> Result<Shape, BenchError> {
 impl BenchArgs {
     pub fn run(self) -> Outcome {
         let deadline = Instant::now() + Duration::from_secs(self.seconds.into());
-        let is_named = |case: &&Case| self.only.iter().any(|name| [case.name, case.family.into()].contains(&&**name));
-        let cases: Vec<&Case> = Case::all().filter(|case| self.only.is_empty() || is_named(case)).collect();
+        let is_named = |case: &&Case| {
+            self.only
+                .iter()
+                .any(|name| [case.name, case.family.into()].contains(&&**name))
+        };
+        let cases: Vec<&Case> = Case::all()
+            .filter(|case| self.only.is_empty() || is_named(case))
+            .collect();
         let measurements = match self.shape.as_slice() {
             [] => Measurements::of_standard_sizes(&cases, &self.cols, deadline)?,
             shapes => Measurements::of_shapes(&cases, shapes)?,
@@ -80,7 +102,11 @@ impl BenchArgs {
         // A path that cannot be written should not cost a whole run.
         let is_file = |path: &&PathBuf| *path != Path::new(STANDARD_OUTPUT);
         for path in self.json.iter().chain(&self.html).filter(is_file) {
-            File::options().create(true).append(true).open(path).map_err(|why| BenchError::Write(path.clone(), why))?;
+            File::options()
+                .create(true)
+                .append(true)
+                .open(path)
+                .map_err(|why| BenchError::Write(path.clone(), why))?;
         }
 
         let (devices, no_adapter) = open_devices(self.device.options())?;
@@ -93,11 +119,20 @@ impl BenchArgs {
         if let Some(path) = &self.html {
             write(path, page::render(&report))?;
         }
-        let printed = match self.json.iter().chain(&self.html).all(|path| is_file(&path)) {
+        let printed = match self
+            .json
+            .iter()
+            .chain(&self.html)
+            .all(|path| is_file(&path))
+        {
             true => text::write(&mut io::stdout().lock(), &report),
             false => Ok(()),
         };
-        if report.failures.is_empty() { Ok(printed?) } else { Err(BenchError::Failed(report.failures).into()) }
+        if report.failures.is_empty() {
+            Ok(printed?)
+        } else {
+            Err(BenchError::Failed(report.failures).into())
+        }
     }
 }
 

@@ -41,7 +41,8 @@ pub(super) struct Settings {
     #[command(flatten)]
     #[serde(flatten)]
     pub device: DeviceArgs,
-    /// The memory for datasets and results, such as 16GiB [default: 80% of the machine or its cgroup]
+    /// The memory for datasets and results, such as 16GiB [default: 80% of the machine or its
+    /// cgroup]
     #[arg(long, value_name = "SIZE")]
     pub memory: Option<ByteSize>,
     /// The threads for one job [default: one for each core]
@@ -77,20 +78,28 @@ pub(super) struct Settings {
 
 impl Settings {
     pub fn read_text(path: &Path) -> Outcome<String> {
-        Ok(std::fs::read_to_string(path).map_err(|cause| format!("cannot read {}: {cause}", path.display()))?)
+        Ok(std::fs::read_to_string(path)
+            .map_err(|cause| format!("cannot read {}: {cause}", path.display()))?)
     }
 
-    /// The settings in `text`, which is the file at `path`. Its paths start from that file's folder.
+    /// The settings in `text`, which is the file at `path`. Its paths start from that file's
+    /// folder.
     pub fn parse(text: &str, path: &Path) -> Outcome<Self> {
         let invalid = |problem: String| format!("{}: {problem}", path.display());
         let mut file: Self = toml::from_str(text).map_err(|cause| invalid(cause.to_string()))?;
         if let Some(version) = file.version.filter(|&version| version != VERSION) {
-            return Err(invalid(format!("it has version {version}, and this fedmat reads version {VERSION}")).into());
+            return Err(invalid(format!(
+                "it has version {version}, and this fedmat reads version {VERSION}"
+            ))
+            .into());
         }
         if let Some(key) = file.unknown.keys().next() {
             return Err(invalid(format!("unknown key `{key}`")).into());
         }
-        for relative in [&mut file.data, &mut file.output, &mut file.audit_log].into_iter().flatten() {
+        for relative in [&mut file.data, &mut file.output, &mut file.audit_log]
+            .into_iter()
+            .flatten()
+        {
             *relative = path.with_file_name(&relative);
         }
         Ok(file)
@@ -116,12 +125,21 @@ impl Settings {
     }
 
     pub fn grants(&self) -> impl Iterator<Item = Grant> {
-        let to_all = |&analyst| Grant::new(analyst, Grant::ALL).level(self.release.unwrap_or_default());
-        self.allow.iter().map(to_all).chain(self.grant.iter().cloned())
+        let to_all =
+            |&analyst| Grant::new(analyst, Grant::ALL).level(self.release.unwrap_or_default());
+        self.allow
+            .iter()
+            .map(to_all)
+            .chain(self.grant.iter().cloned())
     }
 
     /// What a running worker cannot change.
     pub fn without_grants(&self) -> Self {
-        Self { allow: Vec::new(), release: None, grant: Vec::new(), ..self.clone() }
+        Self {
+            allow: Vec::new(),
+            release: None,
+            grant: Vec::new(),
+            ..self.clone()
+        }
     }
 }

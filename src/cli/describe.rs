@@ -8,8 +8,8 @@ use serde::Serialize;
 use super::session::SessionArgs;
 use super::{Outcome, versioned_json};
 use crate::coordinator::{Frame, Session};
-use crate::models::Description;
 use crate::io::ReadOptions;
+use crate::models::Description;
 
 /// The version of the JSON output.
 const VERSION: u32 = 1;
@@ -43,15 +43,25 @@ pub(super) struct TableArgs {
 
 impl DescribeArgs {
     pub fn run(self) -> Outcome {
-        let chosen =
-            |data: &Frame| if self.columns.is_empty() { Ok(data.clone()) } else { data.columns(&self.columns) };
-        self.table.show(|data| Ok(Description::of(&chosen(data)?)?)).map(drop)
+        let chosen = |data: &Frame| {
+            if self.columns.is_empty() {
+                Ok(data.clone())
+            } else {
+                data.columns(&self.columns)
+            }
+        };
+        self.table
+            .show(|data| Ok(Description::of(&chosen(data)?)?))
+            .map(drop)
     }
 }
 
 impl TableArgs {
     /// Opens the table, and prints what `work` makes of it.
-    pub fn show<T: Display + Serialize>(&self, work: impl FnOnce(&Frame) -> Outcome<T>) -> Outcome<T> {
+    pub fn show<T: Display + Serialize>(
+        &self,
+        work: impl FnOnce(&Frame) -> Outcome<T>,
+    ) -> Outcome<T> {
         let session = self.session.start()?;
         let result = self.open(&session).and_then(|data| work(&data));
         let reported = self.session.report(&session);
@@ -71,18 +81,30 @@ impl TableArgs {
             sites = links.sites().map(|(_, site)| site.name()).collect();
         }
         if sites.is_empty() {
-            return Err("no site is known: add one with `fedmat site add`, or pass `--site NAME=DIR`".into());
+            return Err(
+                "no site is known: add one with `fedmat site add`, or pass `--site NAME=DIR`"
+                    .into(),
+            );
         }
         let addresses = |file: &String| match links.resolve(file) {
             Ok(_) => vec![file.clone()],
             Err(_) => sites.iter().map(|site| format!("{site}/{file}")).collect(),
         };
         let addresses: Vec<String> = self.data.iter().flat_map(addresses).collect();
-        if let Some(repeated) = (1..addresses.len()).find(|&index| addresses[..index].contains(&addresses[index])) {
+        if let Some(repeated) =
+            (1..addresses.len()).find(|&index| addresses[..index].contains(&addresses[index]))
+        {
             return Err(format!("--data names `{}` twice", addresses[repeated]).into());
         }
-        let options = ReadOptions { missing: (!self.na.is_empty()).then(|| self.na.clone()), ..ReadOptions::default() };
+        let options = ReadOptions {
+            missing: (!self.na.is_empty()).then(|| self.na.clone()),
+            ..ReadOptions::default()
+        };
         let data = session.federated_frame_with(&addresses, None, &options)?;
-        Ok(if self.names.is_empty() { data } else { data.with_names(self.names.clone())? })
+        Ok(if self.names.is_empty() {
+            data
+        } else {
+            data.with_names(self.names.clone())?
+        })
     }
 }

@@ -31,27 +31,47 @@ fn ours() -> Targets {
 
 /// Sends a worker's events to standard error.
 pub(super) fn for_worker(format: LogFormat) {
-    let lines = fmt::layer().with_writer(io::stderr).with_target(false).with_ansi(false);
+    let lines = fmt::layer()
+        .with_writer(io::stderr)
+        .with_target(false)
+        .with_ansi(false);
     let layer = match format {
         LogFormat::Text => lines.boxed(),
         LogFormat::Json => lines.json().flatten_event(true).boxed(),
     };
-    tracing_subscriber::registry().with(layer.with_filter(ours())).try_init().ok();
+    tracing_subscriber::registry()
+        .with(layer.with_filter(ours()))
+        .try_init()
+        .ok();
 }
 
-/// Shows an analyst what a remote one would see. The embedded workers' warnings, which may quote a cell, go to a file.
+/// Shows an analyst what a remote one would see. The embedded workers' warnings, which may quote a
+/// cell, go to a file.
 pub(super) fn for_analyst(embedded_log: Option<PathBuf>) {
-    let terminal = fmt::layer().with_writer(Unrepeated::default()).with_ansi(false).with_target(false);
-    let terminal = terminal.without_time().with_filter(ours().with_target(WORKER_EVENTS, LevelFilter::OFF));
+    let terminal = fmt::layer()
+        .with_writer(Unrepeated::default())
+        .with_ansi(false)
+        .with_target(false);
+    let terminal = terminal
+        .without_time()
+        .with_filter(ours().with_target(WORKER_EVENTS, LevelFilter::OFF));
     let open = move || -> OptionalWriter<File> {
-        embedded_log.as_ref().and_then(|path| File::options().append(true).create(true).open(path).ok()).into()
+        embedded_log
+            .as_ref()
+            .and_then(|path| File::options().append(true).create(true).open(path).ok())
+            .into()
     };
     let file = fmt::layer().with_writer(open).with_ansi(false);
     let file = file.with_filter(Targets::new().with_target(WORKER_EVENTS, Level::WARN));
-    tracing_subscriber::registry().with(terminal).with(file).try_init().ok();
+    tracing_subscriber::registry()
+        .with(terminal)
+        .with(file)
+        .try_init()
+        .ok();
 }
 
-/// Standard error, without lines that it has already had: each embedded site says the same about its device.
+/// Standard error, without lines that it has already had: each embedded site says the same about
+/// its device.
 #[derive(Default)]
 struct Unrepeated(Mutex<HashSet<Vec<u8>>>);
 

@@ -1,4 +1,5 @@
-//! The `fedmat` command. Unlike the rest of the crate it prints, and installs a logger and signal handlers.
+//! The `fedmat` command. Unlike the rest of the crate it prints, and installs a logger and signal
+//! handlers.
 
 mod audit;
 mod bench;
@@ -30,7 +31,8 @@ use crate::net::Home;
 /// What a command ends with. The error's text is all that the user sees of it.
 type Outcome<T = ()> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
-/// `contents`, which is a struct or a map, as a JSON object that starts with the version of its format.
+/// `contents`, which is a struct or a map, as a JSON object that starts with the version of its
+/// format.
 fn versioned_json(version: u32, contents: &impl Serialize) -> serde_json::Result<String> {
     #[derive(Serialize)]
     struct Versioned<T> {
@@ -44,7 +46,9 @@ fn versioned_json(version: u32, contents: &impl Serialize) -> serde_json::Result
 /// Computes on matrices and tables that stay at their sites.
 #[derive(Parser)]
 #[command(name = "fedmat", bin_name = "fedmat", version)]
-#[command(after_help = "Keys, known sites and logs live in $FEDMAT_HOME, by default the platform's usual folder.")]
+#[command(
+    after_help = "Keys, known sites and logs live in $FEDMAT_HOME, by default the platform's usual folder."
+)]
 struct Arguments {
     #[command(subcommand)]
     command: Command,
@@ -86,7 +90,11 @@ impl Command {
             Self::Glm(args) => args.run(),
             Self::Describe(args) => args.run(),
             Self::Worker(args) => args.run(),
-            Self::Id => Ok(writeln!(io::stdout(), "{}", Home::from_env()?.identity()?.id())?),
+            Self::Id => Ok(writeln!(
+                io::stdout(),
+                "{}",
+                Home::from_env()?.identity()?.id()
+            )?),
             Self::Site(command) => command.run(),
             Self::Datasets(args) => args.run(),
             #[cfg(feature = "gpu")]
@@ -97,8 +105,8 @@ impl Command {
     }
 }
 
-/// Runs the command in `args`, the first of which is the program's name, and returns its exit code: 0 for success,
-/// 1 for a failure, 2 for wrong arguments and 130 after Ctrl-C.
+/// Runs the command in `args`, the first of which is the program's name, and returns its exit code:
+/// 0 for success, 1 for a failure, 2 for wrong arguments and 130 after Ctrl-C.
 pub fn main(args: impl IntoIterator<Item = impl Into<OsString>>) -> u8 {
     let args = script::expand_lists(args.into_iter().map(Into::into));
     let command = match Arguments::try_parse_from(args) {
@@ -109,14 +117,25 @@ pub fn main(args: impl IntoIterator<Item = impl Into<OsString>>) -> u8 {
         }
     };
     let Err(error) = command.run() else { return 0 };
-    if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
+    if error
+        .downcast_ref::<io::Error>()
+        .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+    {
         return 0;
     }
     let text = error.to_string();
     eprintln!(
         "{}{}",
-        if text.starts_with("error") || text.starts_with('\x1b') { "" } else { "error: " },
+        if text.starts_with("error") || text.starts_with('\x1b') {
+            ""
+        } else {
+            "error: "
+        },
         text.trim_end()
     );
-    if signals::was_interrupted() { signals::INTERRUPTED } else { 1 }
+    if signals::was_interrupted() {
+        signals::INTERRUPTED
+    } else {
+        1
+    }
 }

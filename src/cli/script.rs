@@ -38,22 +38,38 @@ impl ScriptArgs {
     pub fn run(self) -> Outcome {
         self.with_script(|run| {
             let warn = |warning: dml::Warning| {
-                eprintln!("{}", if has_colour() { warning.styled() } else { warning.to_string() })
+                eprintln!(
+                    "{}",
+                    if has_colour() {
+                        warning.styled()
+                    } else {
+                        warning.to_string()
+                    }
+                )
             };
-            run.print_to(io::stdout()).on_warning(warn).on_progress(super::spinner()).run(&[]).map(drop)
+            run.print_to(io::stdout())
+                .on_warning(warn)
+                .on_progress(super::spinner())
+                .run(&[])
+                .map(drop)
         })
     }
 
     /// The script is checked first, so that a mistake in it shows before any worker starts.
     fn with_script(self, work: impl FnOnce(Run) -> Result<(), dml::Error>) -> Outcome {
-        let loader = self.builtins.into_iter().fold(Loader::default(), Loader::builtins);
+        let loader = self
+            .builtins
+            .into_iter()
+            .fold(Loader::default(), Loader::builtins);
         let script = loader.open(&self.script).map_err(shown)?;
         let session = self.session.start()?;
-        let positional = (1..).map(|position: usize| position.to_string()).zip(self.args);
+        let positional = (1..)
+            .map(|position: usize| position.to_string())
+            .zip(self.args);
         let arguments = positional.chain(self.nvargs);
-        let outcome = work(
-            arguments.fold(script.on(&session), |run, (name, text)| run.argument(name, Value::from_argument(&text))),
-        );
+        let outcome = work(arguments.fold(script.on(&session), |run, (name, text)| {
+            run.argument(name, Value::from_argument(&text))
+        }));
         let reported = self.session.report(&session);
         outcome.map_err(shown).and(reported)
     }
@@ -63,7 +79,14 @@ impl ExplainArgs {
     pub fn run(self) -> Outcome {
         self.script.with_script(|run| {
             let plan = run.explain()?;
-            Ok(io::stdout().write_all(if self.dot { plan.to_dot() } else { plan.to_string() }.as_bytes())?)
+            Ok(io::stdout().write_all(
+                if self.dot {
+                    plan.to_dot()
+                } else {
+                    plan.to_string()
+                }
+                .as_bytes(),
+            )?)
         })
     }
 }
@@ -74,18 +97,24 @@ fn has_colour() -> bool {
 
 fn shown(error: dml::Error) -> Box<dyn std::error::Error + Send + Sync> {
     match error.kind() {
-        ErrorKind::System(cause) if cause.kind() == io::ErrorKind::BrokenPipe => io::Error::from(cause.kind()).into(),
+        ErrorKind::System(cause) if cause.kind() == io::ErrorKind::BrokenPipe => {
+            io::Error::from(cause.kind()).into()
+        }
         _ if has_colour() => error.styled().into(),
         _ => error.into(),
     }
 }
 
 fn name_and_value(text: &str) -> Result<(String, String), &'static str> {
-    let (name, value) = text.split_once('=').filter(|(name, _)| !name.is_empty()).ok_or("write it as NAME=VALUE")?;
+    let (name, value) = text
+        .split_once('=')
+        .filter(|(name, _)| !name.is_empty())
+        .ok_or("write it as NAME=VALUE")?;
     Ok((name.to_owned(), value.to_owned()))
 }
 
-/// Turns SystemDS's `-nvargs a=1 b=2` and `-args x y` into one long option a value. The next `--option` ends a list.
+/// Turns SystemDS's `-nvargs a=1 b=2` and `-args x y` into one long option a value. The next
+/// `--option` ends a list.
 pub(super) fn expand_lists(args: impl IntoIterator<Item = OsString>) -> Vec<OsString> {
     let mut list = None;
     let expand = |arg: OsString| {
@@ -94,7 +123,11 @@ pub(super) fn expand_lists(args: impl IntoIterator<Item = OsString>) -> Vec<OsSt
             Some("-args") => list = Some("--args="),
             text => {
                 list = list.filter(|_| !text.is_some_and(|text| text.starts_with("--")));
-                return Some([list.unwrap_or_default().into(), arg].into_iter().collect::<OsString>());
+                return Some(
+                    [list.unwrap_or_default().into(), arg]
+                        .into_iter()
+                        .collect::<OsString>(),
+                );
             }
         }
         None

@@ -50,9 +50,13 @@ pub(super) struct SessionArgs {
 impl SessionArgs {
     /// Starts the session, the logger, and the handler that makes Ctrl-C cancel the session.
     pub fn start(&self) -> Outcome<Session> {
-        // A run on embedded sites needs no set-up, so it also works where the home folder cannot be written.
-        let logs = Home::from_env().ok().map(|home| home.path().join("embedded"));
-        let logs = logs.filter(|folder| !self.embedded.is_empty() && private_folder(folder).is_ok());
+        // A run on embedded sites needs no set-up, so it also works where the home folder cannot be
+        // written.
+        let logs = Home::from_env()
+            .ok()
+            .map(|home| home.path().join("embedded"));
+        let logs =
+            logs.filter(|folder| !self.embedded.is_empty() && private_folder(folder).is_ok());
         logging::for_analyst(logs.as_ref().map(|folder| folder.join("workers.log")));
         let mut builder = Session::builder()
             .release(self.release)
@@ -81,7 +85,10 @@ impl SessionArgs {
 
     /// The names of the sites that `--site` starts.
     pub fn embedded_names(&self) -> Vec<&str> {
-        self.embedded.iter().map(|(name, _)| name.as_str()).collect()
+        self.embedded
+            .iter()
+            .map(|(name, _)| name.as_str())
+            .collect()
     }
 
     /// Gives the statistics that were asked for.
@@ -89,7 +96,10 @@ impl SessionArgs {
         let stats = session.stats();
         if self.stats {
             let (sent, received) = (stats.bytes_sent, stats.bytes_received);
-            eprintln!("{} round trips, {sent} bytes sent, {received} bytes received", stats.round_trips);
+            eprintln!(
+                "{} round trips, {sent} bytes sent, {received} bytes received",
+                stats.round_trips
+            );
             let devices = session.engine().devices();
             let kernels = devices.kernel_counts();
             let local = SiteStats {
@@ -100,11 +110,30 @@ impl SessionArgs {
                 ..SiteStats::default()
             };
             let rows = stats.sites.iter().chain([&local]).map(|site| {
-                let [cpu, gpu, sent, received] =
-                    [site.cpu_kernels, site.gpu_kernels, site.bytes_sent, site.bytes_received].map(|n| n.to_string());
-                [site.name.clone(), site.device.clone(), cpu, gpu, sent, received]
+                let [cpu, gpu, sent, received] = [
+                    site.cpu_kernels,
+                    site.gpu_kernels,
+                    site.bytes_sent,
+                    site.bytes_received,
+                ]
+                .map(|n| n.to_string());
+                [
+                    site.name.clone(),
+                    site.device.clone(),
+                    cpu,
+                    gpu,
+                    sent,
+                    received,
+                ]
             });
-            let headings = ["site", "device", "CPU kernels", "GPU kernels", "bytes to", "bytes from"];
+            let headings = [
+                "site",
+                "device",
+                "CPU kernels",
+                "GPU kernels",
+                "bytes to",
+                "bytes from",
+            ];
             write_table(&mut io::stderr(), headed(headings, rows))?;
         }
         if let Some(path) = &self.stats_json {
@@ -116,11 +145,16 @@ impl SessionArgs {
 }
 
 fn name_and_folder(text: &str) -> Result<(String, PathBuf), &'static str> {
-    let (name, folder) = text.split_once('=').filter(|(_, folder)| !folder.is_empty()).ok_or("write it as NAME=DIR")?;
+    let (name, folder) = text
+        .split_once('=')
+        .filter(|(_, folder)| !folder.is_empty())
+        .ok_or("write it as NAME=DIR")?;
     Ok((name.to_owned(), folder.into()))
 }
 
 /// `90s`, `5m` or `1h 30m`, or a number of seconds.
 pub(super) fn duration(text: &str) -> Result<Duration, humantime::DurationError> {
-    text.parse().map(Duration::from_secs).or_else(|_| humantime::parse_duration(text))
+    text.parse()
+        .map(Duration::from_secs)
+        .or_else(|_| humantime::parse_duration(text))
 }

@@ -26,7 +26,10 @@ impl Stops {
         use tokio::signal::unix::{SignalKind, signal};
         Ok(Self {
             #[cfg(unix)]
-            signals: [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?],
+            signals: [
+                signal(SignalKind::interrupt())?,
+                signal(SignalKind::terminate())?,
+            ],
         })
     }
 
@@ -68,22 +71,26 @@ impl Reloads {
 }
 
 pub(super) fn runtime() -> io::Result<tokio::runtime::Runtime> {
-    tokio::runtime::Builder::new_current_thread().enable_all().build()
+    tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
 }
 
 /// A flag that the first request to stop raises. A second one ends the process.
 pub(super) fn cancel_on_stop() -> io::Result<Cancel> {
     let (runtime, cancel) = (runtime()?, Cancel::default());
     let (mut stops, flag) = (runtime.block_on(async { Stops::catch() })?, cancel.clone());
-    thread::Builder::new().name("fedmat-signals".to_owned()).spawn(move || {
-        runtime.block_on(async {
-            stops.next().await;
-            WAS_INTERRUPTED.store(true, Ordering::Relaxed);
-            flag.cancel();
-            tokio::time::timeout(WIND_DOWN, stops.next()).await.ok();
-        });
-        process::exit(INTERRUPTED.into())
-    })?;
+    thread::Builder::new()
+        .name("fedmat-signals".to_owned())
+        .spawn(move || {
+            runtime.block_on(async {
+                stops.next().await;
+                WAS_INTERRUPTED.store(true, Ordering::Relaxed);
+                flag.cancel();
+                tokio::time::timeout(WIND_DOWN, stops.next()).await.ok();
+            });
+            process::exit(INTERRUPTED.into())
+        })?;
     Ok(cancel)
 }
 

@@ -33,16 +33,26 @@ impl SiteCommand {
     pub fn run(self) -> Outcome {
         let home = Home::from_env()?;
         match self {
-            Self::Add { name, mut address_and_id } => {
+            Self::Add {
+                name,
+                mut address_and_id,
+            } => {
                 let id = address_and_id.pop().unwrap_or_default();
                 let id = id.parse().map_err(|cause| format!("`{id}`: {cause}"))?;
                 Ok(home.add_site(&Site::new(name, address_and_id.pop(), id)?)?)
             }
             Self::List => {
                 let row = |site: Site| {
-                    [site.name().to_owned(), site.address().unwrap_or("(dials in)").to_owned(), site.id().to_string()]
+                    [
+                        site.name().to_owned(),
+                        site.address().unwrap_or("(dials in)").to_owned(),
+                        site.id().to_string(),
+                    ]
                 };
-                Ok(write_table(&mut io::stdout(), home.sites()?.into_iter().map(row))?)
+                Ok(write_table(
+                    &mut io::stdout(),
+                    home.sites()?.into_iter().map(row),
+                )?)
             }
             Self::Remove { name } => Ok(home.remove_site(&name)?),
             Self::Check(args) => args.check(),

@@ -44,8 +44,16 @@ struct Details {
 
 impl Error {
     /// A failure of this kind.
-    pub fn new(kind: ErrorKind, cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
-        Self(Box::new(Details { kind, cause: cause.into(), site: None, origin: None }))
+    pub fn new(
+        kind: ErrorKind,
+        cause: impl Into<Box<dyn std::error::Error + Send + Sync>>,
+    ) -> Self {
+        Self(Box::new(Details {
+            kind,
+            cause: cause.into(),
+            site: None,
+            origin: None,
+        }))
     }
 
     pub(super) fn value(message: impl Into<String>) -> Self {
@@ -67,8 +75,8 @@ impl Error {
         self.0.site.as_deref()
     }
 
-    /// For a failure that showed only when the graph ran: the [origin](super::Session::set_origin) of the operation
-    /// to blame. Other failures belong to the call that returned them.
+    /// For a failure that showed only when the graph ran: the [origin](super::Session::set_origin)
+    /// of the operation to blame. Other failures belong to the call that returned them.
     pub fn origin(&self) -> Option<u32> {
         self.0.origin
     }

@@ -1,14 +1,17 @@
 //! The analyst's side: a lazy graph over federated matrices, and the Rust API to it.
 //!
-//! An operation on a [`Matrix`] applies its placement rule at once, which adds nodes that each belong to one machine.
-//! Nothing runs until a value is needed. DML, Python and `explain` all go through this API.
+//! An operation on a [`Matrix`] applies its placement rule at once, which adds nodes that each
+//! belong to one machine. Nothing runs until a value is needed. DML, Python and `explain` all go
+//! through this API.
 
 mod api;
 mod error;
 mod graph;
 mod placement;
 
-pub use api::aggregate::{CentreSums, ColumnStatistics, ColumnSummary, CoxSums, Ties, Withheld, Withholding};
+pub use api::aggregate::{
+    CentreSums, ColumnStatistics, ColumnSummary, CoxSums, Ties, Withheld, Withholding,
+};
 pub use api::builder::*;
 pub use api::frame::{Frame, TransformSpec};
 pub use api::matrix::{Matrix, Piece};

@@ -9,13 +9,19 @@ const SQUARE: usize = 32;
 
 /// A copy with no gaps between its rows, which shares nothing.
 pub fn copy(x: View, context: Context) -> Result<Dense, ComputeError> {
-    context.build(x.shape(), |rows, out| x.slice_rows(rows).copy_to(out, x.shape().cols))
+    context.build(x.shape(), |rows, out| {
+        x.slice_rows(rows).copy_to(out, x.shape().cols)
+    })
 }
 
 /// A view, unless the slice is so small a share that it should not keep the whole alive.
 pub fn slice(x: &Dense, rect: Rect, context: Context) -> Result<Dense, ComputeError> {
     let view = x.slice(rect);
-    if view.share_of_storage() > 0.125 { Ok(view) } else { copy(view.view(), context) }
+    if view.share_of_storage() > 0.125 {
+        Ok(view)
+    } else {
+        copy(view.view(), context)
+    }
 }
 
 pub fn reshape(x: &Dense, shape: Shape, context: Context) -> Result<Dense, ComputeError> {
@@ -35,7 +41,10 @@ pub fn transpose(x: &Dense, context: Context) -> Result<Dense, ComputeError> {
         for first in (0..shape.cols).step_by(SQUARE) {
             let cols = first..shape.cols.min(first + SQUARE);
             for (row, out) in rows.clone().zip(out.chunks_exact_mut(shape.cols)) {
-                out[cols.clone()].iter_mut().zip(cols.clone()).for_each(|(out, col)| *out = x.at(col, row));
+                out[cols.clone()]
+                    .iter_mut()
+                    .zip(cols.clone())
+                    .for_each(|(out, col)| *out = x.at(col, row));
             }
         }
     })
@@ -52,14 +61,24 @@ pub fn mirror_upper(cells: &mut [f64], side: usize) {
     }
 }
 
-pub fn bind(axis: Axis, pieces: &[Dense], shape: Shape, context: Context) -> Result<Dense, ComputeError> {
+pub fn bind(
+    axis: Axis,
+    pieces: &[Dense],
+    shape: Shape,
+    context: Context,
+) -> Result<Dense, ComputeError> {
     context.build(shape, |rows, out| {
         let (task, mut offset) = (Rect::new(rows, 0..shape.cols), 0);
         for piece in pieces {
             let place = piece.shape().rect().shifted(axis, offset);
             offset += piece.shape().len(axis);
             if let Some(shared) = place.intersect(task) {
-                paste(piece.view().slice(shared.relative_to(place)), shared.relative_to(task), out, shape.cols);
+                paste(
+                    piece.view().slice(shared.relative_to(place)),
+                    shared.relative_to(task),
+                    out,
+                    shape.cols,
+                );
             }
         }
     })
@@ -72,7 +91,12 @@ fn paste(x: View, rect: Rect, out: &mut [f64], cols: usize) {
 }
 
 /// Writes in place if nothing else shares `x`, which makes filling a matrix row by row linear.
-pub fn assign(mut x: Dense, rect: Rect, patch: View, context: Context) -> Result<Dense, ComputeError> {
+pub fn assign(
+    mut x: Dense,
+    rect: Rect,
+    patch: View,
+    context: Context,
+) -> Result<Dense, ComputeError> {
     let cols = x.shape().cols;
     match x.as_mut_slice() {
         Some(cells) => paste(patch, rect, cells, cols),
@@ -90,21 +114,34 @@ pub fn pick_rows(
 ) -> Result<Dense, ComputeError> {
     let cols = x.shape().cols;
     context.build(Shape::new(rows, cols), |rows, out| {
-        rows.zip(out.chunks_exact_mut(cols)).for_each(|(row, out)| out.copy_from_slice(x.row(source(row))));
+        rows.zip(out.chunks_exact_mut(cols))
+            .for_each(|(row, out)| out.copy_from_slice(x.row(source(row))));
     })
 }
 
 pub fn take_rows(x: View, numbers: View, context: Context) -> Result<Dense, ComputeError> {
-    if !numbers.cells().all(|number| number >= 1.0 && number <= x.shape().rows as f64) {
+    if !numbers
+        .cells()
+        .all(|number| number >= 1.0 && number <= x.shape().rows as f64)
+    {
         return Err(ComputeError::Domain("a row number is out of bounds"));
     }
-    pick_rows(x, numbers.shape().rows, |row| numbers.at(row, 0) as usize - 1, context)
+    pick_rows(
+        x,
+        numbers.shape().rows,
+        |row| numbers.at(row, 0) as usize - 1,
+        context,
+    )
 }
 
 pub fn filter(x: View, mask: View, rows: usize, context: Context) -> Result<Dense, ComputeError> {
-    let kept: Vec<usize> = (0..mask.shape().rows).filter(|&row| mask.at(row, 0) != 0.0).collect();
+    let kept: Vec<usize> = (0..mask.shape().rows)
+        .filter(|&row| mask.at(row, 0) != 0.0)
+        .collect();
     if kept.len() != rows {
-        return Err(ComputeError::Domain("the selector keeps another number of rows than was declared"));
+        return Err(ComputeError::Domain(
+            "the selector keeps another number of rows than was declared",
+        ));
     }
     pick_rows(x, rows, |row| kept[row], context)
 }
@@ -113,7 +150,11 @@ pub fn diagonal(x: View, shape: Shape, context: Context) -> Result<Dense, Comput
     context.build(shape, |rows, out| {
         out.fill(0.0);
         for (row, out) in rows.zip(out.chunks_exact_mut(shape.cols)) {
-            if shape.cols == 1 { out[0] = x.at(row, row) } else { out[row] = x.at(row, 0) }
+            if shape.cols == 1 {
+                out[0] = x.at(row, row)
+            } else {
+                out[row] = x.at(row, 0)
+            }
         }
     })
 }

@@ -36,12 +36,23 @@ impl Fold {
     pub fn start(pass: &Pass, slot: Slot, op: &Op) -> Self {
         let shape = pass.shapes[slot];
         match *op {
-            Op::Reduce(member, over) => Self::Reduce { member, over, totals: vec![member.identity(); shape.cells()] },
-            Op::NonModalCount { enough } => Self::NonModalCount { enough, columns: vec![Tally::default(); shape.cols] },
+            Op::Reduce(member, over) => Self::Reduce {
+                member,
+                over,
+                totals: vec![member.identity(); shape.cells()],
+            },
+            Op::NonModalCount { enough } => Self::NonModalCount {
+                enough,
+                columns: vec![Tally::default(); shape.cols],
+            },
             Op::GroupDeviations => Self::Deviations(vec![0.0; shape.cells()]),
             Op::BinCounts => Self::Bins(vec![0.0; shape.cells()]),
             _ => Self::Product {
-                cells: if pass.is_symmetric(slot) { Cells::Upper } else { Cells::All },
+                cells: if pass.is_symmetric(slot) {
+                    Cells::Upper
+                } else {
+                    Cells::All
+                },
                 swapped: shape.rows > shape.cols,
                 totals: vec![0.0; shape.cells()],
             },
@@ -49,18 +60,38 @@ impl Fold {
     }
 
     /// Takes in a panel of each of the step's `arity` operands.
-    pub fn add<'a>(&mut self, operand: impl Fn(usize) -> View<'a>, arity: usize, prefetcher: &mut Prefetcher) {
+    pub fn add<'a>(
+        &mut self,
+        operand: impl Fn(usize) -> View<'a>,
+        arity: usize,
+        prefetcher: &mut Prefetcher,
+    ) {
         let (first, last) = (operand(0), operand(arity - 1));
         match self {
             Self::Deviations(totals) => groups::add_deviations(first, operand(1), last, totals),
             Self::Bins(counts) => groups::add_to_bins(first, last, counts),
-            Self::Reduce { member, over, totals } => reduce::accumulate(*member, *over, first, totals),
-            Self::Product { cells, swapped, totals } => {
-                let (a, b) = if *swapped { (last, first) } else { (first, last) };
+            Self::Reduce {
+                member,
+                over,
+                totals,
+            } => reduce::accumulate(*member, *over, first, totals),
+            Self::Product {
+                cells,
+                swapped,
+                totals,
+            } => {
+                let (a, b) = if *swapped {
+                    (last, first)
+                } else {
+                    (first, last)
+                };
                 panel_product::add_crossprod(a, b, *cells, totals, prefetcher);
             }
             Self::NonModalCount { enough, columns } => {
-                columns.iter_mut().enumerate().for_each(|(col, tally)| tally.add_column(first, col, *enough));
+                columns
+                    .iter_mut()
+                    .enumerate()
+                    .for_each(|(col, tally)| tally.add_column(first, col, *enough));
             }
         }
     }
@@ -73,16 +104,29 @@ impl Fold {
     /// Takes in what the same step made of later rows.
     pub fn merge(&mut self, later: &Self) {
         let merge = |member, totals: &mut [f64], more: &[f64]| {
-            reduce::accumulate(member, Over::Rows, View::new(more, Shape::new(1, more.len())), totals);
+            reduce::accumulate(
+                member,
+                Over::Rows,
+                View::new(more, Shape::new(1, more.len())),
+                totals,
+            );
         };
         match (self, later) {
-            (Self::Reduce { member, totals, .. }, Self::Reduce { totals: more, .. }) => merge(*member, totals, more),
+            (Self::Reduce { member, totals, .. }, Self::Reduce { totals: more, .. }) => {
+                merge(*member, totals, more)
+            }
             (
                 Self::Product { totals, .. } | Self::Deviations(totals) | Self::Bins(totals),
                 Self::Product { totals: more, .. } | Self::Deviations(more) | Self::Bins(more),
             ) => merge(Reduction::Sum, totals, more),
-            (Self::NonModalCount { enough, columns }, Self::NonModalCount { columns: more, .. }) => {
-                columns.iter_mut().zip(more).for_each(|(tally, more)| tally.merge(more, *enough));
+            (
+                Self::NonModalCount { enough, columns },
+                Self::NonModalCount { columns: more, .. },
+            ) => {
+                columns
+                    .iter_mut()
+                    .zip(more)
+                    .for_each(|(tally, more)| tally.merge(more, *enough));
             }
             _ => unreachable!("both folds come from one step"),
         }
@@ -91,17 +135,29 @@ impl Fold {
     /// The step's result.
     pub fn finish(self, shape: Shape, context: Context) -> Result<Dense, ComputeError> {
         let totals = match self {
-            Self::Product { swapped: true, totals, .. } => {
+            Self::Product {
+                swapped: true,
+                totals,
+                ..
+            } => {
                 return arrange::transpose(&Dense::new(shape.transposed(), totals), context);
             }
-            Self::Product { cells: Cells::Upper, mut totals, .. } => {
+            Self::Product {
+                cells: Cells::Upper,
+                mut totals,
+                ..
+            } => {
                 arrange::mirror_upper(&mut totals, shape.rows);
                 totals
             }
-            Self::Reduce { totals, .. } | Self::Product { totals, .. } | Self::Deviations(totals) | Self::Bins(totals) => totals,
-            Self::NonModalCount { enough, columns } => {
-                columns.iter().map(|tally| tally.non_modal_count().min(enough) as f64).collect()
-            }
+            Self::Reduce { totals, .. }
+            | Self::Product { totals, .. }
+            | Self::Deviations(totals)
+            | Self::Bins(totals) => totals,
+            Self::NonModalCount { enough, columns } => columns
+                .iter()
+                .map(|tally| tally.non_modal_count().min(enough) as f64)
+                .collect(),
         };
         Ok(Dense::new(shape, totals))
     }

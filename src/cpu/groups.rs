@@ -1,4 +1,5 @@
-//! Kernels that sort a panel's rows or cells into groups: arg-min and arg-max, sums by label, and counts in bins.
+//! Kernels that sort a panel's rows or cells into groups: arg-min and arg-max, sums by label, and
+//! counts in bins.
 
 use std::hint::select_unpredictable;
 
@@ -16,9 +17,14 @@ pub fn arg_extreme(x: View, largest: bool, rule: ArgRule, set: usize, out: &mut 
     vectorized!(for (cells, out) in sets {
         // Independent lanes find the extreme, which is quicker than carrying its position along.
         let (lines, rest) = cells.as_chunks::<LINE>();
-        let lower = |least: f64, cell: f64| select_unpredictable(sign * cell < least, sign * cell, least);
-        let lanes = lines.iter().fold([f64::INFINITY; LINE], |least, line| std::array::from_fn(|i| lower(least[i], line[i])));
-        let least = lanes.iter().fold(f64::INFINITY, |least, &lane| lower(least, sign * lane));
+        let lower =
+            |least: f64, cell: f64| select_unpredictable(sign * cell < least, sign * cell, least);
+        let lanes = lines.iter().fold([f64::INFINITY; LINE], |least, line| {
+            std::array::from_fn(|i| lower(least[i], line[i]))
+        });
+        let least = lanes
+            .iter()
+            .fold(f64::INFINITY, |least, &lane| lower(least, sign * lane));
         let extreme = sign * rest.iter().fold(least, |least, &cell| lower(least, cell));
         let position = match rule {
             ArgRule::Last => cells.iter().rposition(|&cell| cell == extreme),
@@ -31,9 +37,13 @@ pub fn arg_extreme(x: View, largest: bool, rule: ArgRule, set: usize, out: &mut 
     });
 }
 
-/// Adds each row's deviations from the centre that each of its labels names to that centre's row of `totals`.
+/// Adds each row's deviations from the centre that each of its labels names to that centre's row of
+/// `totals`.
 pub fn add_deviations(x: View, labels: View, centres: View, totals: &mut [f64]) {
-    let (members, width) = (centres.shape().rows / labels.shape().cols, x.shape().cols + 2);
+    let (members, width) = (
+        centres.shape().rows / labels.shape().cols,
+        x.shape().cols + 2,
+    );
     vectorized!(for (record, labels) in x.rows().zip(labels.rows()) {
         for (set, &label) in labels.iter().enumerate() {
             if label >= 1.0 && label < (members + 1) as f64 {
@@ -47,7 +57,8 @@ pub fn add_deviations(x: View, labels: View, centres: View, totals: &mut [f64]) 
 #[inline(always)]
 fn add_record(record: &[f64], centre: &[f64], totals: &mut [f64]) {
     let (sums, tail) = totals.split_at_mut(record.len());
-    let ((sums, last_sums), (cells, last_cells)) = (sums.as_chunks_mut::<LINE>(), record.as_chunks::<LINE>());
+    let ((sums, last_sums), (cells, last_cells)) =
+        (sums.as_chunks_mut::<LINE>(), record.as_chunks::<LINE>());
     let (middles, last_middles) = centre.as_chunks::<LINE>();
     let mut squares = [0.0; LINE];
     for ((sums, cells), middles) in sums.iter_mut().zip(cells).zip(middles) {
@@ -64,10 +75,15 @@ fn add_record(record: &[f64], centre: &[f64], totals: &mut [f64]) {
     tail[1] += distance;
 }
 
-/// Counts each value in the bin that ends at the first of its column's `edges` that is not below it.
+/// Counts each value in the bin that ends at the first of its column's `edges` that is not below
+/// it.
 pub fn add_to_bins(x: View, edges: View, counts: &mut [f64]) {
     // One column at a time, so that its edges and counts stay in the first cache.
-    for (col, (edges, counts)) in edges.rows().zip(counts.chunks_mut(edges.shape().cols + 1)).enumerate() {
+    for (col, (edges, counts)) in edges
+        .rows()
+        .zip(counts.chunks_mut(edges.shape().cols + 1))
+        .enumerate()
+    {
         count_column(x, col, edges, counts);
     }
 }
@@ -75,8 +91,13 @@ pub fn add_to_bins(x: View, edges: View, counts: &mut [f64]) {
 fn count_column(x: View, col: usize, edges: &[f64], counts: &mut [f64]) {
     let rows = x.shape().rows;
     for start in (0..rows).step_by(SEARCHES) {
-        let cells: [f64; SEARCHES] =
-            std::array::from_fn(|lane| if start + lane < rows { x.at(start + lane, col) } else { f64::NAN });
+        let cells: [f64; SEARCHES] = std::array::from_fn(|lane| {
+            if start + lane < rows {
+                x.at(start + lane, col)
+            } else {
+                f64::NAN
+            }
+        });
         let (mut bins, mut candidates) = ([0; SEARCHES], edges.len() + 1);
         while candidates > 1 {
             let half = candidates / 2;
@@ -85,6 +106,8 @@ fn count_column(x: View, col: usize, edges: &[f64], counts: &mut [f64]) {
             }
             candidates -= half;
         }
-        bins.into_iter().zip(cells).for_each(|(bin, cell)| counts[bin] += f64::from(!cell.is_nan()));
+        bins.into_iter()
+            .zip(cells)
+            .for_each(|(bin, cell)| counts[bin] += f64::from(!cell.is_nan()));
     }
 }

@@ -34,7 +34,9 @@ fn repeat_column(x: View, cols: usize, out: &mut [f64]) {
         match rest.as_chunks_mut::<VECTOR>().0 {
             [first, ..] if cols <= VECTOR => *first = vector,
             [a, b, ..] if cols <= 2 * VECTOR => (*a, *b) = (vector, vector),
-            [a, b, c, d, ..] if cols <= 4 * VECTOR => (*a, *b, *c, *d) = (vector, vector, vector, vector),
+            [a, b, c, d, ..] if cols <= 4 * VECTOR => {
+                (*a, *b, *c, *d) = (vector, vector, vector, vector)
+            }
             _ => rest[..cols].fill(vector[0]),
         }
     }
@@ -42,14 +44,17 @@ fn repeat_column(x: View, cols: usize, out: &mut [f64]) {
 
 /// `x` as all the cells of `shape`, copied to `spare` if it is not laid out so already.
 fn flat<'a>(x: View<'a>, shape: Shape, spare: &'a mut Scratch) -> &'a [f64] {
-    x.as_slice().filter(|_| x.shape() == shape).unwrap_or_else(|| {
-        let cells = spare.get_mut(shape.cells());
-        repeat(x, shape, cells);
-        cells
-    })
+    x.as_slice()
+        .filter(|_| x.shape() == shape)
+        .unwrap_or_else(|| {
+            let cells = spare.get_mut(shape.cells());
+            repeat(x, shape, cells);
+            cells
+        })
 }
 
-/// An operand as a loop reads it: one stretch of cells, or one number, for each stretch of the result.
+/// An operand as a loop reads it: one stretch of cells, or one number, for each stretch of the
+/// result.
 #[derive(Clone, Copy)]
 struct Operand<'a> {
     values: &'a [f64],
@@ -63,15 +68,24 @@ fn lay_out<'a, const N: usize>(
     shape: Shape,
     spare: &'a mut [Scratch; 3],
 ) -> (usize, [Operand<'a>; N]) {
-    let is_flat = |x: &View| x.shape() == Shape::SCALAR || (x.shape() == shape && x.as_slice().is_some());
+    let is_flat =
+        |x: &View| x.shape() == Shape::SCALAR || (x.shape() == shape && x.as_slice().is_some());
     let by_row = shape.cols >= MIN_OWN_LOOP_LEN && !operands.iter().all(is_flat);
     let mut spare = spare.iter_mut();
     let operands = operands.map(|x| {
         let Shape { rows, cols } = x.shape();
         if by_row || (rows, cols) == (1, 1) {
-            Operand { values: x.with_gaps(), stride: if rows == 1 { 0 } else { x.stride() }, is_number: cols == 1 }
+            Operand {
+                values: x.with_gaps(),
+                stride: if rows == 1 { 0 } else { x.stride() },
+                is_number: cols == 1,
+            }
         } else {
-            Operand { values: flat(x, shape, spare.next().expect("one spare an operand")), stride: 0, is_number: false }
+            Operand {
+                values: flat(x, shape, spare.next().expect("one spare an operand")),
+                stride: 0,
+                is_number: false,
+            }
         }
     });
     (if by_row { shape.cols } else { shape.cells() }, operands)
@@ -103,9 +117,11 @@ impl UnaryKernel for Loop<'_, 1> {
 
     fn run(self, f: impl Fn(f64) -> f64 + Copy) {
         let [x] = self.operands;
-        vectorized!(for (index, out) in self.out.chunks_exact_mut(self.stretch).enumerate() {
-            map_one(&x.values[index * x.stride..], out, f);
-        });
+        vectorized!(
+            for (index, out) in self.out.chunks_exact_mut(self.stretch).enumerate() {
+                map_one(&x.values[index * x.stride..], out, f);
+            }
+        );
     }
 }
 
@@ -114,42 +130,69 @@ impl BinaryKernel for Loop<'_, 2> {
 
     fn run(self, f: impl Fn((f64, f64)) -> f64 + Copy) {
         let [a, b] = self.operands;
-        vectorized!(for (index, out) in self.out.chunks_exact_mut(self.stretch).enumerate() {
-            let (left, right) = (&a.values[index * a.stride..], &b.values[index * b.stride..]);
-            let (first_left, first_right) = (left[0], right[0]);
-            match (a.is_number, b.is_number) {
-                (_, true) => map_one(
-                    left,
-                    out,
-                    #[inline(always)]
-                    move |x| f((x, first_right)),
-                ),
-                (true, false) => map_one(
-                    right,
-                    out,
-                    #[inline(always)]
-                    move |x| f((first_left, x)),
-                ),
-                (false, false) => map_two(left, right, out, f),
+        vectorized!(
+            for (index, out) in self.out.chunks_exact_mut(self.stretch).enumerate() {
+                let (left, right) = (&a.values[index * a.stride..], &b.values[index * b.stride..]);
+                let (first_left, first_right) = (left[0], right[0]);
+                match (a.is_number, b.is_number) {
+                    (_, true) => map_one(
+                        left,
+                        out,
+                        #[inline(always)]
+                        move |x| f((x, first_right)),
+                    ),
+                    (true, false) => map_one(
+                        right,
+                        out,
+                        #[inline(always)]
+                        move |x| f((first_left, x)),
+                    ),
+                    (false, false) => map_two(left, right, out, f),
+                }
             }
-        });
+        );
     }
 }
 
 pub fn unary(member: Unary, x: View, out: &mut [f64], spare: &mut [Scratch; 3]) {
     let (stretch, operands) = lay_out([x], x.shape(), spare);
-    member.specialize(Loop { stretch, operands, out });
-}
-
-pub fn binary(member: Binary, operands: [View; 2], shape: Shape, out: &mut [f64], spare: &mut [Scratch; 3]) {
-    let (stretch, operands) = lay_out(operands, shape, spare);
-    member.specialize(Loop { stretch, operands, out });
-}
-
-pub fn if_else([test, yes, no]: [View; 3], shape: Shape, out: &mut [f64], spare: &mut [Scratch; 3]) {
-    let [first, second, third] = spare;
-    let (test, yes, no) = (flat(test, shape, first), flat(yes, shape, second), flat(no, shape, third));
-    vectorized!(for (((out, &test), &yes), &no) in out.iter_mut().zip(test).zip(yes).zip(no) {
-        *out = if test != 0.0 { yes } else { no };
+    member.specialize(Loop {
+        stretch,
+        operands,
+        out,
     });
+}
+
+pub fn binary(
+    member: Binary,
+    operands: [View; 2],
+    shape: Shape,
+    out: &mut [f64],
+    spare: &mut [Scratch; 3],
+) {
+    let (stretch, operands) = lay_out(operands, shape, spare);
+    member.specialize(Loop {
+        stretch,
+        operands,
+        out,
+    });
+}
+
+pub fn if_else(
+    [test, yes, no]: [View; 3],
+    shape: Shape,
+    out: &mut [f64],
+    spare: &mut [Scratch; 3],
+) {
+    let [first, second, third] = spare;
+    let (test, yes, no) = (
+        flat(test, shape, first),
+        flat(yes, shape, second),
+        flat(no, shape, third),
+    );
+    vectorized!(
+        for (((out, &test), &yes), &no) in out.iter_mut().zip(test).zip(yes).zip(no) {
+            *out = if test != 0.0 { yes } else { no };
+        }
+    );
 }

@@ -1,17 +1,17 @@
 //! Threaded SIMD kernels, dispatched at run time.
 //!
-//! Work is cut up by shape alone and merged in a fixed order, so a result has the same bits whatever the number
-//! of threads.
+//! Work is cut up by shape alone and merged in a fixed order, so a result has the same bits
+//! whatever the number of threads.
 
 mod arrange;
 mod cox;
-mod non_modal;
 mod factor;
 mod fold;
 mod frame;
 mod generate;
 mod groups;
 mod map;
+mod non_modal;
 mod order;
 mod panel_product;
 mod pass;

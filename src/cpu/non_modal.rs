@@ -1,8 +1,10 @@
-//! Counts the cells of each column that differ from its commonest value, and stops once there are enough.
+//! Counts the cells of each column that differ from its commonest value, and stops once there are
+//! enough.
 
 use crate::matrix::View;
 
-/// The values seen in one column. They stop being recorded once `enough` cells differ, so there are few.
+/// The values seen in one column. They stop being recorded once `enough` cells differ, so there are
+/// few.
 #[derive(Clone, Debug, Default)]
 pub struct Tally {
     counts: Vec<(u64, usize)>,
@@ -12,7 +14,11 @@ pub struct Tally {
 
 /// Equal for equal numbers, and for all NaNs.
 fn key(value: f64) -> u64 {
-    if value.is_nan() { u64::MAX } else { (value + 0.0).to_bits() }
+    if value.is_nan() {
+        u64::MAX
+    } else {
+        (value + 0.0).to_bits()
+    }
 }
 
 impl Tally {
@@ -27,10 +33,14 @@ impl Tally {
     }
 
     fn add_key(&mut self, key: u64, times: usize) {
-        let index = self.counts.iter().position(|&(seen, _)| seen == key).unwrap_or_else(|| {
-            self.counts.push((key, 0));
-            self.counts.len() - 1
-        });
+        let index = self
+            .counts
+            .iter()
+            .position(|&(seen, _)| seen == key)
+            .unwrap_or_else(|| {
+                self.counts.push((key, 0));
+                self.counts.len() - 1
+            });
         self.counts[index].1 += times;
         self.total += times;
         self.commonest = self.commonest.max(self.counts[index].1);
@@ -50,7 +60,10 @@ impl Tally {
         let (mut row, rows) = (0, x.shape().rows);
         while row < rows && self.non_modal_count() < enough {
             let value = x.at(row, col);
-            let run = 1 + (row + 1..rows).take_while(|&next| x.at(next, col).to_bits() == value.to_bits()).count();
+            let run = 1
+                + (row + 1..rows)
+                    .take_while(|&next| x.at(next, col).to_bits() == value.to_bits())
+                    .count();
             self.add(value, run);
             row += run;
         }

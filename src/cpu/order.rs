@@ -10,7 +10,13 @@ const MAX_CELLS_ALWAYS_DENSE: usize = 1 << 20;
 pub fn sort_index(keys: View, decreasing: bool, context: Context) -> Result<Dense, ComputeError> {
     let Shape { rows, cols } = keys.shape();
     context.pool.check(rows * size_of::<u128>())?;
-    let key = |row, col| if decreasing { !sort_key(keys.at(row, col)) } else { sort_key(keys.at(row, col)) };
+    let key = |row, col| {
+        if decreasing {
+            !sort_key(keys.at(row, col))
+        } else {
+            sort_key(keys.at(row, col))
+        }
+    };
     // A row's first key above its number, so that one comparison of integers orders both.
     let entry = |row| u128::from(if cols == 0 { 0 } else { key(row, 0) }) << 64 | row as u128;
     let row_of = |entry: u128| entry as u64 as usize;
@@ -23,17 +29,23 @@ pub fn sort_index(keys: View, decreasing: bool, context: Context) -> Result<Dens
         }
     }
     context.build(Shape::new(rows, 1), |rows, out| {
-        out.iter_mut().zip(&order[rows]).for_each(|(out, &entry)| *out = (row_of(entry) + 1) as f64);
+        out.iter_mut()
+            .zip(&order[rows])
+            .for_each(|(out, &entry)| *out = (row_of(entry) + 1) as f64);
     })
 }
 
-/// Splits at the median until each thread has a share for the standard sort, which is quicker than rayon's.
+/// Splits at the median until each thread has a share for the standard sort, which is quicker than
+/// rayon's.
 fn sort(entries: &mut [u128], threads: usize, context: Context) {
     if threads == 1 || entries.len() < 2 {
         return entries.sort_unstable();
     }
     let (lower, _, upper) = entries.select_nth_unstable(entries.len() / 2);
-    context.join(|| sort(lower, threads.div_ceil(2), context), || sort(upper, threads.div_ceil(2), context));
+    context.join(
+        || sort(lower, threads.div_ceil(2), context),
+        || sort(upper, threads.div_ceil(2), context),
+    );
 }
 
 pub fn rank(sorted: &Dense, probes: View, context: Context) -> Result<Dense, ComputeError> {
@@ -54,31 +66,52 @@ pub fn table(inputs: Vec<Dense>, shape: Shape, context: Context) -> Result<Block
     if shape.cells() > MAX_CELLS_ALWAYS_DENSE && fits_sparse && Sparse::suits(shape, count) {
         context.pool.check(count * size_of::<(u32, u32, f64)>())?;
         let mut entries = Vec::with_capacity(count);
-        for_entries(&inputs, shape, |row, col, weight| entries.push((row as u32, col as u32, weight)))?;
+        for_entries(&inputs, shape, |row, col, weight| {
+            entries.push((row as u32, col as u32, weight))
+        })?;
         return Ok(Sparse::from_entries(shape, entries, context.pool)?.into());
     }
     let mut buffer = context.pool.filled(shape.cells(), 0.0)?;
     let cells = &mut *buffer;
-    for_entries(&inputs, shape, |row, col, weight| cells[row * shape.cols + col] += weight)?;
+    for_entries(&inputs, shape, |row, col, weight| {
+        cells[row * shape.cols + col] += weight
+    })?;
     Ok(Dense::new(shape, buffer).into())
 }
 
 /// Gives `add` the position, from 0, and the weight of each entry that lies inside `shape`.
-fn for_entries(inputs: &[Dense], shape: Shape, mut add: impl FnMut(usize, usize, f64)) -> Result<(), ComputeError> {
+fn for_entries(
+    inputs: &[Dense],
+    shape: Shape,
+    mut add: impl FnMut(usize, usize, f64),
+) -> Result<(), ComputeError> {
     let [rows, cols, weights] = [0, 1, 2].map(|position| {
         let column = inputs[position].view();
-        let (cells, step) = (column.with_gaps(), if column.shape().rows == 1 { 0 } else { column.stride() });
+        let (cells, step) = (
+            column.with_gaps(),
+            if column.shape().rows == 1 {
+                0
+            } else {
+                column.stride()
+            },
+        );
         move |entry: usize| cells[entry * step]
     });
     let (row_end, col_end) = (shape.rows as f64 + 1.0, shape.cols as f64 + 1.0);
     for entry in 0..inputs[0].shape().rows {
         let (row, col) = (rows(entry), cols(entry));
         if row < 1.0 || col < 1.0 {
-            return Err(ComputeError::Domain("`table` needs categories of 1 or more"));
+            return Err(ComputeError::Domain(
+                "`table` needs categories of 1 or more",
+            ));
         }
         // A NaN is no category.
         if row < row_end && col < col_end {
-            add(row as i64 as usize - 1, col as i64 as usize - 1, weights(entry));
+            add(
+                row as i64 as usize - 1,
+                col as i64 as usize - 1,
+                weights(entry),
+            );
         }
     }
     Ok(())

@@ -1,14 +1,16 @@
-//! Products on one panel. It is in cache and packing it would cost as much as a skinny product does, so operands are
-//! read where they lie, but for a strip of the right one that many tiles read.
+//! Products on one panel. It is in cache and packing it would cost as much as a skinny product
+//! does, so operands are read where they lie, but for a strip of the right one that many tiles
+//! read.
 
 use std::cell::Cell;
 
 use pulp::{Simd, WithSimd};
 
-use super::simd::{LINE, Scratch, Prefetcher, far_apart, vectorized};
+use super::simd::{LINE, Prefetcher, Scratch, far_apart, vectorized};
 use crate::matrix::{Shape, View};
 
-/// Inner steps between stores of a tile, few enough that a strip of the right operand stays in the first cache.
+/// Inner steps between stores of a tile, few enough that a strip of the right operand stays in the
+/// first cache.
 const INNER_BLOCK: usize = 160;
 const MIN_TILES_TO_PACK: usize = 6;
 
@@ -29,24 +31,54 @@ pub fn multiply<'a>(a: View<'a>, b: View<'a>, out: &mut [f64], prefetcher: &mut 
     if let (Some(vector), 1) = (b.as_slice(), b.shape().cols) {
         return pulp::Arch::new().dispatch(RowDots { a, vector, out });
     }
-    let left = Left { values: a.with_gaps(), rows: a.shape().rows, row_step: a.stride(), inner_step: 1 };
-    pulp::Arch::new().dispatch(Tiles { left, b, out, add: false, cells: Cells::All, prefetcher });
+    let left = Left {
+        values: a.with_gaps(),
+        rows: a.shape().rows,
+        row_step: a.stride(),
+        inner_step: 1,
+    };
+    pulp::Arch::new().dispatch(Tiles {
+        left,
+        b,
+        out,
+        add: false,
+        cells: Cells::All,
+        prefetcher,
+    });
 }
 
 /// `out += t(a) %*% b`. Vectors run along the rows of `b`, so it should be the wider one.
-pub fn add_crossprod<'a>(a: View<'a>, b: View<'a>, cells: Cells, out: &mut [f64], prefetcher: &mut Prefetcher) {
+pub fn add_crossprod<'a>(
+    a: View<'a>,
+    b: View<'a>,
+    cells: Cells,
+    out: &mut [f64],
+    prefetcher: &mut Prefetcher,
+) {
     if let (Some(column), Some(vector), 1) = (a.as_slice(), b.as_slice(), out.len()) {
         return out[0] += vectorized!(dot(column, vector));
     }
     if a.shape().cols == 1 && b.shape().cols >= 32 {
         return vectorized!(add_weighted_rows(a, b, out));
     }
-    let left = Left { values: a.with_gaps(), rows: a.shape().cols, row_step: 1, inner_step: a.stride() };
-    pulp::Arch::new().dispatch(Tiles { left, b, out, add: true, cells, prefetcher });
+    let left = Left {
+        values: a.with_gaps(),
+        rows: a.shape().cols,
+        row_step: 1,
+        inner_step: a.stride(),
+    };
+    pulp::Arch::new().dispatch(Tiles {
+        left,
+        b,
+        out,
+        add: true,
+        cells,
+        prefetcher,
+    });
 }
 
-/// The first vector of `values`, with zeros past their end. Masked loads are slow before AVX-512, so kernels read on into
-/// the next row wherever there is one, and ignore those lanes.
+/// The first vector of `values`, with zeros past their end. Masked loads are slow before AVX-512,
+/// so kernels read on into the next row wherever there is one, and ignore those lanes.
 #[inline(always)]
 fn load<S: Simd>(simd: S, values: &[f64]) -> S::f64s {
     match S::as_simd_f64s(values) {
@@ -77,8 +109,15 @@ impl WithSimd for RowDots<'_> {
             return;
         }
         let (factors, last_factors) = S::as_simd_f64s(vector);
-        let in_row = load(simd, &[f64::from_bits(u64::MAX); LINE][..last_factors.len()]);
-        let vector = Factors { whole: factors, last: load(simd, last_factors), in_row };
+        let in_row = load(
+            simd,
+            &[f64::from_bits(u64::MAX); LINE][..last_factors.len()],
+        );
+        let vector = Factors {
+            whole: factors,
+            last: load(simd, last_factors),
+            in_row,
+        };
         let (groups, left_over) = far_apart(out.len());
         for rows in groups {
             let dots = vector.times(simd, a, rows);
@@ -103,7 +142,8 @@ struct Factors<'a, S: Simd> {
 impl<S: Simd> Factors<'_, S> {
     #[inline(always)]
     fn times<const N: usize>(&self, simd: S, a: View, rows: [usize; N]) -> [f64; N] {
-        let (mut cells, mut sums, mut dots) = ([self.whole; N], [simd.splat_f64s(0.0); N], [0.0; N]);
+        let (mut cells, mut sums, mut dots) =
+            ([self.whole; N], [simd.splat_f64s(0.0); N], [0.0; N]);
         let from = |row: usize, col: usize| &a.with_gaps()[row * a.stride() + col..];
         for r in 0..N {
             cells[r] = &S::as_simd_f64s(from(rows[r], 0)).0[..self.whole.len()];
@@ -113,9 +153,13 @@ impl<S: Simd> Factors<'_, S> {
                 sums[r] = simd.mul_add_e_f64s(cells[r][step], factor, sums[r]);
             }
         }
-        // The end of a row comes last, since reading it first would break the stream that the processor fetches ahead.
+        // The end of a row comes last, since reading it first would break the stream that the
+        // processor fetches ahead.
         for r in 0..N {
-            let last = simd.and_f64s(load(simd, from(rows[r], self.whole.len() * S::F64_LANES)), self.in_row);
+            let last = simd.and_f64s(
+                load(simd, from(rows[r], self.whole.len() * S::F64_LANES)),
+                self.in_row,
+            );
             dots[r] = simd.reduce_sum_f64s(simd.mul_add_e_f64s(last, self.last, sums[r]));
         }
         dots
@@ -131,7 +175,12 @@ fn dot(a: &[f64], b: &[f64]) -> f64 {
             sums[lane] = a[lane].mul_add(b[lane], sums[lane]);
         }
     }
-    a_rest.iter().zip(b_rest).map(|(a, b)| a * b).chain(sums).fold(0.0, |total, term| total + term)
+    a_rest
+        .iter()
+        .zip(b_rest)
+        .map(|(a, b)| a * b)
+        .chain(sums)
+        .fold(0.0, |total, term| total + term)
 }
 
 /// `out += t(weights) %*% b`, for a column of weights.
@@ -141,7 +190,12 @@ fn add_weighted_rows(weights: View, b: View, out: &mut [f64]) {
     let cols = b.shape().cols;
     let out = &mut out[..cols];
     for [p, q, r, s] in groups {
-        let w = [weights.at(p, 0), weights.at(q, 0), weights.at(r, 0), weights.at(s, 0)];
+        let w = [
+            weights.at(p, 0),
+            weights.at(q, 0),
+            weights.at(r, 0),
+            weights.at(s, 0),
+        ];
         let (p, q, r, s) = (b.row(p), b.row(q), b.row(r), b.row(s));
         for col in 0..cols {
             out[col] += p[col].mul_add(w[0], q[col] * w[1]) + r[col].mul_add(w[2], s[col] * w[3]);
@@ -149,7 +203,9 @@ fn add_weighted_rows(weights: View, b: View, out: &mut [f64]) {
     }
     for row in left_over {
         let weight = weights.at(row, 0);
-        out.iter_mut().zip(b.row(row)).for_each(|(total, cell)| *total += cell * weight);
+        out.iter_mut()
+            .zip(b.row(row))
+            .for_each(|(total, cell)| *total += cell * weight);
     }
 }
 
@@ -205,12 +261,19 @@ struct Strip<'a> {
 }
 
 impl Strip<'_> {
-    /// A copy with its rows aligned and side by side. Rows that lie a power of two apart would evict each other.
+    /// A copy with its rows aligned and side by side. Rows that lie a power of two apart would
+    /// evict each other.
     #[inline(always)]
     fn pack<S: Simd>(self, simd: S, packed: &mut Scratch) -> Strip<'_> {
         let stride = 3 * S::F64_LANES;
         let values = packed.get_mut(self.steps * stride);
-        for (step, out) in S::as_mut_simd_f64s(values).0.as_chunks_mut::<3>().0.iter_mut().enumerate() {
+        for (step, out) in S::as_mut_simd_f64s(values)
+            .0
+            .as_chunks_mut::<3>()
+            .0
+            .iter_mut()
+            .enumerate()
+        {
             let row = &self.values[step * self.stride..];
             match S::as_simd_f64s(row).0.first_chunk() {
                 Some(vectors) => *out = *vectors,
@@ -220,12 +283,17 @@ impl Strip<'_> {
                 ),
             }
         }
-        Strip { values, steps: self.steps, stride }
+        Strip {
+            values,
+            steps: self.steps,
+            stride,
+        }
     }
 }
 
 impl Tiles<'_> {
-    /// Covers the result with tiles of `ROWS` rows by up to three vectors, which fill the registers.
+    /// Covers the result with tiles of `ROWS` rows by up to three vectors, which fill the
+    /// registers.
     #[inline(always)]
     fn cover<S: Simd, const ROWS: usize>(&mut self, simd: S, packed: &mut Scratch) {
         let Shape { rows: depth, cols } = self.b.shape();
@@ -238,15 +306,36 @@ impl Tiles<'_> {
                 // The narrow strips come first, where a triangle has the fewest rows.
                 let strip_start = strip_end;
                 strip_end += (vectors - strip_start) / strips_left;
-                let strip =
-                    Strip { values: &self.b.with_gaps()[inner * stride + strip_start * lanes..], steps, stride };
-                let rows =
-                    if self.cells == Cells::Upper { self.left.rows.min(strip_end * lanes) } else { self.left.rows };
-                let strip = if rows > MIN_TILES_TO_PACK * ROWS { strip.pack(simd, packed) } else { strip };
+                let strip = Strip {
+                    values: &self.b.with_gaps()[inner * stride + strip_start * lanes..],
+                    steps,
+                    stride,
+                };
+                let rows = if self.cells == Cells::Upper {
+                    self.left.rows.min(strip_end * lanes)
+                } else {
+                    self.left.rows
+                };
+                let strip = if rows > MIN_TILES_TO_PACK * ROWS {
+                    strip.pack(simd, packed)
+                } else {
+                    strip
+                };
                 for row in (0..rows).step_by(ROWS) {
-                    let first = if self.cells == Cells::Upper { strip_start.max(row / lanes) } else { strip_start };
-                    let b = Strip { values: &strip.values[(first - strip_start) * lanes..], ..strip };
-                    let corner = Corner { row, col: first * lanes, inner };
+                    let first = if self.cells == Cells::Upper {
+                        strip_start.max(row / lanes)
+                    } else {
+                        strip_start
+                    };
+                    let b = Strip {
+                        values: &strip.values[(first - strip_start) * lanes..],
+                        ..strip
+                    };
+                    let corner = Corner {
+                        row,
+                        col: first * lanes,
+                        inner,
+                    };
                     match strip_end - first {
                         1 => self.tile::<S, ROWS, 1>(simd, corner, b),
                         2 => self.tile::<S, ROWS, 2>(simd, corner, b),
@@ -258,8 +347,20 @@ impl Tiles<'_> {
     }
 
     #[inline(always)]
-    fn tile<S: Simd, const ROWS: usize, const VECTORS: usize>(&mut self, simd: S, corner: Corner, b: Strip) {
-        let (Corner { row, col, inner }, Strip { values: b, steps, stride }) = (corner, b);
+    fn tile<S: Simd, const ROWS: usize, const VECTORS: usize>(
+        &mut self,
+        simd: S,
+        corner: Corner,
+        b: Strip,
+    ) {
+        let (
+            Corner { row, col, inner },
+            Strip {
+                values: b,
+                steps,
+                stride,
+            },
+        ) = (corner, b);
         let (left, lanes, cols) = (self.left, S::F64_LANES, self.b.shape().cols);
         let rows = ROWS.min(left.rows - row);
         let a = &left.values[row * left.row_step + inner * left.inner_step..];
@@ -277,7 +378,8 @@ impl Tiles<'_> {
             #[inline(always)]
             |right: [S::f64s; VECTORS]| {
                 for r in 0..ROWS {
-                    // SAFETY: the assertion above covers the last of `steps` calls. Checking each index would halve the speed.
+                    // SAFETY: the assertion above covers the last of `steps` calls. Checking each
+                    // index would halve the speed.
                     let factor = simd.splat_f64s(unsafe { *next_a.add(offsets[r]) });
                     for v in 0..VECTORS {
                         sums[r][v] = simd.mul_add_e_f64s(factor, right[v], sums[r][v]);
@@ -307,14 +409,21 @@ impl Tiles<'_> {
             for r in 0..ROWS {
                 let out = S::as_mut_simd_f64s(&mut out[r * cols..][..VECTORS * lanes]).0;
                 for v in 0..VECTORS {
-                    out[v] = if add { simd.add_f64s(out[v], sums[r][v]) } else { sums[r][v] };
+                    out[v] = if add {
+                        simd.add_f64s(out[v], sums[r][v])
+                    } else {
+                        sums[r][v]
+                    };
                 }
             }
         } else {
             // Indexing a copy leaves the sums themselves in registers.
             let sums = { sums };
             for r in 0..rows {
-                for (out, &sum) in out[r * cols..][..width].iter_mut().zip(bytemuck::cast_slice::<_, f64>(&sums[r])) {
+                for (out, &sum) in out[r * cols..][..width]
+                    .iter_mut()
+                    .zip(bytemuck::cast_slice::<_, f64>(&sums[r]))
+                {
                     *out = if add { *out + sum } else { sum };
                 }
             }

@@ -5,17 +5,20 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::fold::{Fold, PARTIALS_AT_ONCE};
-use super::simd::{Scratch, Prefetcher, Writer};
+use super::simd::{Prefetcher, Scratch, Writer};
 use super::threads::TASK_CELLS;
 use super::{Context, arrange, groups, map, panel_product, reduce};
 use crate::matrix::{Dense, Rect, Shape, View};
 use crate::ops::{ComputeError, Op, Over, Pass, Slot};
 
-/// The cells of the widest value that a panel computes, so that a step's operands fit in the first cache.
+/// The cells of the widest value that a panel computes, so that a step's operands fit in the first
+/// cache.
 const PANEL_CELLS: usize = 1536;
-/// The cells of the widest input in a panel, which stays in the second cache beside the panel that is being fetched.
+/// The cells of the widest input in a panel, which stays in the second cache beside the panel that
+/// is being fetched.
 const INPUT_PANEL_CELLS: usize = 24_576;
-/// Products of two matrices, and sums by group, need this many rows to pay for loading and storing their totals.
+/// Products of two matrices, and sums by group, need this many rows to pay for loading and storing
+/// their totals.
 const PRODUCT_PANEL_ROWS: usize = 128;
 /// With this many tasks to share among threads, larger ones are better than more.
 const ENOUGH_TASKS: usize = 48;
@@ -50,11 +53,22 @@ struct PanelProgram<'a> {
 }
 
 /// Computes the outputs of `pass`, in their order.
-pub fn run_pass(pass: &Pass, inputs: Vec<Dense>, context: Context) -> Result<Vec<Dense>, ComputeError> {
+pub fn run_pass(
+    pass: &Pass,
+    inputs: Vec<Dense>,
+    context: Context,
+) -> Result<Vec<Dense>, ComputeError> {
     let plan = PanelProgram::new(pass, inputs, context)?;
-    let buffers = plan.stored.iter().map(|&slot| context.pool.take(pass.shapes[slot].cells()));
+    let buffers = plan
+        .stored
+        .iter()
+        .map(|&slot| context.pool.take(pass.shapes[slot].cells()));
     let mut buffers = buffers.collect::<Result<Vec<_>, _>>()?;
-    let folds = plan.run(0..pass.rows, buffers.iter_mut().map(|buffer| &mut **buffer).collect(), context)?;
+    let folds = plan.run(
+        0..pass.rows,
+        buffers.iter_mut().map(|buffer| &mut **buffer).collect(),
+        context,
+    )?;
 
     let mut results = vec![None; pass.shapes.len()];
     for (&slot, buffer) in plan.stored.iter().zip(buffers) {
@@ -63,17 +77,28 @@ pub fn run_pass(pass: &Pass, inputs: Vec<Dense>, context: Context) -> Result<Vec
     for (&(slot, _), fold) in plan.folds.iter().zip(folds) {
         results[slot] = Some(fold.finish(pass.shapes[slot], context)?);
     }
-    Ok(pass.outputs.iter().map(|&slot| results[slot].clone().expect("each output is stored or folded")).collect())
+    Ok(pass
+        .outputs
+        .iter()
+        .map(|&slot| {
+            results[slot]
+                .clone()
+                .expect("each output is stored or folded")
+        })
+        .collect())
 }
 
 impl<'a> PanelProgram<'a> {
     fn new(pass: &'a Pass, mut inputs: Vec<Dense>, context: Context) -> Result<Self, ComputeError> {
         let mut last_reader = vec![0; pass.shapes.len()];
         for (slot, step) in pass.program.numbered() {
-            step.inputs.iter().for_each(|&input| last_reader[input] = slot);
+            step.inputs
+                .iter()
+                .for_each(|&input| last_reader[input] = slot);
         }
         let mut places: Vec<Place> = (0..inputs.len()).map(Place::Streamed).collect();
-        let (mut steps, mut stored, mut folds, mut free) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        let (mut steps, mut stored, mut folds, mut free) =
+            (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         let (mut scratch_panels, mut widest_computed, mut widest_input) = (0, 1, None::<usize>);
         let (mut least_rows, mut fold_cells) = (1, 0);
         for (slot, step) in pass.program.numbered() {
@@ -87,7 +112,11 @@ impl<'a> PanelProgram<'a> {
                         widest_input = Some(input);
                     }
                     operands.push((places[input], shape.cols));
-                } else if let Op::MatMul { transpose_right: true, .. } = step.op {
+                } else if let Op::MatMul {
+                    transpose_right: true,
+                    ..
+                } = step.op
+                {
                     inputs.push(arrange::transpose(&inputs[input], context)?);
                     operands.push((Place::Whole(inputs.len() - 1), shape.rows));
                 } else {
@@ -96,10 +125,16 @@ impl<'a> PanelProgram<'a> {
             }
             let shape = pass.shapes[slot];
             if let Op::MatMul { .. } | Op::Gram(_) = step.op {
-                least_rows = least_rows.max(if shape.rows.min(shape.cols) > 2 { PRODUCT_PANEL_ROWS } else { 8 });
+                least_rows = least_rows.max(if shape.rows.min(shape.cols) > 2 {
+                    PRODUCT_PANEL_ROWS
+                } else {
+                    8
+                });
             }
             if let Op::GroupDeviations | Op::BinCounts = step.op {
-                context.pool.check(shape.bytes().saturating_mul(PARTIALS_AT_ONCE))?;
+                context
+                    .pool
+                    .check(shape.bytes().saturating_mul(PARTIALS_AT_ONCE))?;
                 least_rows = least_rows.max(PRODUCT_PANEL_ROWS);
             }
             let result = if pass.is_fold(slot) {
@@ -116,7 +151,11 @@ impl<'a> PanelProgram<'a> {
             if !matches!(result, Place::Fold(_)) {
                 widest_computed = widest_computed.max(shape.cols);
             }
-            for &input in step.inputs.iter().filter(|&&input| last_reader[input] == slot) {
+            for &input in step
+                .inputs
+                .iter()
+                .filter(|&&input| last_reader[input] == slot)
+            {
                 match places[input] {
                     Place::Scratch(panel) if !free.contains(&panel) => free.push(panel),
                     _ => {}
@@ -125,55 +164,101 @@ impl<'a> PanelProgram<'a> {
             places.push(result);
             steps.push((operands, result));
         }
-        // Whole cache lines of rows, unless the rows are so long that a few would overflow the cache.
-        let widest = widest_input.map_or(1, |input| pass.shapes[input].cols).max(widest_computed);
+        // Whole cache lines of rows, unless the rows are so long that a few would overflow the
+        // cache.
+        let widest = widest_input
+            .map_or(1, |input| pass.shapes[input].cols)
+            .max(widest_computed);
         let in_cache = (PANEL_CELLS / widest_computed).min(INPUT_PANEL_CELLS / widest);
         let rows = in_cache.max(least_rows.min(TASK_CELLS / widest)).max(1);
-        let panel_rows = if rows >= 4 { rows.next_multiple_of(8) } else { rows };
+        let panel_rows = if rows >= 4 {
+            rows.next_multiple_of(8)
+        } else {
+            rows
+        };
         // A task must outweigh setting up and merging its partial results.
         let least_task_rows = (TASK_CELLS.max(16 * fold_cells) / widest).max(1);
-        let task_rows =
-            (pass.rows / ENOUGH_TASKS).clamp(least_task_rows, 8 * least_task_rows).next_multiple_of(panel_rows);
+        let task_rows = (pass.rows / ENOUGH_TASKS)
+            .clamp(least_task_rows, 8 * least_task_rows)
+            .next_multiple_of(panel_rows);
         let settled = folds.iter().map(|_| AtomicBool::new(false)).collect();
-        Ok(Self { pass, inputs, steps, stored, folds, settled, scratch_panels, widest_input, panel_rows, task_rows })
+        Ok(Self {
+            pass,
+            inputs,
+            steps,
+            stored,
+            folds,
+            settled,
+            scratch_panels,
+            widest_input,
+            panel_rows,
+            task_rows,
+        })
     }
 
     /// Halves `rows` until they are one task, so that partial results merge in a fixed tree.
-    fn run(&self, rows: Range<usize>, stored: Vec<&mut [f64]>, context: Context) -> Result<Vec<Fold>, ComputeError> {
+    fn run(
+        &self,
+        rows: Range<usize>,
+        stored: Vec<&mut [f64]>,
+        context: Context,
+    ) -> Result<Vec<Fold>, ComputeError> {
         if rows.len() <= self.task_rows {
             context.cancel.check()?;
             return Ok(self.run_task(rows, stored));
         }
         let upper_rows = (rows.len() / 2).next_multiple_of(self.panel_rows);
-        let halves = stored.into_iter().map(|cells| cells.split_at_mut(cells.len() / rows.len() * upper_rows));
+        let halves = stored
+            .into_iter()
+            .map(|cells| cells.split_at_mut(cells.len() / rows.len() * upper_rows));
         let (upper, lower) = halves.unzip();
         let middle = rows.start + upper_rows;
-        let (upper, lower) = context
-            .join(|| self.run(rows.start..middle, upper, context), || self.run(middle..rows.end, lower, context));
+        let (upper, lower) = context.join(
+            || self.run(rows.start..middle, upper, context),
+            || self.run(middle..rows.end, lower, context),
+        );
         let mut folds = upper?;
-        folds.iter_mut().zip(lower?).for_each(|(fold, later)| fold.merge(&later));
+        folds
+            .iter_mut()
+            .zip(lower?)
+            .for_each(|(fold, later)| fold.merge(&later));
         Ok(folds)
     }
 
     fn run_task(&self, task: Range<usize>, stored: Vec<&mut [f64]>) -> Vec<Fold> {
         let inputs: Vec<View> = self.inputs.iter().map(Dense::view).collect();
-        let mut folds: Vec<Fold> = self.folds.iter().map(|&(slot, op)| Fold::start(self.pass, slot, op)).collect();
-        let writer = |(&slot, cells): (&Slot, _)| (slot, Writer::new(cells, self.pass.shapes[slot].cells()));
+        let mut folds: Vec<Fold> = self
+            .folds
+            .iter()
+            .map(|&(slot, op)| Fold::start(self.pass, slot, op))
+            .collect();
+        let writer =
+            |(&slot, cells): (&Slot, _)| (slot, Writer::new(cells, self.pass.shapes[slot].cells()));
         let mut writers: Vec<(Slot, Writer)> = self.stored.iter().zip(stored).map(writer).collect();
-        let mut scratch: Vec<Scratch> = (0..self.scratch_panels).map(|_| Scratch::default()).collect();
+        let mut scratch: Vec<Scratch> = (0..self.scratch_panels)
+            .map(|_| Scratch::default())
+            .collect();
         let (mut spare, mut prefetcher) = (Default::default(), Prefetcher::default());
         for start in task.clone().step_by(self.panel_rows) {
             let panel = start..task.end.min(start + self.panel_rows);
             let next = panel.end..self.pass.rows.min(panel.end + self.panel_rows);
-            self.widest_input.inspect(|&input| prefetcher.move_to(inputs[input].slice_rows(next)));
-            for ((slot, step), (operands, result)) in self.pass.program.numbered().zip(&self.steps) {
-                // The result's memory is taken out while the step runs, so that the rest can be read.
-                let mut own =
-                    if let Place::Scratch(index) = *result { take(&mut scratch[index]) } else { Scratch::default() };
+            self.widest_input
+                .inspect(|&input| prefetcher.move_to(inputs[input].slice_rows(next)));
+            for ((slot, step), (operands, result)) in self.pass.program.numbered().zip(&self.steps)
+            {
+                // The result's memory is taken out while the step runs, so that the rest can be
+                // read.
+                let mut own = if let Place::Scratch(index) = *result {
+                    take(&mut scratch[index])
+                } else {
+                    Scratch::default()
+                };
                 let operand = |position: usize| match operands[position] {
                     (Place::Whole(index), _) => inputs[index],
                     (Place::Streamed(index), _) => inputs[index].slice_rows(panel.clone()),
-                    (Place::Scratch(index), cols) => View::new(scratch[index].get(), Shape::new(panel.len(), cols)),
+                    (Place::Scratch(index), cols) => {
+                        View::new(scratch[index].get(), Shape::new(panel.len(), cols))
+                    }
                     (Place::Fold(_), _) => unreachable!("no step of a pass reads a fold"),
                 };
                 match *result {
@@ -187,7 +272,9 @@ impl<'a> PanelProgram<'a> {
                         let shape = Shape::new(panel.len(), self.pass.shapes[slot].cols);
                         let out = own.get_mut(shape.cells());
                         rowwise(&step.op, operand, shape, out, &mut spare, &mut prefetcher);
-                        if let Some((_, writer)) = writers.iter_mut().find(|(stored, _)| *stored == slot) {
+                        if let Some((_, writer)) =
+                            writers.iter_mut().find(|(stored, _)| *stored == slot)
+                        {
                             writer.append(out);
                         }
                         scratch[index] = own;
@@ -218,9 +305,13 @@ fn rowwise<'a>(
             out.fill(member.identity());
             reduce::accumulate(member, Over::Cols, operand(0), out);
         }
-        Op::ArgExtreme { largest, rule, set } => groups::arg_extreme(operand(0), largest, rule, set, out),
+        Op::ArgExtreme { largest, rule, set } => {
+            groups::arg_extreme(operand(0), largest, rule, set, out)
+        }
         Op::MatMul { .. } => panel_product::multiply(operand(0), operand(1), out, prefetcher),
-        Op::Slice(rect) => operand(0).slice(Rect::new(0..shape.rows, rect.cols)).copy_to(out, shape.cols),
+        Op::Slice(rect) => operand(0)
+            .slice(Rect::new(0..shape.rows, rect.cols))
+            .copy_to(out, shape.cols),
         Op::Bind(_) => {
             let (mut position, mut col) = (0, 0);
             while col < shape.cols {

@@ -11,7 +11,8 @@ use crate::matrix::{OutOfMemory, Pool};
 
 /// 256 MiB a side, which is past most last-level caches.
 const COPIED_CELLS: usize = 1 << 25;
-/// Enough independent chains to hide the latency of two multiply-add units, and few enough for 16 registers.
+/// Enough independent chains to hide the latency of two multiply-add units, and few enough for 16
+/// registers.
 const CHAINS: usize = 12;
 const STEPS_BETWEEN_CLOCK_READS: usize = 1 << 13;
 const BURST: Duration = Duration::from_millis(40);
@@ -21,9 +22,12 @@ const TRIES: usize = 5;
 pub fn copy_bandwidth(pool: &Pool) -> Result<f64, OutOfMemory> {
     let (mut from, mut to) = (pool.take(COPIED_CELLS)?, pool.take(COPIED_CELLS)?);
     // Pages that were never written all map to one page of zeros, which stays in cache.
-    from.par_chunks_mut(TASK_CELLS).for_each(|cells| bytemuck::cast_slice_mut::<_, u8>(cells).fill(1));
+    from.par_chunks_mut(TASK_CELLS)
+        .for_each(|cells| bytemuck::cast_slice_mut::<_, u8>(cells).fill(1));
     Ok(best_rate(|| {
-        to.par_chunks_mut(TASK_CELLS).zip(from.par_chunks(TASK_CELLS)).for_each(|(to, from)| to.copy_from_slice(from));
+        to.par_chunks_mut(TASK_CELLS)
+            .zip(from.par_chunks(TASK_CELLS))
+            .for_each(|(to, from)| to.copy_from_slice(from));
         black_box(&mut to);
         2 * COPIED_CELLS * size_of::<f64>()
     }))
@@ -33,7 +37,9 @@ pub fn copy_bandwidth(pool: &Pool) -> Result<f64, OutOfMemory> {
 pub fn multiply_add_peak() -> f64 {
     best_rate(|| {
         let until = Instant::now() + BURST;
-        rayon::broadcast(|_| pulp::Arch::new().dispatch(MultiplyAdds { until })).iter().sum()
+        rayon::broadcast(|_| pulp::Arch::new().dispatch(MultiplyAdds { until }))
+            .iter()
+            .sum()
     })
 }
 
@@ -58,14 +64,21 @@ impl WithSimd for MultiplyAdds {
     fn with_simd<S: Simd>(self, simd: S) -> usize {
         let mut operations = 0;
         loop {
-            let (factor, offset) = (simd.splat_f64s(black_box(0.5)), simd.splat_f64s(black_box(1.0)));
+            let (factor, offset) = (
+                simd.splat_f64s(black_box(0.5)),
+                simd.splat_f64s(black_box(1.0)),
+            );
             let mut chains = black_box([offset; CHAINS]);
             for _ in 0..STEPS_BETWEEN_CLOCK_READS {
                 for chain in &mut chains {
                     *chain = simd.mul_add_e_f64s(*chain, factor, offset);
                 }
             }
-            black_box(chains.into_iter().fold(offset, |total, chain| simd.add_f64s(total, chain)));
+            black_box(
+                chains
+                    .into_iter()
+                    .fold(offset, |total, chain| simd.add_f64s(total, chain)),
+            );
             operations += 2 * S::F64_LANES * CHAINS * STEPS_BETWEEN_CLOCK_READS;
             if Instant::now() >= self.until {
                 return operations;

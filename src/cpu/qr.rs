@@ -1,4 +1,5 @@
-//! The R factor of a tall matrix: Householder reflections fold one panel of rows after another into a triangle.
+//! The R factor of a tall matrix: Householder reflections fold one panel of rows after another into
+//! a triangle.
 
 use std::ops::Range;
 
@@ -25,7 +26,9 @@ pub fn factor(x: View, context: Context) -> Result<Vec<f64>> {
         absorb(&mut triangle, x.slice_rows(rows));
         Ok(triangle)
     };
-    let merge = |upper: &mut Vec<f64>, lower: Vec<f64>| absorb(upper, View::new(&lower, Shape::new(side, side)));
+    let merge = |upper: &mut Vec<f64>, lower: Vec<f64>| {
+        absorb(upper, View::new(&lower, Shape::new(side, side)))
+    };
     let mut triangle = fold_rows(0..x.shape().rows, TASK_ROWS, context, &task, &merge)?;
     normalise(&mut triangle, side);
     Ok(triangle)
@@ -34,7 +37,12 @@ pub fn factor(x: View, context: Context) -> Result<Vec<f64>> {
 #[inline(always)]
 fn dot(a: &Column, b: &Column) -> f64 {
     let mut sums = [0.0; 2 * LINE];
-    for (a, b) in a.as_chunks::<{ 2 * LINE }>().0.iter().zip(b.as_chunks::<{ 2 * LINE }>().0) {
+    for (a, b) in a
+        .as_chunks::<{ 2 * LINE }>()
+        .0
+        .iter()
+        .zip(b.as_chunks::<{ 2 * LINE }>().0)
+    {
         for lane in 0..2 * LINE {
             sums[lane] += a[lane] * b[lane];
         }
@@ -44,19 +52,25 @@ fn dot(a: &Column, b: &Column) -> f64 {
     (quarters[0] + quarters[2]) + (quarters[1] + quarters[3])
 }
 
-/// Makes `triangle` the factor of itself stacked on `x`. Every pivot lies in the triangle, so no record ever takes
-/// the place of one of its rows.
+/// Makes `triangle` the factor of itself stacked on `x`. Every pivot lies in the triangle, so no
+/// record ever takes the place of one of its rows.
 fn absorb(triangle: &mut [f64], x: View) {
     let Shape { rows, cols } = x.shape();
     let mut panel: Vec<Column> = vec![[0.0; PANEL_ROWS]; cols];
     for start in (0..rows).step_by(PANEL_ROWS) {
         let len = PANEL_ROWS.min(rows - start);
         for (row, cells) in x.slice_rows(start..start + len).rows().enumerate() {
-            panel.iter_mut().zip(cells).for_each(|(column, &cell)| column[row] = cell);
+            panel
+                .iter_mut()
+                .zip(cells)
+                .for_each(|(column, &cell)| column[row] = cell);
         }
         panel.iter_mut().for_each(|column| column[len..].fill(0.0));
         vectorized!(for col in 0..cols {
-            reflect(&mut triangle[col * cols + col..(col + 1) * cols], &mut panel[col..]);
+            reflect(
+                &mut triangle[col * cols + col..(col + 1) * cols],
+                &mut panel[col..],
+            );
         });
     }
 }
@@ -65,7 +79,8 @@ fn absorb(triangle: &mut [f64], x: View) {
 #[inline(always)]
 fn reflect(row: &mut [f64], columns: &mut [Column]) {
     let (pivot, squares) = (row[0], dot(&columns[0], &columns[0]));
-    // What rounding leaves of a used-up panel shrinks with each column, until its squares underflow.
+    // What rounding leaves of a used-up panel shrinks with each column, until its squares
+    // underflow.
     if squares < f64::MIN_POSITIVE {
         return;
     }
@@ -82,10 +97,15 @@ fn reflect(row: &mut [f64], columns: &mut [Column]) {
     }
 }
 
-/// Makes pivots positive. The row of a dependent column points wherever rounding took it, so it is rotated into the
-/// rows below and left as zeros.
+/// Makes pivots positive. The row of a dependent column points wherever rounding took it, so it is
+/// rotated into the rows below and left as zeros.
 fn normalise(triangle: &mut [f64], side: usize) {
-    let norm = |col: usize| (0..=col).map(|row| triangle[row * side + col].powi(2)).sum::<f64>().sqrt();
+    let norm = |col: usize| {
+        (0..=col)
+            .map(|row| triangle[row * side + col].powi(2))
+            .sum::<f64>()
+            .sqrt()
+    };
     let norms: Vec<f64> = (0..side).map(norm).collect();
     for col in 0..side {
         let (above, below) = triangle.split_at_mut((col + 1) * side);
@@ -107,11 +127,20 @@ fn cancelled_terms(triangle: &[f64], norms: &[f64], col: usize) -> f64 {
     let mut multiples = vec![0.0; col];
     for (index, row) in triangle.chunks(norms.len()).take(col).enumerate().rev() {
         if row[index] != 0.0 {
-            let explained: f64 = row[index + 1..col].iter().zip(&multiples[index + 1..]).map(|(a, b)| a * b).sum();
+            let explained: f64 = row[index + 1..col]
+                .iter()
+                .zip(&multiples[index + 1..])
+                .map(|(a, b)| a * b)
+                .sum();
             multiples[index] = (row[col] - explained) / row[index];
         }
     }
-    norms[col] + multiples.iter().zip(norms).map(|(multiple, norm)| multiple.abs() * norm).sum::<f64>()
+    norms[col]
+        + multiples
+            .iter()
+            .zip(norms)
+            .map(|(multiple, norm)| multiple.abs() * norm)
+            .sum::<f64>()
 }
 
 /// The Givens rotation that moves the first cell of `emptied` into that of `kept`.

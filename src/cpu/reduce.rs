@@ -1,4 +1,5 @@
-//! Reductions on one panel. Each keeps many partial results side by side, which lets it use vectors.
+//! Reductions on one panel. Each keeps many partial results side by side, which lets it use
+//! vectors.
 
 use super::simd::{LINE, far_apart, vectorized};
 use crate::matrix::{Shape, View};
@@ -9,7 +10,12 @@ const LANES: usize = 32;
 
 /// Merges the cells of `x` into `totals`: one for all cells, one a column or one a row.
 pub fn accumulate(member: Reduction, over: Over, x: View, totals: &mut [f64]) {
-    member.specialize(Accumulate { identity: member.identity(), over, x, totals });
+    member.specialize(Accumulate {
+        identity: member.identity(),
+        over,
+        x,
+        totals,
+    });
 }
 
 struct Accumulate<'a> {
@@ -26,7 +32,12 @@ impl BinaryKernel for Accumulate<'_> {
     type Output = ();
 
     fn run(self, f: impl Fn((f64, f64)) -> f64 + Copy) {
-        let Self { identity, over, x, totals } = self;
+        let Self {
+            identity,
+            over,
+            x,
+            totals,
+        } = self;
         let cols = x.shape().cols;
         vectorized!(match (over, x.as_slice()) {
             (Over::All, Some(cells)) => totals[0] = f((totals[0], fold_long(cells, identity, f))),
@@ -35,11 +46,15 @@ impl BinaryKernel for Accumulate<'_> {
                 down_rows(x, &mut columns, f);
                 totals[0] = f((totals[0], fold(&columns, identity, f)));
             }
-            (Over::Rows, Some(cells)) if cols < LANES => down_narrow_rows(cells, identity, totals, f),
+            (Over::Rows, Some(cells)) if cols < LANES =>
+                down_narrow_rows(cells, identity, totals, f),
             (Over::Rows, _) => down_rows(x, totals, f),
             (Over::Cols, _) if cols < 8 => {
                 for col in 0..cols {
-                    for (total, row) in totals.iter_mut().zip(x.with_gaps()[col..].chunks(x.stride())) {
+                    for (total, row) in totals
+                        .iter_mut()
+                        .zip(x.with_gaps()[col..].chunks(x.stride()))
+                    {
                         *total = f((*total, row[0]));
                     }
                 }
@@ -91,10 +106,16 @@ fn fold_long(cells: &[f64], identity: f64, f: impl Merge) -> f64 {
     for [a, b, c, d] in groups {
         let (a, b, c, d) = (lines[a], lines[b], lines[c], lines[d]);
         for lane in 0..LINE {
-            lanes[lane] = f((lanes[lane], f((f((a[lane], b[lane])), f((c[lane], d[lane]))))));
+            lanes[lane] = f((
+                lanes[lane],
+                f((f((a[lane], b[lane])), f((c[lane], d[lane])))),
+            ));
         }
     }
-    f((fold(&lanes, identity, f), fold(&cells[left_over.start * LINE..], identity, f)))
+    f((
+        fold(&lanes, identity, f),
+        fold(&cells[left_over.start * LINE..], identity, f),
+    ))
 }
 
 /// Takes four rows at a time, so that the totals are loaded and stored a quarter as often.
@@ -121,7 +142,11 @@ fn down_narrow_rows(cells: &[f64], identity: f64, totals: &mut [f64], f: impl Me
     let width = cols * (LANES / cols).next_multiple_of(8);
     let (grouped, rest) = cells.split_at(cells.len() - cells.len() % width);
     let lanes = &mut [identity; 8 * LANES][..if grouped.is_empty() { 0 } else { width }];
-    down_rows(View::new(grouped, Shape::new(grouped.len() / width, lanes.len())), lanes, f);
+    down_rows(
+        View::new(grouped, Shape::new(grouped.len() / width, lanes.len())),
+        lanes,
+        f,
+    );
     for row in lanes.chunks_exact(cols).chain(rest.chunks_exact(cols)) {
         merge_into(totals, row, f);
     }

@@ -1,5 +1,5 @@
-//! Cumulative scans. Threads take stretches of rows in turn: each totals its stretch, gets its carry from the totals
-//! above, and scans the stretch while that is still in cache.
+//! Cumulative scans. Threads take stretches of rows in turn: each totals its stretch, gets its
+//! carry from the totals above, and scans the stretch while that is still in cache.
 
 use std::sync::OnceLock;
 
@@ -17,25 +17,47 @@ const STRETCH_CELLS: usize = 1 << 15;
 const BAND_CELLS: usize = 1 << 10;
 
 /// Scans `x`, continuing from `carry` if there is one.
-pub fn scan(member: Scan, x: View, carry: Option<View>, shape: Shape, context: Context) -> Result<Dense, ComputeError> {
+pub fn scan(
+    member: Scan,
+    x: View,
+    carry: Option<View>,
+    shape: Shape,
+    context: Context,
+) -> Result<Dense, ComputeError> {
     let step = (STRETCH_CELLS / x.shape().cols).max(64);
     let band_rows = (BAND_CELLS / shape.cols).max(1);
-    let stretches: Vec<View> =
-        (0..shape.rows).step_by(step).map(|row| x.slice_rows(row..shape.rows.min(row + step))).collect();
+    let stretches: Vec<View> = (0..shape.rows)
+        .step_by(step)
+        .map(|row| x.slice_rows(row..shape.rows.min(row + step)))
+        .collect();
     let totals = vec![OnceLock::new(); stretches.len()];
-    // A thread repeats another's unfinished total rather than wait for it, since that thread may not be running.
+    // A thread repeats another's unfinished total rather than wait for it, since that thread may
+    // not be running.
     let total_of = |index: usize| {
         totals[index].get().unwrap_or_else(|| {
             let total = total(member, stretches[index]);
             totals[index].get_or_init(|| total)
         })
     };
-    let first_carry = carry.map_or_else(|| vec![member.identity(); shape.cols], |row| row.row(0).to_vec());
+    let first_carry = carry.map_or_else(
+        || vec![member.identity(); shape.cols],
+        |row| row.row(0).to_vec(),
+    );
 
     let mut cells = context.pool.take(shape.cells())?;
     let mut carries = vec![Vec::new(); stretches.len()];
-    let queue = Mutex::new(cells.chunks_mut(step * shape.cols).zip(&mut carries).enumerate());
-    let take_next = || queue.lock().next().filter(|_| !context.cancel.is_cancelled());
+    let queue = Mutex::new(
+        cells
+            .chunks_mut(step * shape.cols)
+            .zip(&mut carries)
+            .enumerate(),
+    );
+    let take_next = || {
+        queue
+            .lock()
+            .next()
+            .filter(|_| !context.cancel.is_cancelled())
+    };
     context.map(vec![first_carry; context.threads()], |mut carry| {
         let (mut reached, mut next, mut scratch) = (0, carry.clone(), Scratch::default());
         while let Some((index, (out, used))) = take_next() {
@@ -43,7 +65,12 @@ pub fn scan(member: Scan, x: View, carry: Option<View>, shape: Shape, context: C
                 total_of(index);
             }
             for total in (reached..index).map(total_of) {
-                serial(member, View::new(total, Shape::new(1, total.len())), &carry, &mut next);
+                serial(
+                    member,
+                    View::new(total, Shape::new(1, total.len())),
+                    &carry,
+                    &mut next,
+                );
                 std::mem::swap(&mut carry, &mut next);
             }
             reached = index;
@@ -64,7 +91,11 @@ pub fn scan(member: Scan, x: View, carry: Option<View>, shape: Shape, context: C
     for index in 1..stretches.len() {
         let (above, out) = cells.split_at_mut(index * step * shape.cols);
         let real = &above[above.len() - shape.cols..];
-        if !carries[index].iter().zip(real).all(|(&predicted, &real)| member.accepts_carry(predicted, real)) {
+        if !carries[index]
+            .iter()
+            .zip(real)
+            .all(|(&predicted, &real)| member.accepts_carry(predicted, real))
+        {
             context.cancel.check()?;
             serial(member, stretches[index], real, out);
         }
@@ -75,7 +106,9 @@ pub fn scan(member: Scan, x: View, carry: Option<View>, shape: Shape, context: C
 /// The one row that has the same effect on a carry as all of `x`.
 fn total(member: Scan, x: View) -> Vec<f64> {
     let Some(reduction) = member.reduction() else {
-        let (offset, factor) = x.rows().fold((0.0, 1.0), |(z, factor), row| (row[0] + row[1] * z, factor * row[1]));
+        let (offset, factor) = x.rows().fold((0.0, 1.0), |(z, factor), row| {
+            (row[0] + row[1] * z, factor * row[1])
+        });
         return vec![offset, factor];
     };
     let mut totals = vec![reduction.identity(); x.shape().cols];
@@ -124,10 +157,15 @@ impl BinaryKernel for Serial<'_> {
     }
 }
 
-/// For narrow matrices, where reading back the row above would wait on its store: strips of `N` columns keep their
-/// running values in a register. The last strip overlaps the one before it.
+/// For narrow matrices, where reading back the row above would wait on its store: strips of `N`
+/// columns keep their running values in a register. The last strip overlaps the one before it.
 #[inline(always)]
-fn in_registers<const N: usize>(x: View, carry: &[f64], out: &mut [f64], f: impl Fn((f64, f64)) -> f64) {
+fn in_registers<const N: usize>(
+    x: View,
+    carry: &[f64],
+    out: &mut [f64],
+    f: impl Fn((f64, f64)) -> f64,
+) {
     let Shape { rows, cols } = x.shape();
     for col in (0..cols).step_by(N).map(|col| col.min(cols - N)) {
         let mut running: [f64; N] = std::array::from_fn(|lane| carry[col + lane]);

@@ -6,8 +6,8 @@ use bytemuck::{Pod, Zeroable};
 
 use crate::matrix::View;
 
-/// Compiles `body` once for each instruction set, and runs the best that this processor has. Only code that is
-/// inlined into `body` gains from it.
+/// Compiles `body` once for each instruction set, and runs the best that this processor has. Only
+/// code that is inlined into `body` gains from it.
 macro_rules! vectorized {
     ($body:expr) => {
         $crate::cpu::simd::dispatch(
@@ -18,7 +18,8 @@ macro_rules! vectorized {
 }
 pub(super) use vectorized;
 
-/// The `FnOnce` bound matters: any other closure is called through a shim, which a long body is not inlined past.
+/// The `FnOnce` bound matters: any other closure is called through a shim, which a long body is not
+/// inlined past.
 #[inline(always)]
 pub fn dispatch<T>(body: impl FnOnce() -> T) -> T {
     pulp::Arch::new().dispatch(body)
@@ -50,16 +51,19 @@ impl Scratch {
     }
 }
 
-/// The positions below `count` in groups with one from each quarter, and those left over. Memory comes a third sooner as
-/// four streams than as one.
+/// The positions below `count` in groups with one from each quarter, and those left over. Memory
+/// comes a third sooner as four streams than as one.
 #[inline(always)]
 pub fn far_apart(count: usize) -> (impl Iterator<Item = [usize; 4]>, Range<usize>) {
     let quarter = count / 4;
-    ((0..quarter).map(move |at| [at, at + quarter, at + 2 * quarter, at + 3 * quarter]), 4 * quarter..count)
+    (
+        (0..quarter).map(move |at| [at, at + quarter, at + 2 * quarter, at + 3 * quarter]),
+        4 * quarter..count,
+    )
 }
 
-/// Fills a stretch of a result from its start. One too large for the caches goes straight to memory, which spares reading
-/// in the lines that it replaces.
+/// Fills a stretch of a result from its start. One too large for the caches goes straight to
+/// memory, which spares reading in the lines that it replaces.
 pub struct Writer<'a> {
     rest: &'a mut [f64],
     bypasses_caches: bool,
@@ -68,11 +72,17 @@ pub struct Writer<'a> {
 impl<'a> Writer<'a> {
     /// For `stretch`, which is part of a result of `cells` cells.
     pub fn new(stretch: &'a mut [f64], cells: usize) -> Self {
-        Self { rest: stretch, bypasses_caches: cells >= 1 << 21 }
+        Self {
+            rest: stretch,
+            bypasses_caches: cells >= 1 << 21,
+        }
     }
 
     pub fn append(&mut self, values: &[f64]) {
-        let out = self.rest.split_off_mut(..values.len()).expect("the values fit in the stretch");
+        let out = self
+            .rest
+            .split_off_mut(..values.len())
+            .expect("the values fit in the stretch");
         if !self.bypasses_caches {
             return out.copy_from_slice(values);
         }
@@ -82,7 +92,10 @@ impl<'a> Writer<'a> {
             let (head, pairs, tail) = bytemuck::pod_align_to_mut::<_, __m128d>(out);
             head.copy_from_slice(&values[..head.len()]);
             tail.copy_from_slice(&values[values.len() - tail.len()..]);
-            for (out, &pair) in pairs.iter_mut().zip(values[head.len()..].as_chunks::<2>().0) {
+            for (out, &pair) in pairs
+                .iter_mut()
+                .zip(values[head.len()..].as_chunks::<2>().0)
+            {
                 // SAFETY: `out` is aligned, and stays borrowed until `drop` has fenced the store.
                 unsafe { _mm_stream_pd(std::ptr::from_mut(out).cast(), bytemuck::cast(pair)) };
             }
@@ -102,8 +115,8 @@ impl Drop for Writer<'_> {
     }
 }
 
-/// Memory that will be read next. Kernels that work from cache fetch a little of it at each tick of their loops, so that
-/// waiting for memory overlaps their arithmetic.
+/// Memory that will be read next. Kernels that work from cache fetch a little of it at each tick of
+/// their loops, so that waiting for memory overlaps their arithmetic.
 #[derive(Clone, Copy, Default)]
 pub struct Prefetcher {
     start: usize,
@@ -112,15 +125,30 @@ pub struct Prefetcher {
 }
 
 impl Prefetcher {
-    /// Spreads `panel` over as many ticks as the one before it got. Fetching any sooner would stall the kernel.
+    /// Spreads `panel` over as many ticks as the one before it got. Fetching any sooner would stall
+    /// the kernel.
     pub fn move_to(&mut self, panel: View) {
         let is_mostly_gaps = panel.stride() > 2 * panel.shape().cols;
-        let values = if is_mostly_gaps { &panel.with_gaps()[..0] } else { panel.with_gaps() };
+        let values = if is_mostly_gaps {
+            &panel.with_gaps()[..0]
+        } else {
+            panel.with_gaps()
+        };
         let ticks = (self.next - self.start) / self.bytes_a_tick.max(1);
         let start = values.as_ptr().addr();
         // The first panel only counts the ticks.
-        let bytes_a_tick = if ticks == 0 { 1 } else { size_of_val(values).div_ceil(ticks).clamp(1, size_of::<Line>()) };
-        *self = Self { start, next: start, bytes_a_tick };
+        let bytes_a_tick = if ticks == 0 {
+            1
+        } else {
+            size_of_val(values)
+                .div_ceil(ticks)
+                .clamp(1, size_of::<Line>())
+        };
+        *self = Self {
+            start,
+            next: start,
+            bytes_a_tick,
+        };
     }
 
     /// Starts to fetch a little more.
@@ -128,7 +156,8 @@ impl Prefetcher {
     pub fn tick(&mut self) {
         self.next += self.bytes_a_tick;
         #[cfg(target_arch = "x86_64")]
-        // SAFETY: every x86-64 processor has SSE, and a prefetch of any address changes nothing that a program can see.
+        // SAFETY: every x86-64 processor has SSE, and a prefetch of any address changes nothing
+        // that a program can see.
         unsafe {
             use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
             _mm_prefetch::<_MM_HINT_T1>(std::ptr::without_provenance(self.next));

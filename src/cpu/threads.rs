@@ -18,8 +18,8 @@ const MAX_IDLE_THREAD_POOLS: usize = 4;
 
 /// Threads that start when first needed.
 ///
-/// Each job in progress has a thread pool of its own. The operating system then shares the cores among jobs, where one
-/// pool's queue would make a short job wait for a long one.
+/// Each job in progress has a thread pool of its own. The operating system then shares the cores
+/// among jobs, where one pool's queue would make a short job wait for a long one.
 #[derive(Debug)]
 pub struct Threads {
     count: Option<NonZeroUsize>,
@@ -29,17 +29,26 @@ pub struct Threads {
 impl Threads {
     /// Thread pools of `count` threads, by default one for each core.
     pub fn new(count: Option<NonZeroUsize>) -> Self {
-        Self { count, idle: Mutex::default() }
+        Self {
+            count,
+            idle: Mutex::default(),
+        }
     }
 
     /// Runs `work` so that rayon's parallel iterators inside it use these threads.
     pub fn install<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
         let idle = self.idle.lock().pop();
         let start = || {
-            let builder = ThreadPoolBuilder::new().num_threads(self.count.map_or(0, NonZeroUsize::get));
-            builder.thread_name(|index| format!("fedmat-cpu-{index}")).build().ok()
+            let builder =
+                ThreadPoolBuilder::new().num_threads(self.count.map_or(0, NonZeroUsize::get));
+            builder
+                .thread_name(|index| format!("fedmat-cpu-{index}"))
+                .build()
+                .ok()
         };
-        let Some(thread_pool) = idle.or_else(start) else { return work() };
+        let Some(thread_pool) = idle.or_else(start) else {
+            return work();
+        };
         let result = thread_pool.install(work);
         let mut idle = self.idle.lock();
         if idle.len() < MAX_IDLE_THREAD_POOLS {
@@ -49,9 +58,23 @@ impl Threads {
     }
 
     /// Runs `work`, on several threads if its `cost` justifies them.
-    pub fn run<T: Send>(&self, cost: usize, pool: &Pool, cancel: &Cancel, work: impl FnOnce(Context) -> T + Send) -> T {
-        let context = Context { pool, cancel, parallel: cost >= MIN_SHARED_WORK };
-        if context.parallel { self.install(|| work(context)) } else { work(context) }
+    pub fn run<T: Send>(
+        &self,
+        cost: usize,
+        pool: &Pool,
+        cancel: &Cancel,
+        work: impl FnOnce(Context) -> T + Send,
+    ) -> T {
+        let context = Context {
+            pool,
+            cancel,
+            parallel: cost >= MIN_SHARED_WORK,
+        };
+        if context.parallel {
+            self.install(|| work(context))
+        } else {
+            work(context)
+        }
     }
 }
 
@@ -69,27 +92,54 @@ pub struct Context<'a> {
 impl Context<'_> {
     /// The number of tasks that can run at once.
     pub fn threads(self) -> usize {
-        if self.parallel { rayon::current_num_threads() } else { 1 }
+        if self.parallel {
+            rayon::current_num_threads()
+        } else {
+            1
+        }
     }
 
     /// Runs both, side by side if threads are in use.
-    pub fn join<A: Send, B: Send>(self, a: impl FnOnce() -> A + Send, b: impl FnOnce() -> B + Send) -> (A, B) {
-        if self.parallel { rayon::join(a, b) } else { (a(), b()) }
+    pub fn join<A: Send, B: Send>(
+        self,
+        a: impl FnOnce() -> A + Send,
+        b: impl FnOnce() -> B + Send,
+    ) -> (A, B) {
+        if self.parallel {
+            rayon::join(a, b)
+        } else {
+            (a(), b())
+        }
     }
 
     /// Runs `task` on each item, and returns the results in the items' order.
-    pub fn map<T: Send, R: Send>(self, items: Vec<T>, task: impl Fn(T) -> R + Sync) -> Result<Vec<R>, ComputeError> {
+    pub fn map<T: Send, R: Send>(
+        self,
+        items: Vec<T>,
+        task: impl Fn(T) -> R + Sync,
+    ) -> Result<Vec<R>, ComputeError> {
         let task = |item| self.cancel.check().map(|()| task(item));
-        if self.parallel { items.into_par_iter().map(task).collect() } else { items.into_iter().map(task).collect() }
+        if self.parallel {
+            items.into_par_iter().map(task).collect()
+        } else {
+            items.into_iter().map(task).collect()
+        }
     }
 
-    /// Makes a matrix by calling `write` with stretches of its rows, and their cells. It must write every cell.
-    pub fn build(self, shape: Shape, write: impl Fn(Range<usize>, &mut [f64]) + Sync) -> Result<Dense, ComputeError> {
+    /// Makes a matrix by calling `write` with stretches of its rows, and their cells. It must write
+    /// every cell.
+    pub fn build(
+        self,
+        shape: Shape,
+        write: impl Fn(Range<usize>, &mut [f64]) + Sync,
+    ) -> Result<Dense, ComputeError> {
         let mut cells = self.pool.take(shape.cells())?;
         let cols = shape.cols.max(1);
         let step = (TASK_CELLS / cols).max(8);
         let tasks = cells.chunks_mut(step * cols).enumerate().collect();
-        self.map(tasks, |(index, out)| write(index * step..index * step + out.len() / cols, out))?;
+        self.map(tasks, |(index, out)| {
+            write(index * step..index * step + out.len() / cols, out)
+        })?;
         Ok(Dense::new(shape, cells))
     }
 }

@@ -6,8 +6,14 @@ use super::{Context, arrange, cox, factor, frame, generate, order, qr, run_pass,
 use crate::matrix::{Axis, Block, Dense, Pooled, Shape};
 use crate::ops::{ComputeError, Op, Pass};
 
-/// Computes `op`, whose result has `shape`. The inputs are taken so that their memory can be reused.
-pub fn run_whole(op: &Op, inputs: Vec<Block>, shape: Shape, context: Context) -> Result<Block, ComputeError> {
+/// Computes `op`, whose result has `shape`. The inputs are taken so that their memory can be
+/// reused.
+pub fn run_whole(
+    op: &Op,
+    inputs: Vec<Block>,
+    shape: Shape,
+    context: Context,
+) -> Result<Block, ComputeError> {
     if let Op::Frame(op) = op {
         return frame::run(op, &inputs, shape, context);
     }
@@ -16,35 +22,71 @@ pub fn run_whole(op: &Op, inputs: Vec<Block>, shape: Shape, context: Context) ->
     {
         return result;
     }
-    let inputs = inputs.into_iter().map(|input| input.to_dense(context.pool)).collect::<Result<_, _>>()?;
+    let inputs = inputs
+        .into_iter()
+        .map(|input| input.to_dense(context.pool))
+        .collect::<Result<_, _>>()?;
     match op {
         Op::Table(_) => order::table(inputs, shape, context),
         _ => dense(op, inputs, shape, context).map(Block::from),
     }
 }
 
-fn dense(op: &Op, mut inputs: Vec<Dense>, shape: Shape, context: Context) -> Result<Dense, ComputeError> {
-    let filled = |value| Ok(Dense::new(shape, context.pool.filled(shape.cells(), value)?));
+fn dense(
+    op: &Op,
+    mut inputs: Vec<Dense>,
+    shape: Shape,
+    context: Context,
+) -> Result<Dense, ComputeError> {
+    let filled = |value| {
+        Ok(Dense::new(
+            shape,
+            context.pool.filled(shape.cells(), value)?,
+        ))
+    };
     let view = |position: usize| inputs[position].view();
     let nothing_to_fold = inputs.iter().any(|input| input.shape().cells() == 0);
     match *op {
         _ if shape.cells() == 0 => return filled(0.0),
         Op::Slice(rect) => return arrange::slice(&inputs[0], rect, context),
         Op::Reduce(member, _) if nothing_to_fold => return filled(member.identity()),
-        Op::MatMul { .. } | Op::Gram(_) | Op::NonModalCount { .. } | Op::GroupDeviations | Op::BinCounts if nothing_to_fold => return filled(0.0),
+        Op::MatMul { .. }
+        | Op::Gram(_)
+        | Op::NonModalCount { .. }
+        | Op::GroupDeviations
+        | Op::BinCounts
+            if nothing_to_fold =>
+        {
+            return filled(0.0);
+        }
         _ => {}
     }
     if let Some(pass) = Pass::single(op, inputs.iter().map(Dense::shape).collect(), shape) {
         return Ok(run_pass(&pass, inputs, context)?.remove(0));
     }
     match *op {
-        Op::MatMul { transpose_left, transpose_right } => {
-            multiply(as_faer(view(0), transpose_left), as_faer(view(1), transpose_right), false, context)
-        }
-        Op::Gram(axis) => {
-            multiply(as_faer(view(0), axis == Axis::Rows), as_faer(view(0), axis == Axis::Cols), true, context)
-        }
-        Op::Scan(member) => scan::scan(member, view(0), inputs.get(1).map(Dense::view), shape, context),
+        Op::MatMul {
+            transpose_left,
+            transpose_right,
+        } => multiply(
+            as_faer(view(0), transpose_left),
+            as_faer(view(1), transpose_right),
+            false,
+            context,
+        ),
+        Op::Gram(axis) => multiply(
+            as_faer(view(0), axis == Axis::Rows),
+            as_faer(view(0), axis == Axis::Cols),
+            true,
+            context,
+        ),
+        Op::Scan(member) => scan::scan(
+            member,
+            view(0),
+            inputs.get(1).map(Dense::view),
+            shape,
+            context,
+        ),
         Op::Transpose => arrange::transpose(&inputs[0], context),
         Op::Bind(axis) => arrange::bind(axis, &inputs, shape, context),
         Op::Assign(rect) => arrange::assign(inputs.remove(0), rect, inputs[0].view(), context),
@@ -56,17 +98,38 @@ fn dense(op: &Op, mut inputs: Vec<Dense>, shape: Shape, context: Context) -> Res
         Op::SortIndex { decreasing } => order::sort_index(view(0), decreasing, context),
         Op::Rank => order::rank(&inputs[0], view(1), context),
         Op::Seq { from, step, .. } => generate::seq(from.0, step.0, shape, context),
-        Op::Random { distribution, density, seed, .. } => {
-            generate::random(shape, distribution, density.0, seed, context)
-        }
-        Op::Sample { population, size, replace, seed } => generate::sample(population, size, replace, seed, context),
+        Op::Random {
+            distribution,
+            density,
+            seed,
+            ..
+        } => generate::random(shape, distribution, density.0, seed, context),
+        Op::Sample {
+            population,
+            size,
+            replace,
+            seed,
+        } => generate::sample(population, size, replace, seed, context),
         Op::Solve => factor::solve(view(0), view(1), shape, context),
         Op::Factor(kind) => factor::factor(kind, view(0), shape, context),
         Op::QrFactor => from_partials(shape, context, || qr::factor(view(0), context)),
-        Op::Cox(ties) => from_partials(shape, context, || cox::sums(view(0), view(1), view(2), view(3).row(0), ties, context)),
+        Op::Cox(ties) => from_partials(shape, context, || {
+            cox::sums(view(0), view(1), view(2), view(3).row(0), ties, context)
+        }),
         // These have run above or in a pass, or else the engine does not give them to a device.
-        Op::Unary(_) | Op::Binary(_) | Op::IfElse | Op::Repeat(_) | Op::Reduce(..) | Op::NonModalCount { .. } | Op::Slice(_)
-        | Op::ArgExtreme { .. } | Op::GroupDeviations | Op::BinCounts | Op::Table(_) | Op::Frame(_) | Op::Guarded(_)
+        Op::Unary(_)
+        | Op::Binary(_)
+        | Op::IfElse
+        | Op::Repeat(_)
+        | Op::Reduce(..)
+        | Op::NonModalCount { .. }
+        | Op::Slice(_)
+        | Op::ArgExtreme { .. }
+        | Op::GroupDeviations
+        | Op::BinCounts
+        | Op::Table(_)
+        | Op::Frame(_)
+        | Op::Guarded(_)
         | Op::Custom(_) => Err(ComputeError::Domain("the operation has no CPU kernel")),
     }
 }
@@ -77,6 +140,11 @@ fn from_partials(
     context: Context,
     kernel: impl FnOnce() -> Result<Vec<f64>, ComputeError>,
 ) -> Result<Dense, ComputeError> {
-    context.pool.check(shape.bytes().saturating_mul(PARTIALS_AT_ONCE))?;
-    Ok(Dense::new(shape, Pooled::collect(context.pool, kernel()?.into_iter())?))
+    context
+        .pool
+        .check(shape.bytes().saturating_mul(PARTIALS_AT_ONCE))?;
+    Ok(Dense::new(
+        shape,
+        Pooled::collect(context.pool, kernel()?.into_iter())?,
+    ))
 }

@@ -119,8 +119,15 @@ impl Error {
     }
 
     /// `name` is unknown. The help offers the most similar of the `known` names.
-    pub(crate) fn undefined<'a>(what: &'static str, name: &str, known: impl IntoIterator<Item = &'a str>) -> Self {
-        let error = Self::from(ErrorKind::Undefined { what, name: name.to_owned() });
+    pub(crate) fn undefined<'a>(
+        what: &'static str,
+        name: &str,
+        known: impl IntoIterator<Item = &'a str>,
+    ) -> Self {
+        let error = Self::from(ErrorKind::Undefined {
+            what,
+            name: name.to_owned(),
+        });
         let lower = name.to_lowercase();
         let near = known
             .into_iter()
@@ -135,14 +142,27 @@ impl Error {
 
     /// Places the error, unless something nearer to its cause has.
     pub(super) fn at(mut self, span: Span) -> Self {
-        self.0.span = self.0.span.or(Some(span).filter(|span| *span != Span::NOWHERE));
+        self.0.span = self
+            .0
+            .span
+            .or(Some(span).filter(|span| *span != Span::NOWHERE));
         self
     }
 
-    /// Places an error that surfaced after the code that caused it, so the calls in progress say nothing about it.
-    pub(super) fn made_at(self, Origin { span, outermost_call }: Origin) -> Self {
+    /// Places an error that surfaced after the code that caused it, so the calls in progress say
+    /// nothing about it.
+    pub(super) fn made_at(
+        self,
+        Origin {
+            span,
+            outermost_call,
+        }: Origin,
+    ) -> Self {
         let mut error = self.at(span);
-        error.0.calls = outermost_call.into_iter().filter(|call| ![span, Span::NOWHERE].contains(call)).collect();
+        error.0.calls = outermost_call
+            .into_iter()
+            .filter(|call| ![span, Span::NOWHERE].contains(call))
+            .collect();
         error.0.is_late = true;
         error
     }
@@ -187,18 +207,35 @@ impl Error {
     }
 
     fn render(&self, level: Level, renderer: &Renderer) -> String {
-        let Details { kind, span, label, help, calls, sources, .. } = &*self.0;
+        let Details {
+            kind,
+            span,
+            label,
+            help,
+            calls,
+            sources,
+            ..
+        } = &*self.0;
         let excerpt = |span: Span, label: Option<&str>| {
             let source = sources.as_ref()?.of(span);
-            let mark = AnnotationKind::Primary.span(source.range(span)).label(label.map(str::to_owned));
-            Some(Snippet::source(&source.text).path(&source.name).annotation(mark))
+            let mark = AnnotationKind::Primary
+                .span(source.range(span))
+                .label(label.map(str::to_owned));
+            Some(
+                Snippet::source(&source.text)
+                    .path(&source.name)
+                    .annotation(mark),
+            )
         };
         let cause = level
             .primary_title(kind.to_string())
             .elements(span.and_then(|span| excerpt(span, label.as_deref())))
             .elements(help.as_ref().map(|help| Level::HELP.message(help)));
-        let calls =
-            calls.iter().map(|&call| Level::NOTE.secondary_title("called from here").elements(excerpt(call, None)));
+        let calls = calls.iter().map(|&call| {
+            Level::NOTE
+                .secondary_title("called from here")
+                .elements(excerpt(call, None))
+        });
         renderer.render(&std::iter::once(cause).chain(calls).collect::<Vec<_>>())
     }
 }
@@ -237,7 +274,11 @@ pub struct Warning(Error);
 
 impl Warning {
     pub(super) fn new(message: String, origin: Origin, sources: &Sources) -> Self {
-        Self(Error::invalid(message).made_at(origin).with_sources(sources))
+        Self(
+            Error::invalid(message)
+                .made_at(origin)
+                .with_sources(sources),
+        )
     }
 
     /// What it says, without its place.

@@ -1,7 +1,8 @@
 //! DML, the script language of Apache SystemDS.
 //!
-//! A [`Script`] is parsed and checked once. Running it adds nodes to a [`Session`](crate::coordinator::Session)'s
-//! graph, exactly as the Rust API does, so nothing here knows where a matrix lives or how it is computed.
+//! A [`Script`] is parsed and checked once. Running it adds nodes to a
+//! [`Session`](crate::coordinator::Session)'s graph, exactly as the Rust API does, so nothing here
+//! knows where a matrix lives or how it is computed.
 
 mod builtins;
 mod error;
@@ -17,9 +18,9 @@ mod syntax;
 mod systemds;
 mod value;
 
+pub(crate) use error::Result;
 pub use error::{Error, ErrorKind, Warning};
 pub use explain::{Outcome, Plan, Step, Way, Work};
-pub(crate) use error::Result;
 pub(crate) use library::report;
 pub use script::{Loader, Run, Script};
 pub use value::{List, Value};

@@ -20,7 +20,8 @@ pub struct Loader {
 }
 
 impl Loader {
-    /// Looks for a function `name` that the language lacks in `folder/name.dml`, before fedmat's own library.
+    /// Looks for a function `name` that the language lacks in `folder/name.dml`, before fedmat's
+    /// own library.
     pub fn builtins(mut self, folder: impl Into<PathBuf>) -> Self {
         self.builtins = Some(folder.into());
         self
@@ -34,7 +35,11 @@ impl Loader {
     /// Reads a script from `text`. Errors show `name` as its file.
     pub fn parse(&self, name: impl AsRef<Path>, text: impl Into<String>) -> Result<Script, Error> {
         let (name, text) = (name.as_ref(), text.into());
-        on_large_stack(|| Ok(Script { program: Program::new(name, text, self.builtins.clone())? }))
+        on_large_stack(|| {
+            Ok(Script {
+                program: Program::new(name, text, self.builtins.clone())?,
+            })
+        })
     }
 }
 
@@ -48,7 +53,9 @@ impl Script {
     /// A script with no statements, through which to [call](Run::call) fedmat's own functions.
     pub fn empty() -> Self {
         let program = Program::new(Path::new("<script>"), String::new(), None);
-        Self { program: program.expect("an empty script has no errors") }
+        Self {
+            program: program.expect("an empty script has no errors"),
+        }
     }
 
     /// Reads a script from `text`.
@@ -75,7 +82,8 @@ impl Script {
     }
 }
 
-/// One use of a [`Script`], ended by [`run`](Self::run), [`call`](Self::call) or [`explain`](Self::explain).
+/// One use of a [`Script`], ended by [`run`](Self::run), [`call`](Self::call) or
+/// [`explain`](Self::explain).
 ///
 /// Setting [`Session::cancel`] from another thread stops it.
 #[must_use]
@@ -114,7 +122,8 @@ impl<'a> Run<'a> {
         self
     }
 
-    /// What to do with the line that describes each iteration of a fit. An empty line says that the fit has ended.
+    /// What to do with the line that describes each iteration of a fit. An empty line says that the
+    /// fit has ended.
     pub fn on_progress(mut self, progress: impl FnMut(&str) + Send + 'a) -> Self {
         self.progress = Box::new(progress);
         self
@@ -128,7 +137,8 @@ impl<'a> Run<'a> {
         })
     }
 
-    /// Calls a function as the script could, without running the script's statements. Gives each result with its name.
+    /// Calls a function as the script could, without running the script's statements. Gives each
+    /// result with its name.
     pub fn call(
         self,
         function: &str,
@@ -137,11 +147,19 @@ impl<'a> Run<'a> {
     ) -> Result<Vec<(String, Value)>, Error> {
         self.interpret(|interpreter, _| {
             let positional = positional.into_iter().map(|value| (None, value));
-            let named = named.into_iter().map(|(name, value)| (Some(name.into()), value));
+            let named = named
+                .into_iter()
+                .map(|(name, value)| (Some(name.into()), value));
             let (names, arguments): (Vec<_>, _) = positional.chain(named).unzip();
             let callee = interpreter.program.find(MAIN, function)?;
-            let (signature, results) = interpreter.invoke(&callee, MAIN, &names, arguments, Span::NOWHERE)?;
-            Ok(signature.results.iter().cloned().zip(finish(interpreter, results)?).collect())
+            let (signature, results) =
+                interpreter.invoke(&callee, MAIN, &names, arguments, Span::NOWHERE)?;
+            Ok(signature
+                .results
+                .iter()
+                .cloned()
+                .zip(finish(interpreter, results)?)
+                .collect())
         })
     }
 
@@ -150,8 +168,19 @@ impl<'a> Run<'a> {
         let session = &self.session.for_planning();
         let moved = |(name, value)| (name, explain::moved_to(session, value));
         let arguments = self.arguments.into_iter().map(moved).collect();
-        let inputs = self.inputs.into_iter().map(moved).map(|(name, value)| (name, explain::forgotten(value))).collect();
-        let run = Run { session, arguments, inputs, output: Box::new(io::sink()), ..self };
+        let inputs = self
+            .inputs
+            .into_iter()
+            .map(moved)
+            .map(|(name, value)| (name, explain::forgotten(value)))
+            .collect();
+        let run = Run {
+            session,
+            arguments,
+            inputs,
+            output: Box::new(io::sink()),
+            ..self
+        };
         run.interpret(|interpreter, inputs| {
             interpreter.planner = Some(Planner::default());
             run_main(interpreter, inputs, &[])?;
@@ -163,28 +192,61 @@ impl<'a> Run<'a> {
         self,
         work: impl FnOnce(&mut Interpreter, Vec<(String, Value)>) -> Result<T> + Send,
     ) -> Result<T> {
-        let Self { script, session, arguments, inputs, mut output, mut warn, mut progress } = self;
+        let Self {
+            script,
+            session,
+            arguments,
+            inputs,
+            mut output,
+            mut warn,
+            mut progress,
+        } = self;
         on_large_stack(|| {
-            let mut interpreter =
-                Interpreter::new(script.program.clone(), session, &mut *output, &arguments, &mut *warn, &mut *progress);
+            let mut interpreter = Interpreter::new(
+                script.program.clone(),
+                session,
+                &mut *output,
+                &arguments,
+                &mut *warn,
+                &mut *progress,
+            );
             let result = work(&mut interpreter, inputs);
             session.set_origin(0);
-            result.map_err(|error| interpreter.place(error).with_sources(&interpreter.program.sources))
+            result.map_err(|error| {
+                interpreter
+                    .place(error)
+                    .with_sources(&interpreter.program.sources)
+            })
         })
     }
 }
 
-fn run_main(interpreter: &mut Interpreter, inputs: Vec<(String, Value)>, outputs: &[&str]) -> Result<Vec<Value>> {
+fn run_main(
+    interpreter: &mut Interpreter,
+    inputs: Vec<(String, Value)>,
+    outputs: &[&str],
+) -> Result<Vec<Value>> {
     let entry = interpreter.program.functions[MAIN].clone();
     let mut main = Function::clone(&entry.function);
     let given: Vec<Slot> = inputs.iter().map(|(name, _)| main.slot_for(name)).collect();
     check_variables(&main, &given)?;
     let kept: Vec<Slot> = outputs.iter().map(|name| main.slot_for(name)).collect();
-    if let Some(&slot) = kept.iter().find(|slot| !main.variables[**slot].assigned && !given.contains(slot)) {
+    if let Some(&slot) = kept
+        .iter()
+        .find(|slot| !main.variables[**slot].assigned && !given.contains(slot))
+    {
         let known = main.variables.iter().map(|variable| variable.name.as_str());
-        return Err(Error::undefined("the output", &main.variables[slot].name, known));
+        return Err(Error::undefined(
+            "the output",
+            &main.variables[slot].name,
+            known,
+        ));
     }
-    let linked = interpreter.program.functions.iter().filter(|entry| entry.callees.is_some());
+    let linked = interpreter
+        .program
+        .functions
+        .iter()
+        .filter(|entry| entry.callees.is_some());
     let mut needed = linked.flat_map(|entry| &entry.function.arguments);
     if let Some((name, span)) = needed.find(|(name, _)| interpreter.argument(name).is_none()) {
         return Err(interpreter.missing_argument(name, *span));
@@ -195,9 +257,16 @@ fn run_main(interpreter: &mut Interpreter, inputs: Vec<(String, Value)>, outputs
     for (slot, (_, value)) in given.into_iter().zip(inputs) {
         interpreter.slots[slot] = Some(value);
     }
-    let frame = Frame { function: &main, callees: entry.callees.as_deref().unwrap_or_default(), module: MAIN, base: 0 };
+    let frame = Frame {
+        function: &main,
+        callees: entry.callees.as_deref().unwrap_or_default(),
+        module: MAIN,
+        base: 0,
+    };
     interpreter.block(&frame, &main.body)?;
-    kept.into_iter().map(|slot| interpreter.variable(&frame, slot, false, Span::NOWHERE)).collect()
+    kept.into_iter()
+        .map(|slot| interpreter.variable(&frame, slot, false, Span::NOWHERE))
+        .collect()
 }
 
 /// Computes what a script hands back, while its failures can still be traced to their lines.

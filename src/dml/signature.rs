@@ -20,17 +20,28 @@ impl Signature {
         let name = |slot: usize| function.variables[slot].name.clone();
         Self {
             name: function.name.clone(),
-            parameters: function.parameters.iter().map(|input| (name(input.slot), input.default.is_some())).collect(),
+            parameters: function
+                .parameters
+                .iter()
+                .map(|input| (name(input.slot), input.default.is_some()))
+                .collect(),
             variadic: false,
-            results: function.results.iter().map(|result| name(result.slot)).collect(),
+            results: function
+                .results
+                .iter()
+                .map(|result| name(result.slot))
+                .collect(),
         }
     }
 
     pub fn position(&self, parameter: &str) -> Option<usize> {
-        self.parameters.iter().position(|(name, _)| name == parameter)
+        self.parameters
+            .iter()
+            .position(|(name, _)| name == parameter)
     }
 
-    /// The arguments in the order of the parameters. Unnamed ones fill the places that named ones leave.
+    /// The arguments in the order of the parameters. Unnamed ones fill the places that named ones
+    /// leave.
     pub fn bind<T>(&self, names: &[Option<Arc<str>>], values: Vec<T>) -> Result<Vec<Option<T>>> {
         if self.variadic {
             return Ok(values.into_iter().map(Some).collect());
@@ -43,21 +54,33 @@ impl Signature {
                 continue;
             };
             let known = self.parameters.iter().map(|(name, _)| name.as_str());
-            let at = self.position(name).ok_or_else(|| self.advise(Error::undefined("the parameter", name, known)))?;
+            let at = self
+                .position(name)
+                .ok_or_else(|| self.advise(Error::undefined("the parameter", name, known)))?;
             if bound[at].replace(value).is_some() {
                 return Err(Error::invalid(format!("`{name}` is given twice")));
             }
         }
         let mut unnamed = unnamed.into_iter();
-        for (place, (name, optional)) in bound.iter_mut().zip(&self.parameters).filter(|(place, _)| place.is_none()) {
+        for (place, (name, optional)) in bound
+            .iter_mut()
+            .zip(&self.parameters)
+            .filter(|(place, _)| place.is_none())
+        {
             *place = unnamed.next();
             if place.is_none() && !optional {
-                return Err(self.advise(Error::invalid(format!("`{}` needs the argument `{name}`", self.name))));
+                return Err(self.advise(Error::invalid(format!(
+                    "`{}` needs the argument `{name}`",
+                    self.name
+                ))));
             }
         }
         match unnamed.next() {
             None => Ok(bound),
-            Some(_) => Err(self.advise(Error::invalid(format!("too many arguments for `{}`", self.name)))),
+            Some(_) => Err(self.advise(Error::invalid(format!(
+                "too many arguments for `{}`",
+                self.name
+            )))),
         }
     }
 
@@ -66,13 +89,26 @@ impl Signature {
         match self.results.len() {
             given if given >= taken => Ok(()),
             0 => Err(Error::invalid(format!("`{}` has no result", self.name))),
-            given => Err(Error::invalid(format!("the call takes {taken} results, but `{}` has {given}", self.name))),
+            given => Err(Error::invalid(format!(
+                "the call takes {taken} results, but `{}` has {given}",
+                self.name
+            ))),
         }
     }
 
     fn advise(&self, error: Error) -> Error {
-        let shown = |(name, optional): &(String, bool)| if *optional { format!("[{name}]") } else { name.clone() };
+        let shown = |(name, optional): &(String, bool)| {
+            if *optional {
+                format!("[{name}]")
+            } else {
+                name.clone()
+            }
+        };
         let parameters: Vec<String> = self.parameters.iter().map(shown).collect();
-        error.help(format!("the call is `{}({})`", self.name, parameters.join(", ")))
+        error.help(format!(
+            "the call is `{}({})`",
+            self.name,
+            parameters.join(", ")
+        ))
     }
 }

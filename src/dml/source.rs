@@ -17,11 +17,17 @@ pub struct Span {
 
 impl Span {
     /// For what the host program asks, and no script.
-    pub const NOWHERE: Self = Self { start: u32::MAX, end: u32::MAX };
+    pub const NOWHERE: Self = Self {
+        start: u32::MAX,
+        end: u32::MAX,
+    };
 
     /// From the start of this span to the end of `last`.
     pub fn to(self, last: Self) -> Self {
-        Self { start: self.start, end: last.end }
+        Self {
+            start: self.start,
+            end: last.end,
+        }
     }
 }
 
@@ -45,7 +51,10 @@ pub struct Source {
 impl Source {
     /// The span of a range of this file's bytes.
     pub fn span(&self, bytes: Range<usize>) -> Span {
-        Span { start: (self.base + bytes.start) as u32, end: (self.base + bytes.end) as u32 }
+        Span {
+            start: (self.base + bytes.start) as u32,
+            end: (self.base + bytes.end) as u32,
+        }
     }
 
     /// The bytes of this file that `span` covers.
@@ -59,7 +68,9 @@ impl Source {
 
     /// The number, from 1, of the line that `span` starts on.
     pub fn line(&self, span: Span) -> usize {
-        let line_ends = self.line_ends.get_or_init(|| memchr::memchr_iter(b'\n', self.text.as_bytes()).collect());
+        let line_ends = self
+            .line_ends
+            .get_or_init(|| memchr::memchr_iter(b'\n', self.text.as_bytes()).collect());
         1 + line_ends.partition_point(|&end| end < self.range(span).start)
     }
 }
@@ -71,17 +82,32 @@ pub struct Sources(Vec<Arc<Source>>);
 impl Sources {
     pub fn add(&mut self, name: String, text: String) -> Result<Arc<Source>> {
         // The gap of one keeps the end of a file apart from the start of the next.
-        let base = self.0.last().map_or(0, |last| last.base + last.text.len() + 1);
+        let base = self
+            .0
+            .last()
+            .map_or(0, |last| last.base + last.text.len() + 1);
         if base + text.len() > MAX_PROGRAM_BYTES {
-            return Err(ErrorKind::Limit { what: "bytes of script", most: MAX_PROGRAM_BYTES }.into());
+            return Err(ErrorKind::Limit {
+                what: "bytes of script",
+                most: MAX_PROGRAM_BYTES,
+            }
+            .into());
         }
-        let source = Arc::new(Source { name, text, base, line_ends: OnceLock::new() });
+        let source = Arc::new(Source {
+            name,
+            text,
+            base,
+            line_ends: OnceLock::new(),
+        });
         self.0.push(source.clone());
         Ok(source)
     }
 
     /// The file that `span` lies in.
     pub fn of(&self, span: Span) -> &Source {
-        &self.0[self.0.partition_point(|source| source.base <= span.start as usize) - 1]
+        &self.0[self
+            .0
+            .partition_point(|source| source.base <= span.start as usize)
+            - 1]
     }
 }

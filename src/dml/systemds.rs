@@ -1,4 +1,5 @@
-//! The names of SystemDS 3.4's functions, so that one which fedmat lacks is not taken for a typing mistake.
+//! The names of SystemDS 3.4's functions, so that one which fedmat lacks is not taken for a typing
+//! mistake.
 
 use super::error::{Error, ErrorKind};
 
@@ -42,7 +43,9 @@ pub fn lacking(name: &str) -> Option<Error> {
     let among = |names: &str| names.split(' ').any(|known| known == name);
     let error = Error::from(ErrorKind::Unsupported(name.to_owned()));
     if among(SCRIPTED) {
-        return Some(error.help(format!("pass `--builtins DIR`, where DIR holds SystemDS's {name}.dml")));
+        return Some(error.help(format!(
+            "pass `--builtins DIR`, where DIR holds SystemDS's {name}.dml"
+        )));
     }
     among(NATIVE).then_some(error)
 }

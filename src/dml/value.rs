@@ -40,7 +40,8 @@ pub enum Value {
     OneOf(Arc<Candidates>),
 }
 
-/// A scalar that the sites have yet to compute. Arithmetic on it joins the graph and costs no round trip.
+/// A scalar that the sites have yet to compute. Arithmetic on it joins the graph and costs no round
+/// trip.
 #[derive(Clone)]
 pub struct Pending {
     pub(super) cell: Matrix,
@@ -59,7 +60,9 @@ impl List {
     /// A list of `items`. It is an error for lists to nest more than 100 deep.
     pub fn new(items: impl IntoIterator<Item = (Option<Arc<str>>, Value)>) -> Result<Self, Error> {
         let mut list = Self::default();
-        items.into_iter().try_for_each(|(name, value)| list.push(name, value))?;
+        items
+            .into_iter()
+            .try_for_each(|(name, value)| list.push(name, value))?;
         Ok(list)
     }
 
@@ -96,7 +99,11 @@ impl List {
     fn admit(&mut self, value: &Value) -> Result<()> {
         if let Value::List(inner) = value {
             if inner.depth == MAX_LIST_DEPTH {
-                return Err(ErrorKind::Limit { what: "levels of lists", most: MAX_LIST_DEPTH }.into());
+                return Err(ErrorKind::Limit {
+                    what: "levels of lists",
+                    most: MAX_LIST_DEPTH,
+                }
+                .into());
             }
             self.depth = self.depth.max(inner.depth + 1);
         }
@@ -105,7 +112,8 @@ impl List {
 }
 
 impl Value {
-    /// A command-line argument as SystemDS reads it: an integer, a double, `TRUE` or `FALSE`, or else a string.
+    /// A command-line argument as SystemDS reads it: an integer, a double, `TRUE` or `FALSE`, or
+    /// else a string.
     pub fn from_argument(text: &str) -> Self {
         let is_double = !text.contains(char::is_alphabetic)
             || text.contains(|c: char| c.is_ascii_digit())
@@ -119,7 +127,10 @@ impl Value {
     }
 
     pub(super) fn is_scalar(&self) -> bool {
-        matches!(self, Self::Bool(_) | Self::Int(_) | Self::Double(_) | Self::Str(_) | Self::Pending(_))
+        matches!(
+            self,
+            Self::Bool(_) | Self::Int(_) | Self::Double(_) | Self::Str(_) | Self::Pending(_)
+        )
     }
 
     /// The type that picks among the versions of a script builtin.
@@ -147,15 +158,20 @@ impl Value {
     }
 
     pub(crate) fn mismatch(&self, expected: &'static str) -> Error {
-        let error = Error::from(ErrorKind::Type { expected, found: self.describe() });
+        let error = Error::from(ErrorKind::Type {
+            expected,
+            found: self.describe(),
+        });
         match self {
-            Self::Matrix(matrix) if matrix.shape().cells() == 1 => error.help("`as.scalar` takes the number out of it"),
-            Self::Frame(_) if expected.contains("matrix") => {
-                error.help("`as.matrix` converts a frame of numbers, and `transformencode` one with text")
+            Self::Matrix(matrix) if matrix.shape().cells() == 1 => {
+                error.help("`as.scalar` takes the number out of it")
             }
-            Self::List(list) if list.items.len() == 1 => {
-                error.help("`as.scalar`, `as.matrix`, `as.frame` or `as.list` takes the value out of it")
-            }
+            Self::Frame(_) if expected.contains("matrix") => error.help(
+                "`as.matrix` converts a frame of numbers, and `transformencode` one with text",
+            ),
+            Self::List(list) if list.items.len() == 1 => error.help(
+                "`as.scalar`, `as.matrix`, `as.frame` or `as.list` takes the value out of it",
+            ),
             _ => error,
         }
     }
@@ -166,7 +182,10 @@ impl Value {
             Self::Pending(Pending { is_bool: true, .. }) => Self::Bool(self.flag()?),
             Self::Pending(_) => Self::Double(self.double()?),
             Self::List(list) => {
-                let items = list.items.iter().map(|(name, value)| Ok((name.clone(), value.clone().settled()?)));
+                let items = list
+                    .items
+                    .iter()
+                    .map(|(name, value)| Ok((name.clone(), value.clone().settled()?)));
                 List::new(items.collect::<Result<Vec<_>>>()?)?.into()
             }
             _ => self,
@@ -176,10 +195,15 @@ impl Value {
     /// Adds the handles that it holds to `found`.
     pub(super) fn matrices(&self, found: &mut Vec<Matrix>) {
         match self {
-            Self::Matrix(matrix) | Self::Pending(Pending { cell: matrix, .. }) => found.push(matrix.clone()),
+            Self::Matrix(matrix) | Self::Pending(Pending { cell: matrix, .. }) => {
+                found.push(matrix.clone())
+            }
             Self::Frame(frame) => found.push(frame.cells().clone()),
             Self::List(list) => list.values().for_each(|value| value.matrices(found)),
-            Self::OneOf(candidates) => candidates.values.iter().for_each(|value| value.matrices(found)),
+            Self::OneOf(candidates) => candidates
+                .values
+                .iter()
+                .for_each(|value| value.matrices(found)),
             _ => {}
         }
     }
@@ -200,9 +224,11 @@ impl Value {
             return Ok(*whole);
         }
         match self.double()? {
-            number if number.is_nan() => {
-                Err(ErrorKind::Type { expected: "a whole number", found: "NaN".into() }.into())
+            number if number.is_nan() => Err(ErrorKind::Type {
+                expected: "a whole number",
+                found: "NaN".into(),
             }
+            .into()),
             number => Ok(number as i64),
         }
     }
@@ -225,7 +251,11 @@ impl Value {
             Self::Double(number) => format::double(*number).into(),
             Self::Str(text) => text.clone(),
             Self::Pending(_) => self.clone().settled()?.text()?,
-            _ => return Err(self.mismatch("a scalar").help("`toString` turns it into text")),
+            _ => {
+                return Err(self
+                    .mismatch("a scalar")
+                    .help("`toString` turns it into text"));
+            }
         })
     }
 
@@ -233,12 +263,17 @@ impl Value {
     pub(super) fn joined(&self, between: &str, other: &Self) -> Result<Self> {
         let (left, right) = (self.text()?, other.text()?);
         if left.len() + right.len() > MAX_STRING_BYTES {
-            return Err(ErrorKind::Limit { what: "bytes in a string", most: MAX_STRING_BYTES }.into());
+            return Err(ErrorKind::Limit {
+                what: "bytes in a string",
+                most: MAX_STRING_BYTES,
+            }
+            .into());
         }
         Ok([&*left, between, &*right].concat().into())
     }
 
-    /// Converts a scalar to a declared type. Matrices, frames and lists may stand for each other, as in SystemDS.
+    /// Converts a scalar to a declared type. Matrices, frames and lists may stand for each other,
+    /// as in SystemDS.
     pub(super) fn cast(self, declared: Type) -> Result<Self> {
         let number = |value: Self| match &value {
             Self::Str(text) => Some(Self::from_argument(text.trim()))

@@ -23,7 +23,8 @@ type Policy<'a> = dyn Fn(Slot, Guarded, Vec<Value>) -> Result<Value, ComputeErro
 pub struct EngineOptions {
     /// Where kernels run.
     pub device: DeviceOptions,
-    /// The most bytes that matrices may take in host memory. By default only the operating system limits them.
+    /// The most bytes that matrices may take in host memory. By default only the operating system
+    /// limits them.
     pub memory_limit: Option<usize>,
     /// The threads for one job. The default is one for each core. Results do not depend on it.
     pub threads: Option<NonZeroUsize>,
@@ -55,9 +56,18 @@ pub struct Engine {
 impl Engine {
     /// An engine with these settings. Threads start when they are first needed.
     pub fn new(options: EngineOptions) -> Result<Self, DeviceError> {
-        let pool = options.memory_limit.map_or_else(Pool::default, Pool::with_limit);
-        let devices = Devices::new(options.device, pool, crate::cpu::Threads::new(options.threads))?;
-        Ok(Self { devices, operations: options.operations })
+        let pool = options
+            .memory_limit
+            .map_or_else(Pool::default, Pool::with_limit);
+        let devices = Devices::new(
+            options.device,
+            pool,
+            crate::cpu::Threads::new(options.threads),
+        )?;
+        Ok(Self {
+            devices,
+            operations: options.operations,
+        })
     }
 
     /// Computes the slots in `outputs`. The program is checked first, so it may come from a peer.
@@ -68,7 +78,11 @@ impl Engine {
         outputs: &[Slot],
         cancel: &Cancel,
     ) -> Result<Vec<Value>, ProgramError> {
-        let refuse = |_, _, _| Err(ComputeError::Domain("only the release policy computes this operation"));
+        let refuse = |_, _, _| {
+            Err(ComputeError::Domain(
+                "only the release policy computes this operation",
+            ))
+        };
         self.run_guarded(program, inputs, outputs, cancel, &refuse)
     }
 

@@ -31,11 +31,25 @@ pub fn run(
         return Err(ComputeError::Domain("an output is not a value of the program").into());
     }
     let is_dense: Vec<bool> = inputs.iter().map(Value::is_dense).collect();
-    let values = inputs.into_iter().map(Some).chain(std::iter::repeat(None)).take(slots).collect();
-    let mut schedule = Schedule { engine, program, shapes: &shapes, cancel, policy, values };
+    let values = inputs
+        .into_iter()
+        .map(Some)
+        .chain(std::iter::repeat(None))
+        .take(slots)
+        .collect();
+    let mut schedule = Schedule {
+        engine,
+        program,
+        shapes: &shapes,
+        cancel,
+        policy,
+        values,
+    };
     fusion::plan(program, &shapes, &is_dense, outputs, |task| {
         cancel.check()?;
-        schedule.run(&task).map_err(|cause| ProgramError::at(task.outputs[0], cause))
+        schedule
+            .run(&task)
+            .map_err(|cause| ProgramError::at(task.outputs[0], cause))
     })?;
     let outputs = schedule.read(outputs);
     drop(schedule);
@@ -45,34 +59,60 @@ pub fn run(
 
 impl Schedule<'_> {
     fn read(&self, slots: &[Slot]) -> Vec<Value> {
-        let value = |&slot: &Slot| self.values[slot].clone().expect("a value is read only after it is computed");
+        let value = |&slot: &Slot| {
+            self.values[slot]
+                .clone()
+                .expect("a value is read only after it is computed")
+        };
         slots.iter().map(value).collect()
     }
 
     /// Runs `task`, stores its outputs, and tells whether each is dense.
     fn run(&mut self, task: &Task) -> Result<Vec<bool>, ComputeError> {
         let inputs = self.read(&task.inputs);
-        task.last_reads.iter().for_each(|&slot| self.values[slot] = None);
+        task.last_reads
+            .iter()
+            .for_each(|&slot| self.values[slot] = None);
         let results = self.compute(&task.kind, task.outputs[0], inputs)?;
         let is_dense = results.iter().map(Value::is_dense).collect();
-        task.outputs.iter().zip(results).for_each(|(&slot, value)| self.values[slot] = Some(value));
+        task.outputs
+            .iter()
+            .zip(results)
+            .for_each(|(&slot, value)| self.values[slot] = Some(value));
         Ok(is_dense)
     }
 
     /// `slot` is the first output.
-    fn compute(&self, kind: &Kind, slot: Slot, inputs: Vec<Value>) -> Result<Vec<Value>, ComputeError> {
-        let (op, shape) = (&self.program.steps[slot - self.program.inputs].op, self.shapes[slot]);
+    fn compute(
+        &self,
+        kind: &Kind,
+        slot: Slot,
+        inputs: Vec<Value>,
+    ) -> Result<Vec<Value>, ComputeError> {
+        let (op, shape) = (
+            &self.program.steps[slot - self.program.inputs].op,
+            self.shapes[slot],
+        );
         let is_dense = |input: &Value| input.is_dense() && input.shape().cells() > 0;
         let work = match (kind, op) {
             (Kind::Pass(pass), _) => Work::Pass(Cow::Borrowed(pass)),
             (Kind::SparseChain, _) => Work::SparseChain(shape),
             (Kind::Whole, &Op::Guarded(op)) => return Ok(vec![(self.policy)(slot, op, inputs)?]),
             (Kind::Whole, Op::Custom(signature)) => {
-                let offered = self.engine.operations.iter().find(|op| op.signature() == &**signature);
-                let absent = || ComputeError::Custom { name: signature.name.clone(), problem: "is not offered here".to_owned() };
+                let offered = self
+                    .engine
+                    .operations
+                    .iter()
+                    .find(|op| op.signature() == &**signature);
+                let absent = || ComputeError::Custom {
+                    name: signature.name.clone(),
+                    problem: "is not offered here".to_owned(),
+                };
                 Work::Custom(Cow::Borrowed(offered.ok_or_else(absent)?), shape)
             }
-            (Kind::Whole, &Op::CROSSPROD) if self.program.is_symmetric(slot, self.shapes) && inputs.iter().all(is_dense) => {
+            (Kind::Whole, &Op::CROSSPROD)
+                if self.program.is_symmetric(slot, self.shapes) && inputs.iter().all(is_dense) =>
+            {
                 Work::SymmetricCrossprod(shape)
             }
             (Kind::Whole, op) => Work::Whole(Cow::Borrowed(op), shape),

@@ -33,7 +33,10 @@ impl Value {
 
     /// Whether every cell is stored, as a pass needs.
     pub fn is_dense(&self) -> bool {
-        self.0.host.get().is_none_or(|block| block.as_dense().is_some())
+        self.0
+            .host
+            .get()
+            .is_none_or(|block| block.as_dense().is_some())
     }
 
     /// The block, if it is in host memory now.

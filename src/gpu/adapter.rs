@@ -8,7 +8,9 @@ use wgpu::{DeviceType, Features};
 use super::{Gpu, GpuError, Precision, Result, Settings};
 
 /// Kernels run without these, but more slowly, or cannot be timed by the card's own clock.
-const OPTIONAL_FEATURES: Features = Features::SUBGROUP.union(Features::IMMEDIATES).union(Features::TIMESTAMP_QUERY);
+const OPTIONAL_FEATURES: Features = Features::SUBGROUP
+    .union(Features::IMMEDIATES)
+    .union(Features::TIMESTAMP_QUERY);
 
 /// An adapter, as a person or a benchmark's record needs to know it.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
@@ -38,9 +40,14 @@ impl AdapterReport {
     /// Says in one line why the adapter will not do, if it will not.
     pub(crate) fn suits(&self, precision: Precision, allow_software: bool) -> Result<(), String> {
         if self.software && !allow_software {
-            Err(format!("{} is a software adapter, slower than the CPU kernels", self.name))
+            Err(format!(
+                "{} is a software adapter, slower than the CPU kernels",
+                self.name
+            ))
         } else if precision == Precision::F64 && !self.float64 {
-            Err(format!("{self} has no float64; --precision f32 would use it"))
+            Err(format!(
+                "{self} has no float64; --precision f32 would use it"
+            ))
         } else {
             Ok(())
         }
@@ -50,7 +57,9 @@ impl AdapterReport {
         Self {
             name: info.name,
             backend: format!("{:?}", info.backend),
-            driver: format!("{} {}", info.driver, info.driver_info).trim().to_owned(),
+            driver: format!("{} {}", info.driver, info.driver_info)
+                .trim()
+                .to_owned(),
             software: info.device_type == DeviceType::Cpu,
             discrete: info.device_type == DeviceType::DiscreteGpu,
             float64: features.contains(needed_features(Precision::F64)),
@@ -61,7 +70,17 @@ impl AdapterReport {
 
 impl fmt::Display for AdapterReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} on {}{}", self.name, self.backend, if self.software { ", a software adapter" } else { "" })
+        write!(
+            f,
+            "{} on {}{}",
+            self.name,
+            self.backend,
+            if self.software {
+                ", a software adapter"
+            } else {
+                ""
+            }
+        )
     }
 }
 
@@ -88,7 +107,10 @@ impl Survey {
         descriptor.memory_budget_thresholds.for_resource_creation = Some(95);
         let instance = wgpu::Instance::new(descriptor);
         let adapters = pollster::block_on(instance.enumerate_adapters(wgpu::Backends::PRIMARY));
-        let reports = adapters.iter().map(|x| AdapterReport::new(x.get_info(), x.features())).collect();
+        let reports = adapters
+            .iter()
+            .map(|x| AdapterReport::new(x.get_info(), x.features()))
+            .collect();
         Self { adapters, reports }
     }
 
@@ -97,20 +119,32 @@ impl Survey {
         &self.reports
     }
 
-    /// The best adapter for `precision`, or `index` if it will do, or else one line on why there is none.
-    pub fn choose(&self, index: Option<usize>, precision: Precision, allow_software: bool) -> Result<usize, String> {
+    /// The best adapter for `precision`, or `index` if it will do, or else one line on why there is
+    /// none.
+    pub fn choose(
+        &self,
+        index: Option<usize>,
+        precision: Precision,
+        allow_software: bool,
+    ) -> Result<usize, String> {
         choose(&self.reports, index, precision, allow_software).map_err(|reason| {
-            let card_is_hidden = self.reports.iter().all(|x| x.software) && Path::new("/dev/nvidiactl").exists();
+            let card_is_hidden =
+                self.reports.iter().all(|x| x.software) && Path::new("/dev/nvidiactl").exists();
             let advice = "; an NVIDIA card is present, but Vulkan finds no driver for it \
                           (a container needs NVIDIA_DRIVER_CAPABILITIES=all)";
-            if card_is_hidden { reason + advice } else { reason }
+            if card_is_hidden {
+                reason + advice
+            } else {
+                reason
+            }
         })
     }
 
     pub(crate) fn open(&self, index: usize, settings: Settings) -> Result<Gpu> {
         let adapter = &self.adapters[index];
         let descriptor = wgpu::DeviceDescriptor {
-            required_features: needed_features(settings.precision) | (adapter.features() & OPTIONAL_FEATURES),
+            required_features: needed_features(settings.precision)
+                | (adapter.features() & OPTIONAL_FEATURES),
             required_limits: adapter.limits(),
             ..Default::default()
         };
@@ -128,11 +162,26 @@ fn choose(
 ) -> Result<usize, String> {
     let rank = |&index: &usize| {
         let adapter = &adapters[index];
-        (adapter.software, precision == Precision::F64 && !adapter.float64, !adapter.discrete)
+        (
+            adapter.software,
+            precision == Precision::F64 && !adapter.float64,
+            !adapter.discrete,
+        )
     };
-    let best = index.or_else(|| (0..adapters.len()).min_by_key(rank)).ok_or("no adapter was found")?;
-    let missing = || format!("there is no adapter {best}; `fedmat devices` lists the {} here", adapters.len());
-    adapters.get(best).ok_or_else(missing)?.suits(precision, allow_software).map(|()| best)
+    let best = index
+        .or_else(|| (0..adapters.len()).min_by_key(rank))
+        .ok_or("no adapter was found")?;
+    let missing = || {
+        format!(
+            "there is no adapter {best}; `fedmat devices` lists the {} here",
+            adapters.len()
+        )
+    };
+    adapters
+        .get(best)
+        .ok_or_else(missing)?
+        .suits(precision, allow_software)
+        .map(|()| best)
 }
 
 #[cfg(test)]
@@ -141,7 +190,15 @@ mod tests {
 
     fn adapter(name: &str, software: bool, discrete: bool, float64: bool) -> AdapterReport {
         let (name, backend, driver) = (name.to_owned(), "Vulkan".to_owned(), String::new());
-        AdapterReport { name, backend, driver, software, discrete, float64, subgroups: true }
+        AdapterReport {
+            name,
+            backend,
+            driver,
+            software,
+            discrete,
+            float64,
+            subgroups: true,
+        }
     }
 
     #[test]
@@ -157,10 +214,26 @@ mod tests {
         assert_eq!(auto(3, None, Precision::F64), Ok(2));
         assert_eq!(auto(3, None, Precision::F32), Ok(1));
         assert_eq!(auto(4, Some(2), Precision::F64), Ok(2));
-        assert!(auto(2, None, Precision::F64).unwrap_err().contains("has no float64"));
-        assert!(auto(1, None, Precision::F64).unwrap_err().contains("software"));
-        assert!(auto(0, None, Precision::F64).unwrap_err().contains("no adapter"));
-        assert!(auto(4, Some(4), Precision::F64).unwrap_err().contains("no adapter 4"));
+        assert!(
+            auto(2, None, Precision::F64)
+                .unwrap_err()
+                .contains("has no float64")
+        );
+        assert!(
+            auto(1, None, Precision::F64)
+                .unwrap_err()
+                .contains("software")
+        );
+        assert!(
+            auto(0, None, Precision::F64)
+                .unwrap_err()
+                .contains("no adapter")
+        );
+        assert!(
+            auto(4, Some(4), Precision::F64)
+                .unwrap_err()
+                .contains("no adapter 4")
+        );
         assert_eq!(choose(&all[..1], None, Precision::F64, true), Ok(0));
     }
 }

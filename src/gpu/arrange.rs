@@ -17,7 +17,13 @@ const MIN_VIEW: usize = 4;
 
 impl Gpu {
     /// Computes one operation for which [`Self::has_kernel`] holds.
-    pub fn run_whole(&self, op: &Op, inputs: &[Data], shape: Shape, to: Destination) -> Result<Data> {
+    pub fn run_whole(
+        &self,
+        op: &Op,
+        inputs: &[Data],
+        shape: Shape,
+        to: Destination,
+    ) -> Result<Data> {
         let alone = Pass::single(op, inputs.iter().map(Data::shape).collect(), shape);
         if let Some(pass) = alone.filter(|_| !matches!(op, Op::Slice(_))) {
             return Ok(self.run_pass(&pass, inputs, to)?.remove(0));
@@ -25,17 +31,31 @@ impl Gpu {
         let mut result = Collector::new(self, shape, to)?;
         match (op, inputs) {
             (&Op::Slice(rect), [x]) => self.slice(x, rect, &mut result)?,
-            (Op::Bind(Axis::Rows), _) => {
-                inputs.iter().try_for_each(|x| self.slice(x, x.shape().rect(), &mut result))?
-            }
+            (Op::Bind(Axis::Rows), _) => inputs
+                .iter()
+                .try_for_each(|x| self.slice(x, x.shape().rect(), &mut result))?,
             (Op::Transpose, [x]) => self.transpose(x, &mut result)?,
             (&Op::Scan(scan), [x, carry @ ..]) => self.scan(scan, x, carry.first(), &mut result)?,
-            (&Op::MatMul { transpose_left, transpose_right }, [left, right]) => {
-                self.multiply((left, transpose_left), (right, transpose_right), Symmetry::None, &mut result)?;
+            (
+                &Op::MatMul {
+                    transpose_left,
+                    transpose_right,
+                },
+                [left, right],
+            ) => {
+                self.multiply(
+                    (left, transpose_left),
+                    (right, transpose_right),
+                    Symmetry::None,
+                    &mut result,
+                )?;
             }
-            (&Op::Gram(axis), [x]) => {
-                self.multiply((x, axis == Axis::Rows), (x, axis == Axis::Cols), Symmetry::OneOperand, &mut result)?
-            }
+            (&Op::Gram(axis), [x]) => self.multiply(
+                (x, axis == Axis::Rows),
+                (x, axis == Axis::Cols),
+                Symmetry::OneOperand,
+                &mut result,
+            )?,
             _ => return Err(GpuError::Unfit("the operation has no WGSL kernel")),
         }
         result.finish()
@@ -49,21 +69,38 @@ impl Gpu {
     }
 
     /// Computes a host's own operation, whose `wgsl` defines `cell(row, col)`.
-    pub fn run_custom(&self, wgsl: &str, inputs: &[Data], shape: Shape, to: Destination) -> Result<Data> {
-        let inputs = inputs.iter().map(|input| input.whole(self)).collect::<Result<Vec<_>>>()?;
+    pub fn run_custom(
+        &self,
+        wgsl: &str,
+        inputs: &[Data],
+        shape: Shape,
+        to: Destination,
+    ) -> Result<Data> {
+        let inputs = inputs
+            .iter()
+            .map(|input| input.whole(self))
+            .collect::<Result<Vec<_>>>()?;
         let (cells, mut kernel) = (self.tile(shape)?, self.kernel("custom", THREADS));
         for (index, input) in inputs.iter().enumerate() {
-            kernel.read(("input", index), input).size(("input", index), input);
+            kernel
+                .read(("input", index), input)
+                .size(("input", index), input);
         }
-        kernel.code(Code::Custom(wgsl.to_owned())).write("result", &cells);
-        kernel.parameter("rows", shape.rows).parameter("cols", shape.cols).run_threads(shape.cells(), shape.cells())?;
+        kernel
+            .code(Code::Custom(wgsl.to_owned()))
+            .write("result", &cells);
+        kernel
+            .parameter("rows", shape.rows)
+            .parameter("cols", shape.cols)
+            .run_threads(shape.cells(), shape.cells())?;
         let mut result = Collector::new(self, shape, to)?;
         result.push(cells)?;
         result.finish()
     }
 
     fn slice(&self, x: &Data, rect: Rect, result: &mut Collector) -> Result<()> {
-        let copies = matches!(x, Data::Card(_)) && rect.shape().cells() * MIN_VIEW < x.shape().cells();
+        let copies =
+            matches!(x, Data::Card(_)) && rect.shape().cells() * MIN_VIEW < x.shape().cells();
         let panels = stretches(x.shape().rows, usize::MAX, x.boundaries(self));
         for part in panels.filter_map(|rows| rect.intersect(rect.with_span(Axis::Rows, rows))) {
             let view = x.block(self, part)?;
@@ -78,7 +115,10 @@ impl Gpu {
             let panel = self.tile(Shape::new(band.len(), rows))?;
             for part in stretches(rows, usize::MAX, x.boundaries(self)) {
                 let source = x.block(self, Rect::new(part.clone(), band.clone()))?;
-                self.copy(&source.transposed(), &panel.slice(Rect::new(0..band.len(), part)))?;
+                self.copy(
+                    &source.transposed(),
+                    &panel.slice(Rect::new(0..band.len(), part)),
+                )?;
             }
             result.push(panel)?;
         }
@@ -90,7 +130,11 @@ impl Gpu {
         if let [only] = parts {
             return Ok(only.clone());
         }
-        let whole = self.tile(parts[0].shape.with_len(axis, parts.iter().map(|part| part.shape.len(axis)).sum()))?;
+        let whole = self.tile(
+            parts[0]
+                .shape
+                .with_len(axis, parts.iter().map(|part| part.shape.len(axis)).sum()),
+        )?;
         let mut at = 0;
         for part in parts {
             self.copy(part, &whole.slice(part.shape.rect().shifted(axis, at)))?;
@@ -108,15 +152,23 @@ impl Gpu {
 
     fn copy(&self, from: &Tile, to: &Tile) -> Result<()> {
         let Shape { rows, cols } = from.shape;
-        // The squares would be mostly empty on a thin matrix, whose strided loads the cache serves well enough.
+        // The squares would be mostly empty on a thin matrix, whose strided loads the cache serves
+        // well enough.
         if from.is_row_major() || rows.min(cols) < SIDE / 4 {
             let mut graph = Graph::new(self, rows);
             let cells = graph.cells(from.clone());
             return graph.evaluate(&[(cells, Want::Into(to.clone()))]).map(drop);
         }
         let mut kernel = self.kernel("transpose", THREADS);
-        kernel.constant("SIDE", SIDE).constant("BANDS", SIDE * SIDE / THREADS).read("source", from).write("result", to);
-        kernel.parameter("rows", rows).parameter("cols", cols).parameter("squares_across", cols.div_ceil(SIDE));
+        kernel
+            .constant("SIDE", SIDE)
+            .constant("BANDS", SIDE * SIDE / THREADS)
+            .read("source", from)
+            .write("result", to);
+        kernel
+            .parameter("rows", rows)
+            .parameter("cols", cols)
+            .parameter("squares_across", cols.div_ceil(SIDE));
         kernel.run(rows.div_ceil(SIDE) * cols.div_ceil(SIDE), rows * cols)
     }
 }

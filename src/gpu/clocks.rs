@@ -1,8 +1,9 @@
 //! Keeps an NVIDIA card at its working clock while it has work.
 //!
-//! The driver of a data-centre card raises the clock for CUDA, but leaves it near idle for Vulkan. So fedmat holds the
-//! card's CUDA context, and runs nothing in it. That costs power and some of the card's memory, so it lets go when the
-//! work stops. No setting of the card is changed, and without the driver's library nothing happens.
+//! The driver of a data-centre card raises the clock for CUDA, but leaves it near idle for Vulkan.
+//! So fedmat holds the card's CUDA context, and runs nothing in it. That costs power and some of
+//! the card's memory, so it lets go when the work stops. No setting of the card is changed, and
+//! without the driver's library nothing happens.
 
 use std::ffi::{CString, c_char, c_int, c_uint, c_void};
 use std::sync::Arc;
@@ -13,8 +14,13 @@ use libloading::Library;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 const NVIDIA: u32 = 0x10de;
-const LIBRARY: &str = if cfg!(windows) { "nvcuda.dll" } else { "libcuda.so.1" };
-/// The context goes once a whole period of this length has passed without work. Taking it again takes about 0.3 s.
+const LIBRARY: &str = if cfg!(windows) {
+    "nvcuda.dll"
+} else {
+    "libcuda.so.1"
+};
+/// The context goes once a whole period of this length has passed without work. Taking it again
+/// takes about 0.3 s.
 const IDLE: Duration = Duration::from_secs(10);
 
 #[derive(Debug, Default)]
@@ -36,7 +42,9 @@ pub struct Clocks {
 impl Clocks {
     /// Only an NVIDIA card needs one.
     pub fn of(info: &wgpu::AdapterInfo) -> Option<Self> {
-        let address = CString::new(&*info.device_pci_bus_id).ok().filter(|_| info.vendor == NVIDIA)?;
+        let address = CString::new(&*info.device_pci_bus_id)
+            .ok()
+            .filter(|_| info.vendor == NVIDIA)?;
         Self::holding(IDLE, move || CudaContext::retain(&address))
     }
 
@@ -60,8 +68,14 @@ impl Clocks {
                 MutexGuard::unlocked(&mut state, || drop(held));
             }
         };
-        let thread = std::thread::Builder::new().name("fedmat-gpu-clocks".to_owned()).spawn(hold).ok()?;
-        Some(Self { shared, thread: Some(thread) })
+        let thread = std::thread::Builder::new()
+            .name("fedmat-gpu-clocks".to_owned())
+            .spawn(hold)
+            .ok()?;
+        Some(Self {
+            shared,
+            thread: Some(thread),
+        })
     }
 
     pub fn note_work(&self) {
@@ -75,7 +89,11 @@ impl Clocks {
     /// For work that is timed.
     pub fn wait_for_boost(&self) {
         self.note_work();
-        self.shared.1.wait_while(&mut self.shared.0.lock(), |state| !state.is_boosted && state.has_work);
+        self.shared
+            .1
+            .wait_while(&mut self.shared.0.lock(), |state| {
+                !state.is_boosted && state.has_work
+            });
     }
 }
 
@@ -101,13 +119,15 @@ impl CudaContext {
         type Find = unsafe extern "system" fn(*mut c_int, *const c_char) -> c_int;
         type Retain = unsafe extern "system" fn(*mut *mut c_void, c_int) -> c_int;
         let (mut device, mut context) = (0, std::ptr::null_mut());
-        // SAFETY: this is the library of the driver that Vulkan has loaded already, and the signatures are those of
-        // `cuda.h`. It is never unloaded, since it starts threads of its own, so `release` stays valid.
+        // SAFETY: this is the library of the driver that Vulkan has loaded already, and the
+        // signatures are those of `cuda.h`. It is never unloaded, since it starts threads of its
+        // own, so `release` stays valid.
         unsafe {
             let cuda = std::mem::ManuallyDrop::new(Library::new(LIBRARY).ok()?);
             let release = *cuda.get(b"cuDevicePrimaryCtxRelease_v2").ok()?;
             let is_retained = cuda.get::<Init>(b"cuInit").ok()?(0) == 0
-                && cuda.get::<Find>(b"cuDeviceGetByPCIBusId").ok()?(&mut device, address.as_ptr()) == 0
+                && cuda.get::<Find>(b"cuDeviceGetByPCIBusId").ok()?(&mut device, address.as_ptr())
+                    == 0
                 && cuda.get::<Retain>(b"cuDevicePrimaryCtxRetain").ok()?(&mut context, device) == 0;
             is_retained.then(|| Self { release, device })
         }

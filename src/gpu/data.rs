@@ -1,4 +1,5 @@
-//! Matrices as lists of row panels, and operands and results that may stream from and to host memory instead.
+//! Matrices as lists of row panels, and operands and results that may stream from and to host
+//! memory instead.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -16,9 +17,14 @@ pub fn stretches(
 ) -> impl Iterator<Item = Range<usize>> {
     let mut ends: Vec<usize> = boundaries.into_iter().chain([len]).collect();
     ends.sort_unstable();
-    let spans = ends.into_iter().scan(0, |start, end| Some(std::mem::replace(start, end)..end));
-    spans
-        .flat_map(move |span| span.clone().step_by(longest).map(move |at| at..span.end.min(at.saturating_add(longest))))
+    let spans = ends
+        .into_iter()
+        .scan(0, |start, end| Some(std::mem::replace(start, end)..end));
+    spans.flat_map(move |span| {
+        span.clone()
+            .step_by(longest)
+            .map(move |at| at..span.end.min(at.saturating_add(longest)))
+    })
 }
 
 /// A matrix on the card. It is never empty. Clones share storage.
@@ -35,7 +41,10 @@ impl Matrix {
             *end += panel.shape.rows;
             Some(*end)
         });
-        Self { ends: ends.collect(), panels: panels.into() }
+        Self {
+            ends: ends.collect(),
+            panels: panels.into(),
+        }
     }
 
     pub fn shape(&self) -> Shape {
@@ -53,7 +62,11 @@ impl Matrix {
             let place = Rect::new(end - panel.shape.rows..end, 0..panel.shape.cols);
             Some(panel.slice(place.intersect(rect)?.relative_to(place)))
         };
-        self.panels[first..].iter().zip(&self.ends[first..]).map_while(view).collect()
+        self.panels[first..]
+            .iter()
+            .zip(&self.ends[first..])
+            .map_while(view)
+            .collect()
     }
 }
 
@@ -83,7 +96,9 @@ impl Data {
     pub(super) fn boundaries(&self, gpu: &Gpu) -> Vec<usize> {
         let Shape { rows, cols } = self.shape();
         match self {
-            Self::Host(_) => stretches(rows, gpu.panel_rows(cols), []).map(|rows| rows.end).collect(),
+            Self::Host(_) => stretches(rows, gpu.panel_rows(cols), [])
+                .map(|rows| rows.end)
+                .collect(),
             Self::Card(matrix) => matrix.ends.to_vec(),
         }
     }
@@ -126,15 +141,26 @@ pub struct Collector<'a> {
 
 impl<'a> Collector<'a> {
     pub fn new(gpu: &'a Gpu, shape: Shape, to: Destination<'a>) -> Result<Self> {
-        let host = to.host.map(|pool| pool.take(shape.cells())).transpose().map_err(ComputeError::from)?;
-        Ok(Self { gpu, shape, cancel: to.cancel, panels: Vec::new(), host: host.map(|cells| (cells, 0)) })
+        let host = to
+            .host
+            .map(|pool| pool.take(shape.cells()))
+            .transpose()
+            .map_err(ComputeError::from)?;
+        Ok(Self {
+            gpu,
+            shape,
+            cancel: to.cancel,
+            panels: Vec::new(),
+            host: host.map(|cells| (cells, 0)),
+        })
     }
 
     pub fn push(&mut self, panel: Tile) -> Result<()> {
         self.cancel.check()?;
         match &mut self.host {
             Some((cells, filled)) => {
-                self.gpu.download_tiles(vec![(&panel, &mut cells[*filled..][..panel.shape.cells()])])?;
+                self.gpu
+                    .download_tiles(vec![(&panel, &mut cells[*filled..][..panel.shape.cells()])])?;
                 *filled += panel.shape.cells();
             }
             None => self.panels.push(panel),
@@ -146,7 +172,8 @@ impl<'a> Collector<'a> {
         if let Some((cells, _)) = self.host {
             return Ok(Data::Host(Dense::new(self.shape, cells)));
         }
-        // Operands that are cut in different places leave slivers, and a loop would leave ever more of them.
+        // Operands that are cut in different places leave slivers, and a loop would leave ever more
+        // of them.
         const SPARE_PANELS: usize = 16;
         let (rows, longest) = (self.shape.rows, self.gpu.panel_rows(self.shape.cols));
         let is_tidy = self.panels.len() <= 2 * rows.div_ceil(longest) + SPARE_PANELS;

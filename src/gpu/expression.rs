@@ -78,13 +78,32 @@ pub struct Lowering<'a> {
 
 impl<'a> Lowering<'a> {
     pub fn new(graph: &'a Graph<'a>, width: usize) -> Self {
-        Self { graph, width, narrow_width: None, values: Vec::new(), sources: Vec::new(), leaves: Vec::new() }
+        Self {
+            graph,
+            width,
+            narrow_width: None,
+            values: Vec::new(),
+            sources: Vec::new(),
+            leaves: Vec::new(),
+        }
     }
 
-    /// Lowers `id` to the form that suits it. Fails with a row fold that this kernel cannot compute.
+    /// Lowers `id` to the form that suits it. Fails with a row fold that this kernel cannot
+    /// compute.
     pub fn root(&mut self, id: Id) -> Result<Place, Id> {
-        let form = if self.graph.is_narrow(id) { Form::Narrow } else { Form::Wide };
-        self.lower(id, if self.graph.width(id) == 1 { Form::Column } else { form })
+        let form = if self.graph.is_narrow(id) {
+            Form::Narrow
+        } else {
+            Form::Wide
+        };
+        self.lower(
+            id,
+            if self.graph.width(id) == 1 {
+                Form::Column
+            } else {
+                form
+            },
+        )
     }
 
     /// Whether narrow values can have as many columns as `id`.
@@ -102,7 +121,9 @@ impl<'a> Lowering<'a> {
             Node::Cells(_) => Formula::Load(self.leaf(id)),
             Node::Number(_) => Formula::Number(self.leaf(id)),
             // Each row's value is computed by one lane, rather than again by all.
-            _ if form == Form::Broadcast && graph.varies(id) => Formula::Broadcast(self.lower(id, Form::Column)?),
+            _ if form == Form::Broadcast && graph.varies(id) => {
+                Formula::Broadcast(self.lower(id, Form::Column)?)
+            }
             Node::Map(Op::Unary(member), _) => self.map(Function::Unary(member), id, form)?,
             Node::Map(Op::Binary(member), _) => self.map(Function::Binary(member), id, form)?,
             Node::Map(Op::IfElse, _) => self.map(Function::IfElse, id, form)?,
@@ -114,9 +135,14 @@ impl<'a> Lowering<'a> {
                 if !(is_wide || (may_be_narrow && self.admits_narrow(row))) {
                     return Err(id);
                 }
-                Formula::Across(reduction, self.lower(row, if is_wide { Form::Wide } else { Form::Narrow })?)
+                Formula::Across(
+                    reduction,
+                    self.lower(row, if is_wide { Form::Wide } else { Form::Narrow })?,
+                )
             }
-            Node::Times([left, right]) if form == Form::Narrow && graph.width(left) == self.width => {
+            Node::Times([left, right])
+                if form == Form::Narrow && graph.width(left) == self.width =>
+            {
                 if !self.admits_narrow(id) {
                     return Err(id);
                 }
@@ -124,29 +150,62 @@ impl<'a> Lowering<'a> {
             }
             Node::Times(_) | Node::Outer { .. } | Node::Gram(_) => return Err(id),
         };
-        self.values.push(Value { formula, form, varies: graph.varies(id) });
+        self.values.push(Value {
+            formula,
+            form,
+            varies: graph.varies(id),
+        });
         self.sources.push(id);
         Ok(self.values.len() - 1)
     }
 
     fn map(&mut self, function: Function, id: Id, form: Form) -> Result<Formula, Id> {
         let graph = self.graph;
-        let single = if matches!(form, Form::Wide | Form::Broadcast) { Form::Broadcast } else { Form::Column };
-        let lower = |&operand: &Id| self.lower(operand, if graph.width(operand) > 1 { form } else { single });
-        Ok(Formula::Map(function, graph.operands(id).iter().map(lower).collect::<Result<_, _>>()?))
+        let single = if matches!(form, Form::Wide | Form::Broadcast) {
+            Form::Broadcast
+        } else {
+            Form::Column
+        };
+        let lower = |&operand: &Id| {
+            self.lower(
+                operand,
+                if graph.width(operand) > 1 {
+                    form
+                } else {
+                    single
+                },
+            )
+        };
+        Ok(Formula::Map(
+            function,
+            graph
+                .operands(id)
+                .iter()
+                .map(lower)
+                .collect::<Result<_, _>>()?,
+        ))
     }
 
     fn leaf(&mut self, id: Id) -> Leaf {
-        self.leaves.iter().position(|&leaf| leaf == id).unwrap_or_else(|| {
-            self.leaves.push(id);
-            self.leaves.len() - 1
-        })
+        self.leaves
+            .iter()
+            .position(|&leaf| leaf == id)
+            .unwrap_or_else(|| {
+                self.leaves.push(id);
+                self.leaves.len() - 1
+            })
     }
 
     /// The tiles that the values are loaded from.
     pub fn tiles(&self) -> impl Iterator<Item = &'a Tile> {
         let graph = self.graph;
-        self.leaves.iter().filter_map(|&id| if let Node::Cells(tile) = graph.node(id) { Some(tile) } else { None })
+        self.leaves.iter().filter_map(|&id| {
+            if let Node::Cells(tile) = graph.node(id) {
+                Some(tile)
+            } else {
+                None
+            }
+        })
     }
 
     /// Supplies the leaves to `kernel`, each tile as `view` shows it.
@@ -171,8 +230,9 @@ pub struct Accessor {
 
 /// Values that a kernel computes cell by cell as it loads them.
 ///
-/// `NAME(row, col)` gives a cell. Or `fetch_NAME(row, col)` only starts a load, and `finish_NAME(row, col, fetched)`
-/// does the rest, so that a kernel can work on other cells while the load is under way.
+/// `NAME(row, col)` gives a cell. Or `fetch_NAME(row, col)` only starts a load, and
+/// `finish_NAME(row, col, fetched)` does the rest, so that a kernel can work on other cells while
+/// the load is under way.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Operands {
     values: Vec<Value>,
@@ -182,7 +242,13 @@ pub struct Operands {
 impl Accessor {
     /// For a kernel that reads `id` row by row.
     pub fn of(name: &'static str, id: Id) -> (Self, Id) {
-        (Self { name, is_transposed: false }, id)
+        (
+            Self {
+                name,
+                is_transposed: false,
+            },
+            id,
+        )
     }
 }
 
@@ -190,26 +256,46 @@ impl Graph<'_> {
     /// Gives `kernel` these values as its [`Operands`]. No row fold may be left under them.
     pub fn provide(&self, operands: &[(Accessor, Id)], kernel: &mut Kernel) {
         let mut lowering = Lowering::new(self, 0);
-        let lower = |&(accessor, id): &(Accessor, Id)| (accessor, lowering.root(id).expect("row folds are stored"));
+        let lower = |&(accessor, id): &(Accessor, Id)| {
+            (accessor, lowering.root(id).expect("row folds are stored"))
+        };
         let accessors = operands.iter().map(lower).collect();
         lowering.bind(kernel, Tile::clone);
-        kernel.code(Code::Operands(Operands { values: lowering.values, accessors }));
+        kernel.code(Code::Operands(Operands {
+            values: lowering.values,
+            accessors,
+        }));
     }
 }
 
 impl Operands {
     pub fn wgsl(&self) -> String {
-        self.accessors.iter().map(|&(accessor, root)| self.functions(accessor, root)).collect()
+        self.accessors
+            .iter()
+            .map(|&(accessor, root)| self.functions(accessor, root))
+            .collect()
     }
 
-    fn functions(&self, Accessor { name, is_transposed }: Accessor, root: Place) -> String {
+    fn functions(
+        &self,
+        Accessor {
+            name,
+            is_transposed,
+        }: Accessor,
+        root: Place,
+    ) -> String {
         let formula = |place: Place| match self.values[place].formula {
             Formula::Load(leaf) => format!("leaf{leaf}(row, col)"),
             Formula::Number(leaf) => format!("p.leaf{leaf}"),
-            Formula::Map(function, ref operands) => {
-                function.wgsl(&operands.iter().map(|operand| format!("v{operand}")).collect::<Vec<_>>())
-            }
-            Formula::Broadcast(operand) | Formula::Across(_, operand) | Formula::Times(operand, _) => {
+            Formula::Map(function, ref operands) => function.wgsl(
+                &operands
+                    .iter()
+                    .map(|operand| format!("v{operand}"))
+                    .collect::<Vec<_>>(),
+            ),
+            Formula::Broadcast(operand)
+            | Formula::Across(_, operand)
+            | Formula::Times(operand, _) => {
                 format!("v{operand}")
             }
         };
@@ -224,19 +310,37 @@ impl Operands {
         needed.sort_unstable();
         needed.dedup();
         // The largest leaf comes from far away, and the others from the cache.
-        let loads = needed.iter().copied().filter(|&place| matches!(self.values[place].formula, Formula::Load(_)));
-        let fetched = loads.max_by_key(|&place| (self.values[place].varies, self.values[place].form == Form::Wide));
+        let loads = needed
+            .iter()
+            .copied()
+            .filter(|&place| matches!(self.values[place].formula, Formula::Load(_)));
+        let fetched = loads.max_by_key(|&place| {
+            (
+                self.values[place].varies,
+                self.values[place].form == Form::Wide,
+            )
+        });
 
-        let parameters = if is_transposed { "col: u32, row: u32" } else { "row: u32, col: u32" };
+        let parameters = if is_transposed {
+            "col: u32, row: u32"
+        } else {
+            "row: u32, col: u32"
+        };
         let load = fetched.map_or_else(|| "ZERO".to_owned(), formula);
         let mut code = format!("fn fetch_{name}({parameters}) -> real {{ return {load}; }}\n");
         code += &format!("fn finish_{name}({parameters}, fetched: real) -> real {{\n");
         for place in needed {
-            let value = if fetched == Some(place) { "fetched".to_owned() } else { formula(place) };
+            let value = if fetched == Some(place) {
+                "fetched".to_owned()
+            } else {
+                formula(place)
+            };
             code += &format!("let v{place} = {value};\n");
         }
         code += &format!("return v{root};\n}}\n");
         let arguments = parameters.replace(": u32", "");
-        code + &format!("fn {name}({parameters}) -> real {{ return finish_{name}({arguments}, fetch_{name}({arguments})); }}\n")
+        code + &format!(
+            "fn {name}({parameters}) -> real {{ return finish_{name}({arguments}, fetch_{name}({arguments})); }}\n"
+        )
     }
 }

@@ -1,10 +1,11 @@
-//! Values over one stretch of rows that are not computed yet, and which of them are computed together.
+//! Values over one stretch of rows that are not computed yet, and which of them are computed
+//! together.
 //!
-//! Every kernel that fuses maps takes its operands from here. A value is stored only when a kernel cannot compute it
-//! in passing, and from then on it is a leaf.
+//! Every kernel that fuses maps takes its operands from here. A value is stored only when a kernel
+//! cannot compute it in passing, and from then on it is a leaf.
 //!
-//! A row fold is computed once: a kernel that computes one which may be read again also stores it. Another kernel
-//! might add in another order, and then `D <= rowMins(D)` could hold nowhere.
+//! A row fold is computed once: a kernel that computes one which may be read again also stores it.
+//! Another kernel might add in another order, and then `D <= rowMins(D)` could hold nowhere.
 
 use super::map_reduce::{MAX_ROW_WIDTH, MapReduce};
 use super::memory::Tile;
@@ -12,7 +13,8 @@ use super::{Gpu, Result};
 use crate::matrix::Shape;
 use crate::ops::{Binary, Op, Over, Reduction};
 
-/// Keeps a shader quick to compile. At this cost a cell, arithmetic bounds a kernel and more fusion gains nothing.
+/// Keeps a shader quick to compile. At this cost a cell, arithmetic bounds a kernel and more fusion
+/// gains nothing.
 const MAX_SHADER_COST: usize = 256;
 
 /// A value's position in its graph.
@@ -31,7 +33,8 @@ pub enum Node {
     Across(Reduction, Id),
     /// A row fold: the first operand times the second, a stored matrix of a few columns.
     Times([Id; 2]),
-    /// Each row's outer product of a narrow and a wide operand, which only a sum down the rows reads.
+    /// Each row's outer product of a narrow and a wide operand, which only a sum down the rows
+    /// reads.
     Outer {
         narrow_and_wide: [Id; 2],
         narrow_is_left: bool,
@@ -67,7 +70,11 @@ pub struct Graph<'a> {
 
 impl<'a> Graph<'a> {
     pub fn new(gpu: &'a Gpu, rows: usize) -> Self {
-        Self { gpu, rows, entries: Vec::new() }
+        Self {
+            gpu,
+            rows,
+            entries: Vec::new(),
+        }
     }
 
     pub fn node(&self, id: Id) -> &Node {
@@ -91,16 +98,27 @@ impl<'a> Graph<'a> {
     }
 
     fn push(&mut self, node: Node, width: usize) -> Id {
-        self.entries.push(Entry { node, width, varies: false, is_narrow: false });
+        self.entries.push(Entry {
+            node,
+            width,
+            varies: false,
+            is_narrow: false,
+        });
         self.classify(self.entries.len() - 1);
         self.entries.len() - 1
     }
 
     fn classify(&mut self, id: Id) {
-        let any = |holds: fn(&Self, Id) -> bool| self.operands(id).iter().any(|&operand| holds(self, operand));
+        let any = |holds: fn(&Self, Id) -> bool| {
+            self.operands(id)
+                .iter()
+                .any(|&operand| holds(self, operand))
+        };
         (self.entries[id].varies, self.entries[id].is_narrow) = match self.node(id) {
             Node::Cells(tile) => (tile.shape.rows > 1, false),
-            Node::Number(_) | Node::Map(..) | Node::Term(_) => (any(Self::varies), any(Self::is_narrow)),
+            Node::Number(_) | Node::Map(..) | Node::Term(_) => {
+                (any(Self::varies), any(Self::is_narrow))
+            }
             node => (true, matches!(node, Node::Times(_))),
         };
     }
@@ -116,13 +134,24 @@ impl<'a> Graph<'a> {
     }
 
     pub fn map(&mut self, op: Op, operands: &[Id]) -> Result<Id> {
-        let repeated = if let Op::Repeat(shape) = op { shape.cols } else { 1 };
-        let width = operands.iter().map(|&id| self.width(id)).fold(repeated, usize::max);
+        let repeated = if let Op::Repeat(shape) = op {
+            shape.cols
+        } else {
+            1
+        };
+        let width = operands
+            .iter()
+            .map(|&id| self.width(id))
+            .fold(repeated, usize::max);
         self.combine(Node::Map(op, operands.to_vec()), operands, width)
     }
 
     pub fn term(&mut self, factors @ [a, b]: [Id; 2]) -> Result<Id> {
-        self.combine(Node::Term(factors), &factors, self.width(a).max(self.width(b)))
+        self.combine(
+            Node::Term(factors),
+            &factors,
+            self.width(a).max(self.width(b)),
+        )
     }
 
     pub fn across(&mut self, reduction: Reduction, mut id: Id) -> Result<Id> {
@@ -132,14 +161,19 @@ impl<'a> Graph<'a> {
             let by_strip = self.store(strips)?;
             id = self.cells(by_strip);
         }
-        Ok(if self.width(id) == 1 { id } else { self.push(Node::Across(reduction, id), 1) })
+        Ok(if self.width(id) == 1 {
+            id
+        } else {
+            self.push(Node::Across(reduction, id), 1)
+        })
     }
 
     /// Adds `node`, first storing operands until two such values and a result fit in one shader.
     pub fn combine(&mut self, node: Node, operands: &[Id], width: usize) -> Result<Id> {
         let fits = |graph: &Self| {
             let nodes = graph.below(operands);
-            graph.bindings(&nodes) * 2 < graph.gpu.limits.bindings && graph.cost(&nodes) < MAX_SHADER_COST
+            graph.bindings(&nodes) * 2 < graph.gpu.limits.bindings
+                && graph.cost(&nodes) < MAX_SHADER_COST
         };
         if !fits(self) {
             let mut largest_first = operands.to_vec();
@@ -157,7 +191,13 @@ impl<'a> Graph<'a> {
         match self.node(id) {
             Node::Cells(_) | Node::Number(_) => &[],
             Node::Map(_, operands) => operands,
-            Node::Term(pair) | Node::Times(pair) | Node::Gram(pair) | Node::Outer { narrow_and_wide: pair, .. } => pair,
+            Node::Term(pair)
+            | Node::Times(pair)
+            | Node::Gram(pair)
+            | Node::Outer {
+                narrow_and_wide: pair,
+                ..
+            } => pair,
             Node::Across(_, operand) => std::slice::from_ref(operand),
         }
     }
@@ -168,20 +208,30 @@ impl<'a> Graph<'a> {
         roots.iter().for_each(|&root| is_needed[root] = true);
         for id in (0..self.entries.len()).rev() {
             if is_needed[id] {
-                self.operands(id).iter().for_each(|&operand| is_needed[operand] = true);
+                self.operands(id)
+                    .iter()
+                    .for_each(|&operand| is_needed[operand] = true);
             }
         }
-        (0..self.entries.len()).filter(|&id| is_needed[id]).collect()
+        (0..self.entries.len())
+            .filter(|&id| is_needed[id])
+            .collect()
     }
 
     /// The row folds among `roots` and under them, the innermost first.
     pub fn row_folds(&self, roots: &[Id]) -> Vec<Id> {
-        self.below(roots).into_iter().filter(|&id| self.is_row_fold(id)).collect()
+        self.below(roots)
+            .into_iter()
+            .filter(|&id| self.is_row_fold(id))
+            .collect()
     }
 
     /// The most bindings that `nodes` can need. A row fold counts, since it may have to be stored.
     fn bindings(&self, nodes: &[Id]) -> usize {
-        nodes.iter().filter(|&&id| matches!(self.node(id), Node::Cells(_)) || self.is_row_fold(id)).count()
+        nodes
+            .iter()
+            .filter(|&&id| matches!(self.node(id), Node::Cells(_)) || self.is_row_fold(id))
+            .count()
     }
 
     /// Roughly the arithmetic for one cell of each of `nodes`.
@@ -212,10 +262,16 @@ impl<'a> Graph<'a> {
         loop {
             let mut ready = self.ready(&mut wants, &mut results);
             // Those that others wait for were added last, and go first.
-            let Some((first, mut kernel)) = ready.pop() else { break };
+            let Some((first, mut kernel)) = ready.pop() else {
+                break;
+            };
             let mut members = vec![first];
             for (index, alone) in ready {
-                let roots: Vec<Id> = members.iter().chain([&index]).map(|&member| wants[member].0).collect();
+                let roots: Vec<Id> = members
+                    .iter()
+                    .chain([&index])
+                    .map(|&member| wants[member].0)
+                    .collect();
                 let nodes = self.below(&roots);
                 if alone.width() == kernel.width()
                     && self.bindings(&nodes) + roots.len() <= self.gpu.limits.bindings
@@ -227,14 +283,24 @@ impl<'a> Graph<'a> {
                 }
             }
 
-            let open = (0..wants.len()).filter(|index| results[*index].is_none() && !members.contains(index));
+            let open = (0..wants.len())
+                .filter(|index| results[*index].is_none() && !members.contains(index));
             let read_later = self.row_folds(&open.map(|index| wants[index].0).collect::<Vec<_>>());
-            for id in self.row_folds(&members.iter().map(|&index| wants[index].0).collect::<Vec<_>>()) {
-                let is_kept = members.iter().any(|&index| matches!(wants[index], (kept, Want::Keep) if kept == id));
+            for id in self.row_folds(
+                &members
+                    .iter()
+                    .map(|&index| wants[index].0)
+                    .collect::<Vec<_>>(),
+            ) {
+                let is_kept = members
+                    .iter()
+                    .any(|&index| matches!(wants[index], (kept, Want::Keep) if kept == id));
                 if !is_kept && (!is_last || read_later.contains(&id)) {
                     members.push(wants.len());
                     wants.push((id, Want::Keep));
-                    kernel = kernel.with(&(id, Want::Keep)).expect("the kernel computes this value already");
+                    kernel = kernel
+                        .with(&(id, Want::Keep))
+                        .expect("the kernel computes this value already");
                 }
             }
 
@@ -250,8 +316,13 @@ impl<'a> Graph<'a> {
         Ok(results.into_iter().take(asked).flatten().collect())
     }
 
-    /// Each open want that a kernel can compute now, with that kernel. What the others wait for joins `wants`.
-    fn ready(&self, wants: &mut Vec<(Id, Want)>, results: &mut Vec<Option<Tile>>) -> Vec<(usize, MapReduce<'_>)> {
+    /// Each open want that a kernel can compute now, with that kernel. What the others wait for
+    /// joins `wants`.
+    fn ready(
+        &self,
+        wants: &mut Vec<(Id, Want)>,
+        results: &mut Vec<Option<Tile>>,
+    ) -> Vec<(usize, MapReduce<'_>)> {
         let (mut ready, mut index) = (Vec::new(), 0);
         while let Some(want) = wants.get(index) {
             results.resize(wants.len(), None);
@@ -262,7 +333,10 @@ impl<'a> Graph<'a> {
                 }
                 _ => match MapReduce::new(self, want) {
                     Ok(kernel) => ready.push((index, kernel)),
-                    Err(needed) if wants.iter().any(|want| matches!(*want, (id, Want::Keep) if id == needed)) => {}
+                    Err(needed)
+                        if wants
+                            .iter()
+                            .any(|want| matches!(*want, (id, Want::Keep) if id == needed)) => {}
                     Err(needed) => wants.push((needed, Want::Keep)),
                 },
             }
@@ -289,6 +363,8 @@ impl Gpu {
         }
         let mut graph = Graph::new(self, tile.shape.rows);
         let cells = graph.cells(tile);
-        Ok(graph.evaluate(&[(cells, Want::Fold(reduction, over))])?.remove(0))
+        Ok(graph
+            .evaluate(&[(cells, Want::Fold(reduction, over))])?
+            .remove(0))
     }
 }

@@ -1,7 +1,7 @@
 //! Gathers the arguments of one run of a shader, and records it.
 //!
-//! The shader's bindings and its struct of parameters are generated from the same calls that supply their values,
-//! so the two sides cannot disagree about a layout.
+//! The shader's bindings and its struct of parameters are generated from the same calls that supply
+//! their values, so the two sides cannot disagree about a layout.
 
 use std::ops::Range;
 
@@ -30,17 +30,36 @@ impl Gpu {
     /// Starts a run of `shaders/{file}.wgsl`, in workgroups of `threads`.
     pub(super) fn kernel(&self, file: &'static str, threads: usize) -> Kernel<'_> {
         let (constants, arguments) = (Vec::with_capacity(24), Vec::with_capacity(16));
-        let shader = Shader { file, constants, arguments, trusted: self.variant.trusted, ..Shader::default() };
-        let mut kernel =
-            Kernel { gpu: self, threads, shader, bindings: Vec::new(), parameters: Vec::with_capacity(128) };
-        kernel.constant("THREADS", threads).constant("F64", self.settings.precision == Precision::F64);
-        kernel.constant("SUBGROUP", self.subgroup()).constant("SHUFFLES", self.subgroup() > 1);
+        let shader = Shader {
+            file,
+            constants,
+            arguments,
+            trusted: self.variant.trusted,
+            ..Shader::default()
+        };
+        let mut kernel = Kernel {
+            gpu: self,
+            threads,
+            shader,
+            bindings: Vec::new(),
+            parameters: Vec::with_capacity(128),
+        };
+        kernel
+            .constant("THREADS", threads)
+            .constant("F64", self.settings.precision == Precision::F64);
+        kernel
+            .constant("SUBGROUP", self.subgroup())
+            .constant("SHUFFLES", self.subgroup() > 1);
         kernel
     }
 
     /// The threads that can exchange values by shuffles.
     pub(super) fn subgroup(&self) -> usize {
-        if self.variant.subgroups { self.limits.subgroup } else { 1 }
+        if self.variant.subgroups {
+            self.limits.subgroup
+        } else {
+            1
+        }
     }
 }
 
@@ -52,7 +71,9 @@ impl Kernel<'_> {
 
     /// Gives each of a shader's `phases` as a constant that holds for the `chosen` one alone.
     pub fn phase(&mut self, phases: &[&'static str], chosen: &str) -> &mut Self {
-        phases.iter().fold(self, |kernel, &phase| kernel.constant(phase, phase == chosen))
+        phases.iter().fold(self, |kernel, &phase| {
+            kernel.constant(phase, phase == chosen)
+        })
     }
 
     /// Code that is not ours keeps wgpu's index and loop checks.
@@ -86,7 +107,9 @@ impl Kernel<'_> {
 
     /// Supplies `p.{name}_rows` and `p.{name}_cols`.
     pub fn size(&mut self, name: impl Into<Name>, tile: &Tile) -> &mut Self {
-        self.argument(name, Argument::Size).push_index(tile.shape.rows).push_index(tile.shape.cols)
+        self.argument(name, Argument::Size)
+            .push_index(tile.shape.rows)
+            .push_index(tile.shape.cols)
     }
 
     /// Supplies `{name}(row, col)`.
@@ -117,24 +140,40 @@ impl Kernel<'_> {
     }
 
     fn push_index(&mut self, value: usize) -> &mut Self {
-        self.push(&u32::try_from(value).expect("a tile's cells can be counted in 32 bits").to_ne_bytes())
+        self.push(
+            &u32::try_from(value)
+                .expect("a tile's cells can be counted in 32 bits")
+                .to_ne_bytes(),
+        )
     }
 
     /// Adds a field's value, aligned as WGSL does.
     fn push(&mut self, bytes: &[u8]) -> &mut Self {
-        self.parameters.resize(self.parameters.len().next_multiple_of(bytes.len()), 0);
+        self.parameters
+            .resize(self.parameters.len().next_multiple_of(bytes.len()), 0);
         self.parameters.extend(bytes);
         self
     }
 
     fn matrix(&mut self, name: Name, tile: &Tile, writes: bool) -> &mut Self {
         let ([down, across], offset) = (tile.steps(), self.bind(tile));
-        self.argument(name, Argument::Matrix { writes, has_unit_stride: across == 1 });
+        self.argument(
+            name,
+            Argument::Matrix {
+                writes,
+                has_unit_stride: across == 1,
+            },
+        );
         self.push_index(offset).push_index(down);
-        if across == 1 { self } else { self.push_index(across) }
+        if across == 1 {
+            self
+        } else {
+            self.push_index(across)
+        }
     }
 
-    /// Binds as little of the buffer as covers `tile`, and returns the position of its first cell in that.
+    /// Binds as little of the buffer as covers `tile`, and returns the position of its first cell
+    /// in that.
     fn bind(&mut self, tile: &Tile) -> usize {
         let (size, extent) = (self.gpu.settings.precision.bytes(), tile.extent());
         let start = extent.start * size / ALIGNMENT * ALIGNMENT;
@@ -151,17 +190,25 @@ impl Kernel<'_> {
     pub fn run(&mut self, workgroups: usize, cost: usize) -> Result<()> {
         let gpu = self.gpu;
         if self.bindings.len() > gpu.limits.bindings {
-            return Err(GpuError::Unfit("a kernel needs more bindings than the adapter has"));
+            return Err(GpuError::Unfit(
+                "a kernel needs more bindings than the adapter has",
+            ));
         }
         let height = workgroups.div_ceil(MAX_GROUPS_IN_A_DIMENSION);
         let width = workgroups.div_ceil(height);
-        self.parameter("groups", workgroups).parameter("grid_width", width).parameter("zero", 0);
-        let (mut shader, mut parameters) = (std::mem::take(&mut self.shader), std::mem::take(&mut self.parameters));
+        self.parameter("groups", workgroups)
+            .parameter("grid_width", width)
+            .parameter("zero", 0);
+        let (mut shader, mut parameters) = (
+            std::mem::take(&mut self.shader),
+            std::mem::take(&mut self.parameters),
+        );
         parameters.resize(parameters.len().next_multiple_of(PARAMETER_ALIGNMENT), 0);
         if parameters.len() <= gpu.limits.immediate_bytes {
             shader.immediate_bytes = Some(parameters.len());
         } else {
-            self.bindings.push((gpu.upload_parameters(&parameters)?, 0..parameters.len()));
+            self.bindings
+                .push((gpu.upload_parameters(&parameters)?, 0..parameters.len()));
             parameters.clear();
         }
         match &*gpu.target {
@@ -169,7 +216,15 @@ impl Kernel<'_> {
                 let pipeline = queue.lock().pipeline(shader)?;
                 let bind_group = gpu.bind_group(&pipeline.layout, &self.bindings)?;
                 let (pipeline, grid) = (pipeline.pipeline, [width as u32, height as u32]);
-                queue.lock().dispatch(Dispatch { pipeline, bind_group, immediates: parameters, grid }, cost)
+                queue.lock().dispatch(
+                    Dispatch {
+                        pipeline,
+                        bind_group,
+                        immediates: parameters,
+                        grid,
+                    },
+                    cost,
+                )
             }
             Target::Paper(sources) => {
                 sources.lock().insert(shader.source());

@@ -1,7 +1,8 @@
 //! The card's memory: pooled buffers, and the tiles that kernels see of them.
 //!
-//! A buffer returns to the pool while recorded kernels may still use it. That is safe, because whatever is recorded
-//! for its next user runs after them. It is not cleared: every kernel writes each cell of its result.
+//! A buffer returns to the pool while recorded kernels may still use it. That is safe, because
+//! whatever is recorded for its next user runs after them. It is not cleared: every kernel writes
+//! each cell of its result.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -15,7 +16,8 @@ use crate::matrix::{Rect, Shape};
 
 /// Idle buffers may take this much even where little has been in use.
 const IDLE_ALLOWANCE: usize = 64 << 20;
-/// Under a memory limit a panel takes at most this share, which leaves room for a kernel's working set.
+/// Under a memory limit a panel takes at most this share, which leaves room for a kernel's working
+/// set.
 const PANELS_IN_MEMORY: usize = 16;
 const MAX_BIND_GROUPS: usize = 4096;
 
@@ -42,26 +44,53 @@ pub struct Stock {
 impl Stock {
     pub fn new(device: Option<wgpu::Device>, limit: Option<usize>) -> Self {
         let limit = limit.unwrap_or(usize::MAX);
-        let (in_use, most_in_use, idle, idle_bytes, peak, allocations, bind_groups) = Default::default();
-        Self { device, allowed: limit, limit, in_use, most_in_use, idle, idle_bytes, peak, allocations, bind_groups }
+        let (in_use, most_in_use, idle, idle_bytes, peak, allocations, bind_groups) =
+            Default::default();
+        Self {
+            device,
+            allowed: limit,
+            limit,
+            in_use,
+            most_in_use,
+            idle,
+            idle_bytes,
+            peak,
+            allocations,
+            bind_groups,
+        }
     }
 
     pub fn count(&self, counters: Counters) -> Counters {
         let (bytes_in_use, peak_bytes) = (self.in_use as u64, self.peak as u64);
-        Counters { allocations: self.allocations, bytes_in_use, peak_bytes, ..counters }
+        Counters {
+            allocations: self.allocations,
+            bytes_in_use,
+            peak_bytes,
+            ..counters
+        }
     }
 
     fn idle_of_size(&self, bytes: usize) -> Option<usize> {
-        self.idle.iter().rposition(|buffer| buffer.size() == bytes as u64)
+        self.idle
+            .iter()
+            .rposition(|buffer| buffer.size() == bytes as u64)
     }
 
-    /// The idle bytes that may stay beside a new buffer of `bytes`, if there is room for that buffer at all.
+    /// The idle bytes that may stay beside a new buffer of `bytes`, if there is room for that
+    /// buffer at all.
     fn idle_allowance(&self, bytes: usize) -> Option<usize> {
-        Some(self.limit.checked_sub(self.in_use + bytes)?.min(IDLE_ALLOWANCE.max(2 * self.most_in_use)))
+        Some(
+            self.limit
+                .checked_sub(self.in_use + bytes)?
+                .min(IDLE_ALLOWANCE.max(2 * self.most_in_use)),
+        )
     }
 
     fn must_shed_for(&self, bytes: usize) -> bool {
-        self.idle_of_size(bytes).is_none() && self.idle_allowance(bytes).is_some_and(|kept| self.idle_bytes > kept)
+        self.idle_of_size(bytes).is_none()
+            && self
+                .idle_allowance(bytes)
+                .is_some_and(|kept| self.idle_bytes > kept)
     }
 
     fn take(&mut self, bytes: usize) -> Result<Option<wgpu::Buffer>> {
@@ -82,15 +111,24 @@ impl Stock {
 
     fn create(&mut self, bytes: usize) -> Result<Option<wgpu::Buffer>> {
         self.shed(self.idle_allowance(bytes).ok_or(GpuError::OutOfMemory)?);
-        let Some(device) = &self.device else { return Ok(None) };
+        let Some(device) = &self.device else {
+            return Ok(None);
+        };
         use wgpu::BufferUsages as Usages;
         let usage = Usages::STORAGE | Usages::UNIFORM | Usages::COPY_SRC | Usages::COPY_DST;
-        let descriptor = wgpu::BufferDescriptor { label: None, size: bytes as u64, usage, mapped_at_creation: false };
+        let descriptor = wgpu::BufferDescriptor {
+            label: None,
+            size: bytes as u64,
+            usage,
+            mapped_at_creation: false,
+        };
         self.allocations += 1;
         let created = guarded(device, || device.create_buffer(&descriptor));
         if matches!(created, Err(GpuError::OutOfMemory)) {
             // wgpu does not tell a card's size, so this is how it is learnt.
-            self.limit = self.limit.min((self.in_use + self.idle_bytes).max(IDLE_ALLOWANCE));
+            self.limit = self
+                .limit
+                .min((self.in_use + self.idle_bytes).max(IDLE_ALLOWANCE));
             self.shed(0);
         }
         created.map(Some)
@@ -114,7 +152,9 @@ struct Lease {
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        let Some((stock, bytes)) = &self.pool else { return };
+        let Some((stock, bytes)) = &self.pool else {
+            return;
+        };
         let mut stock = stock.lock();
         stock.in_use -= bytes;
         if let Some(buffer) = self.buffer.take() {
@@ -138,20 +178,35 @@ pub struct Tile {
 impl Tile {
     /// The first cells of a buffer that belongs to the host, row by row.
     pub fn adopted(buffer: wgpu::Buffer, shape: Shape) -> Self {
-        Self::packed(Lease { buffer: Some(buffer), pool: None }, shape)
+        Self::packed(
+            Lease {
+                buffer: Some(buffer),
+                pool: None,
+            },
+            shape,
+        )
     }
 
     fn packed(lease: Lease, shape: Shape) -> Self {
-        Self { lease: Arc::new(lease), shape, offset: 0, steps: [shape.cols, 1] }
+        Self {
+            lease: Arc::new(lease),
+            shape,
+            offset: 0,
+            steps: [shape.cols, 1],
+        }
     }
 
     pub fn buffer(&self) -> Option<&wgpu::Buffer> {
         self.lease.buffer.as_ref()
     }
 
-    /// The distances to the cell below and to the cell on the right. A single row or column repeats.
+    /// The distances to the cell below and to the cell on the right. A single row or column
+    /// repeats.
     pub fn steps(&self) -> [usize; 2] {
-        [self.steps[0] * usize::from(self.shape.rows > 1), self.steps[1] * usize::from(self.shape.cols > 1)]
+        [
+            self.steps[0] * usize::from(self.shape.rows > 1),
+            self.steps[1] * usize::from(self.shape.cols > 1),
+        ]
     }
 
     /// The positions in the buffer from the first cell to the last.
@@ -171,9 +226,18 @@ impl Tile {
     }
 
     pub fn slice(&self, rect: Rect) -> Self {
-        assert!(self.shape.rect().covers(rect), "{rect} lies outside {}", self.shape);
-        let offset = self.offset + rect.rows.start * self.steps[0] + rect.cols.start * self.steps[1];
-        Self { shape: rect.shape(), offset, ..self.clone() }
+        assert!(
+            self.shape.rect().covers(rect),
+            "{rect} lies outside {}",
+            self.shape
+        );
+        let offset =
+            self.offset + rect.rows.start * self.steps[0] + rect.cols.start * self.steps[1];
+        Self {
+            shape: rect.shape(),
+            offset,
+            ..self.clone()
+        }
     }
 
     pub fn rows(&self, rows: Range<usize>) -> Self {
@@ -181,16 +245,28 @@ impl Tile {
     }
 
     pub fn transposed(&self) -> Self {
-        Self { shape: self.shape.transposed(), steps: [self.steps[1], self.steps[0]], ..self.clone() }
+        Self {
+            shape: self.shape.transposed(),
+            steps: [self.steps[1], self.steps[0]],
+            ..self.clone()
+        }
     }
 
     pub fn transposed_if(&self, transpose: bool) -> Self {
-        if transpose { self.transposed() } else { self.clone() }
+        if transpose {
+            self.transposed()
+        } else {
+            self.clone()
+        }
     }
 
     pub fn reshaped(&self, shape: Shape) -> Self {
         assert!(self.is_packed() && shape.cells() == self.shape.cells());
-        Self { shape, steps: [shape.cols, 1], ..self.clone() }
+        Self {
+            shape,
+            steps: [shape.cols, 1],
+            ..self.clone()
+        }
     }
 }
 
@@ -208,21 +284,33 @@ impl Gpu {
             self.wait()?;
         }
         let buffer = self.stock.lock().take(bytes)?;
-        Ok(Tile::packed(Lease { buffer, pool: Some((self.stock.clone(), bytes)) }, shape))
+        Ok(Tile::packed(
+            Lease {
+                buffer,
+                pool: Some((self.stock.clone(), bytes)),
+            },
+            shape,
+        ))
     }
 
     /// A tile for data that is not cells.
     pub(super) fn tile_of_bytes(&self, bytes: usize) -> Result<Tile> {
-        self.tile(Shape::new(bytes.div_ceil(self.settings.precision.bytes()), 1))
+        self.tile(Shape::new(
+            bytes.div_ceil(self.settings.precision.bytes()),
+            1,
+        ))
     }
 
-    /// The bind group for these bytes of each tile's buffer. A loop is handed the same buffers again and again.
+    /// The bind group for these bytes of each tile's buffer. A loop is handed the same buffers
+    /// again and again.
     pub(super) fn bind_group(
         &self,
         layout: &wgpu::BindGroupLayout,
         tiles: &[(Tile, Range<usize>)],
     ) -> Result<wgpu::BindGroup> {
-        let buffers = tiles.iter().filter_map(|(tile, bytes)| Some((tile.buffer()?.clone(), bytes.clone())));
+        let buffers = tiles
+            .iter()
+            .filter_map(|(tile, bytes)| Some((tile.buffer()?.clone(), bytes.clone())));
         let bindings: Bindings = (layout.clone(), buffers.collect());
         let mut stock = self.stock.lock();
         if let Some(group) = stock.bind_groups.get(&bindings) {
@@ -230,16 +318,35 @@ impl Gpu {
         }
         let entries: Vec<_> = (bindings.1.iter().zip(0..))
             .map(|((buffer, bytes), binding)| {
-                let (offset, size) = (bytes.start as u64, wgpu::BufferSize::new(bytes.len() as u64));
-                let resource = wgpu::BindingResource::Buffer(wgpu::BufferBinding { buffer, offset, size });
+                let (offset, size) = (
+                    bytes.start as u64,
+                    wgpu::BufferSize::new(bytes.len() as u64),
+                );
+                let resource = wgpu::BindingResource::Buffer(wgpu::BufferBinding {
+                    buffer,
+                    offset,
+                    size,
+                });
                 wgpu::BindGroupEntry { binding, resource }
             })
             .collect();
-        let device = stock.device.as_ref().ok_or(GpuError::Unfit("nothing is bound on paper"))?;
-        let descriptor = wgpu::BindGroupDescriptor { label: None, layout, entries: &entries };
+        let device = stock
+            .device
+            .as_ref()
+            .ok_or(GpuError::Unfit("nothing is bound on paper"))?;
+        let descriptor = wgpu::BindGroupDescriptor {
+            label: None,
+            layout,
+            entries: &entries,
+        };
         let group = guarded(device, || device.create_bind_group(&descriptor))?;
         // Nothing tells us when another owner wants its buffer gone.
-        let is_ours = |tile: &Tile| tile.lease.pool.as_ref().is_some_and(|pool| Arc::ptr_eq(&pool.0, &self.stock));
+        let is_ours = |tile: &Tile| {
+            tile.lease
+                .pool
+                .as_ref()
+                .is_some_and(|pool| Arc::ptr_eq(&pool.0, &self.stock))
+        };
         if tiles.iter().all(|(tile, _)| is_ours(tile)) {
             if stock.bind_groups.len() == MAX_BIND_GROUPS {
                 stock.bind_groups.clear();
@@ -251,15 +358,20 @@ impl Gpu {
 
     /// The rows of this width in a panel.
     pub(super) fn panel_rows(&self, cols: usize) -> usize {
-        let bytes = self.limits.tile_bytes.min(self.memory_limit() / PANELS_IN_MEMORY);
-        (bytes.min(self.settings.panel_bytes.unwrap_or(bytes)) / self.bytes(Shape::new(1, cols))).max(1)
+        let bytes = self
+            .limits
+            .tile_bytes
+            .min(self.memory_limit() / PANELS_IN_MEMORY);
+        (bytes.min(self.settings.panel_bytes.unwrap_or(bytes)) / self.bytes(Shape::new(1, cols)))
+            .max(1)
     }
 
     pub(super) fn memory_limit(&self) -> usize {
         self.stock.lock().limit
     }
 
-    /// The bytes that may still be filled with values that stay. The other half of the memory is for working in.
+    /// The bytes that may still be filled with values that stay. The other half of the memory is
+    /// for working in.
     pub fn room(&self) -> usize {
         let stock = self.stock.lock();
         (stock.limit / 2).saturating_sub(stock.in_use)
@@ -270,7 +382,8 @@ impl Gpu {
         self.memory_limit() / 2
     }
 
-    /// Returns idle buffers to the driver. A learnt limit is forgotten, since another program may have been the cause.
+    /// Returns idle buffers to the driver. A learnt limit is forgotten, since another program may
+    /// have been the cause.
     pub fn trim(&self) {
         let mut stock = self.stock.lock();
         stock.shed(0);

@@ -1,14 +1,14 @@
 //! WGSL kernels, and the only user of wgpu.
 //!
-//! A matrix on the card is a list of row panels. An operation cuts its operands into stretches of rows that each lie
-//! in one buffer, and records kernels on those tiles as plain data. The host waits only when a result is needed.
-//! An operand may also stay in host memory, and then each stretch is uploaded in its turn.
+//! A matrix on the card is a list of row panels. An operation cuts its operands into stretches of
+//! rows that each lie in one buffer, and records kernels on those tiles as plain data. The host
+//! waits only when a result is needed. An operand may also stay in host memory, and then each
+//! stretch is uploaded in its turn.
 
 mod adapter;
 mod arrange;
 mod clocks;
 mod data;
-mod non_modal;
 mod expression;
 mod gemm;
 mod graph;
@@ -16,6 +16,7 @@ mod groups;
 mod kernel;
 mod map_reduce;
 mod memory;
+mod non_modal;
 mod pass;
 mod peak;
 mod pipeline;
@@ -39,7 +40,7 @@ pub use adapter::{AdapterReport, Survey};
 pub(crate) use data::{Data, Destination, Matrix};
 use parking_lot::Mutex;
 #[doc(hidden)]
-pub use peak::{Peaks};
+pub use peak::Peaks;
 pub(crate) use sparse::SparseMatrix;
 #[doc(hidden)]
 pub use variant::{Parameter, Variant};
@@ -141,18 +142,23 @@ struct Limits {
     immediate_bytes: usize,
     /// The fewest threads in a subgroup, or 1 without subgroups.
     subgroup: usize,
-    /// The steps that one thread may loop for. Mesa's software driver silently ends loops after 65,535, and a
-    /// display driver resets a card that cannot be interrupted for 2 s.
+    /// The steps that one thread may loop for. Mesa's software driver silently ends loops after
+    /// 65,535, and a display driver resets a card that cannot be interrupted for 2 s.
     loop_steps: usize,
     is_software: bool,
 }
 
 impl Limits {
     fn new(limits: &wgpu::Limits, subgroup: u32, is_software: bool) -> Self {
-        let buffer = limits.max_storage_buffer_binding_size.min(limits.max_buffer_size).min(MAX_BUFFER_BYTES);
+        let buffer = limits
+            .max_storage_buffer_binding_size
+            .min(limits.max_buffer_size)
+            .min(MAX_BUFFER_BYTES);
         Self {
             tile_bytes: (1 << buffer.ilog2()) - ALIGNMENT,
-            bindings: limits.max_storage_buffers_per_shader_stage.min(MAX_BINDINGS) as usize,
+            bindings: limits
+                .max_storage_buffers_per_shader_stage
+                .min(MAX_BINDINGS) as usize,
             workgroup_bytes: limits.max_compute_workgroup_storage_size as usize,
             immediate_bytes: limits.max_immediate_size as usize,
             subgroup: subgroup.max(1) as usize,
@@ -193,11 +199,24 @@ impl Gpu {
     /// Kernels on `device`, which is the host's own or comes from a [`Survey`].
     pub fn new(device: wgpu::Device, queue: wgpu::Queue, settings: Settings) -> Self {
         let (info, features) = (device.adapter_info(), device.features());
-        let subgroup = if features.contains(wgpu::Features::SUBGROUP) { info.subgroup_min_size } else { 1 };
-        let mut limits = Limits::new(&device.limits(), subgroup, info.device_type == wgpu::DeviceType::Cpu);
+        let subgroup = if features.contains(wgpu::Features::SUBGROUP) {
+            info.subgroup_min_size
+        } else {
+            1
+        };
+        let mut limits = Limits::new(
+            &device.limits(),
+            subgroup,
+            info.device_type == wgpu::DeviceType::Cpu,
+        );
         limits.immediate_bytes *= usize::from(features.contains(wgpu::Features::IMMEDIATES));
         let queue = Queue::new(device.clone(), queue, limits.is_software);
-        Self::over(Target::Device(Box::new(Mutex::new(queue))), Some(device), limits, settings)
+        Self::over(
+            Target::Device(Box::new(Mutex::new(queue))),
+            Some(device),
+            limits,
+            settings,
+        )
     }
 
     /// Kernels that run nowhere, for an adapter with the limits of NVIDIA's cards.
@@ -208,17 +227,36 @@ impl Gpu {
             max_immediate_size: 256,
             ..wgpu::Limits::default()
         };
-        Self::over(Target::Paper(Mutex::default()), None, Limits::new(&limits, 32, false), settings)
+        Self::over(
+            Target::Paper(Mutex::default()),
+            None,
+            Limits::new(&limits, 32, false),
+            settings,
+        )
     }
 
-    fn over(target: Target, device: Option<wgpu::Device>, limits: Limits, settings: Settings) -> Self {
+    fn over(
+        target: Target,
+        device: Option<wgpu::Device>,
+        limits: Limits,
+        settings: Settings,
+    ) -> Self {
         let stock = Arc::new(Mutex::new(Stock::new(device, settings.memory_limit)));
-        Self { target: Arc::new(target), stock, limits, settings, variant: Variant::default() }
+        Self {
+            target: Arc::new(target),
+            stock,
+            limits,
+            settings,
+            variant: Variant::default(),
+        }
     }
 
     /// The same device with other kernel variants.
     pub fn with_variant(&self, variant: Variant) -> Self {
-        Self { variant, ..self.clone() }
+        Self {
+            variant,
+            ..self.clone()
+        }
     }
 
     /// Whether the two share their device and memory.
@@ -226,9 +264,11 @@ impl Gpu {
         Arc::ptr_eq(&self.target, &other.target)
     }
 
-    /// Whether kernels here can read what `holder` has put on its device, which may be a host's own that both use.
+    /// Whether kernels here can read what `holder` has put on its device, which may be a host's own
+    /// that both use.
     pub fn can_read(&self, holder: &Self) -> bool {
-        let shares_device = || self.device() == holder.device() && self.precision() == holder.precision();
+        let shares_device =
+            || self.device() == holder.device() && self.precision() == holder.precision();
         // Work that the holder has only recorded has to reach the device first.
         self.is(holder) || (shares_device() && holder.wait().is_ok())
     }
@@ -251,7 +291,10 @@ impl Gpu {
 
     /// Whether `op` has a kernel for dense values of these shapes, in a pass or alone.
     pub fn has_kernel(op: &Op, inputs: &[Shape], output: Shape) -> bool {
-        let fits = inputs.iter().chain([&output]).all(|&shape| Self::holds(shape));
+        let fits = inputs
+            .iter()
+            .chain([&output])
+            .all(|&shape| Self::holds(shape));
         fits && match op {
             &Op::NonModalCount { enough } => (1..=non_modal::MAX_COUNTED).contains(&enough),
             Op::Reduce(..) | Op::MatMul { .. } | Op::Gram(_) | Op::Scan(_) => true,
@@ -269,7 +312,9 @@ impl Gpu {
 
     /// The bytes that a matrix of this shape takes on the card.
     pub fn bytes(&self, shape: Shape) -> usize {
-        shape.cells().saturating_mul(self.settings.precision.bytes())
+        shape
+            .cells()
+            .saturating_mul(self.settings.precision.bytes())
     }
 
     /// Submits the recorded work and waits for it.
@@ -280,7 +325,11 @@ impl Gpu {
     /// Waits until the card's clock has been raised, where fedmat has to ask for that.
     pub fn wait_for_boost(&self) {
         if let Target::Device(queue) = &*self.target {
-            queue.lock().clocks.iter().for_each(clocks::Clocks::wait_for_boost);
+            queue
+                .lock()
+                .clocks
+                .iter()
+                .for_each(clocks::Clocks::wait_for_boost);
         }
     }
 

@@ -1,4 +1,5 @@
-//! The release policy's check on the data: how many cells of a column differ from its commonest value.
+//! The release policy's check on the data: how many cells of a column differ from its commonest
+//! value.
 
 use super::expression::Accessor;
 use super::graph::{Graph, Id};
@@ -38,17 +39,29 @@ impl Tally {
             Some(tally) => (tally, 0),
             None => {
                 let (row, head) = (Shape::new(1, cols), Self::head(enough).min(graph.rows));
-                let tally = Self { commonest: gpu.tile(row)?, counts: gpu.tile(row)?, enough };
+                let tally = Self {
+                    commonest: gpu.tile(row)?,
+                    counts: gpu.tile(row)?,
+                    enough,
+                };
                 let mut kernel = start(&tally, "HEAD");
-                kernel.write("commonest", &tally.commonest).parameter("rows", head).run_threads(cols, cols * head)?;
+                kernel
+                    .write("commonest", &tally.commonest)
+                    .parameter("rows", head)
+                    .run_threads(cols, cols * head)?;
                 (tally, head)
             }
         };
         if first < graph.rows {
             let parts = (COUNTING_THREADS / cols).clamp(graph.rows.div_ceil(MAX_STEPS), graph.rows);
             let mut kernel = start(&tally, "COUNT");
-            kernel.read("commonest", &tally.commonest).parameter("first", first).parameter("rows", graph.rows);
-            kernel.parameter("parts", parts).run_threads(parts * cols, graph.rows * cols)?;
+            kernel
+                .read("commonest", &tally.commonest)
+                .parameter("first", first)
+                .parameter("rows", graph.rows);
+            kernel
+                .parameter("parts", parts)
+                .run_threads(parts * cols, graph.rows * cols)?;
         }
         Ok(tally)
     }
@@ -56,14 +69,20 @@ impl Tally {
     /// The counts as a row of numbers.
     pub fn report(self, gpu: &Gpu) -> Result<Tile> {
         let (result, cols) = (gpu.tile(self.counts.shape)?, self.counts.shape.cols);
-        self.kernel(gpu, "REPORT").write("result", &result).run_threads(cols, cols)?;
+        self.kernel(gpu, "REPORT")
+            .write("result", &result)
+            .run_threads(cols, cols)?;
         Ok(result)
     }
 
     fn kernel<'a>(&self, gpu: &'a Gpu, phase: &'static str) -> Kernel<'a> {
         let mut kernel = gpu.kernel("non_modal", THREADS);
-        kernel.phase(&["HEAD", "COUNT", "REPORT"], phase).counters("counts", &self.counts);
-        kernel.parameter("cols", self.counts.shape.cols).parameter("enough", self.enough);
+        kernel
+            .phase(&["HEAD", "COUNT", "REPORT"], phase)
+            .counters("counts", &self.counts);
+        kernel
+            .parameter("cols", self.counts.shape.cols)
+            .parameter("enough", self.enough);
         kernel
     }
 }

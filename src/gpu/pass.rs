@@ -1,15 +1,16 @@
 //! Runs a pass, one stretch of rows at a time.
 //!
-//! Maps, folds, narrow products and Gram matrices join one kernel. Other products, sums by group and the release
-//! check have kernels of their own, which compute the cheap maps under them as they load.
+//! Maps, folds, narrow products and Gram matrices join one kernel. Other products, sums by group
+//! and the release check have kernels of their own, which compute the cheap maps under them as they
+//! load.
 
 use rustc_hash::FxHashMap;
 
 use super::data::{Collector, Data, Destination, stretches};
-use super::non_modal::Tally;
 use super::gemm::Side;
 use super::graph::{Graph, Id, Want};
 use super::memory::Tile;
+use super::non_modal::Tally;
 use super::{Gpu, GpuError, Result};
 use crate::matrix::{Axis, Rect, Shape};
 use crate::ops::{Binary, Op, Over, Pass, Reduction, Slot, Step};
@@ -35,7 +36,14 @@ impl Gpu {
         let start = |&slot: &Slot| Collector::new(self, pass.shapes[slot], to);
         let mut results = pass.outputs.iter().map(start).collect::<Result<Vec<_>>>()?;
         let (whole, totals, tallies) = Default::default();
-        let mut run = Run { gpu: self, pass, inputs, whole, totals, tallies };
+        let mut run = Run {
+            gpu: self,
+            pass,
+            inputs,
+            whole,
+            totals,
+            tallies,
+        };
         for rows in run.stretches() {
             to.cancel.check()?;
             for (result, panel) in results.iter_mut().zip(run.stretch(rows)?) {
@@ -43,8 +51,14 @@ impl Gpu {
             }
         }
         for (result, slot) in results.iter_mut().zip(&pass.outputs) {
-            let tallied = run.tallies.remove(slot).map(|tally| tally.report(self)).transpose()?;
-            tallied.or_else(|| run.totals.remove(slot)).map_or(Ok(()), |total| result.push(total))?;
+            let tallied = run
+                .tallies
+                .remove(slot)
+                .map(|tally| tally.report(self))
+                .transpose()?;
+            tallied
+                .or_else(|| run.totals.remove(slot))
+                .map_or(Ok(()), |total| result.push(total))?;
         }
         results.into_iter().map(Collector::finish).collect()
     }
@@ -53,16 +67,43 @@ impl Gpu {
 impl Run<'_> {
     fn stretches(&self) -> Vec<std::ops::Range<usize>> {
         let (gpu, pass) = (self.gpu, self.pass);
-        let widths = pass.shapes.iter().filter(|shape| shape.rows == pass.rows).map(|shape| shape.cols);
+        let widths = pass
+            .shapes
+            .iter()
+            .filter(|shape| shape.rows == pass.rows)
+            .map(|shape| shape.cols);
         let row_bytes = gpu.bytes(Shape::new(1, widths.clone().sum()));
         let by_memory = gpu.memory_limit() / STRETCHES_IN_MEMORY / row_bytes;
         let by_time = super::queue::MAX_SUBMIT_COST / pass.cost().div_ceil(pass.rows).max(1);
-        let longest = gpu.panel_rows(widths.max().unwrap_or(1)).min(by_memory).min(by_time).max(1);
+        let longest = gpu
+            .panel_rows(widths.max().unwrap_or(1))
+            .min(by_memory)
+            .min(by_time)
+            .max(1);
 
-        let head = |step: &Step| if let Op::NonModalCount { enough } = step.op { Tally::head(enough) } else { 0 };
-        let head = pass.program.steps.iter().map(head).fold(1, usize::max).min(pass.rows);
-        let streamed = self.inputs.iter().filter(|x| matches!(x, Data::Card(_)) && x.shape().rows == pass.rows);
-        let cuts = stretches(pass.rows, longest, streamed.flat_map(|input| input.boundaries(gpu)));
+        let head = |step: &Step| {
+            if let Op::NonModalCount { enough } = step.op {
+                Tally::head(enough)
+            } else {
+                0
+            }
+        };
+        let head = pass
+            .program
+            .steps
+            .iter()
+            .map(head)
+            .fold(1, usize::max)
+            .min(pass.rows);
+        let streamed = self
+            .inputs
+            .iter()
+            .filter(|x| matches!(x, Data::Card(_)) && x.shape().rows == pass.rows);
+        let cuts = stretches(
+            pass.rows,
+            longest,
+            streamed.flat_map(|input| input.boundaries(gpu)),
+        );
         // The release check needs its head in one piece.
         let mut ends: Vec<usize> = cuts.map(|rows| rows.end).collect();
         if ends[0] < head {
@@ -97,12 +138,19 @@ impl Run<'_> {
         for (slot, step) in pass.program.numbered() {
             let mut operands = Vec::new();
             // Such a step's last input holds its parameters, whatever their number of rows.
-            let has_parameters = !step.op.streams(step.inputs.len() - 1, Shape::new(pass.rows, 1), pass.rows);
+            let has_parameters =
+                !step
+                    .op
+                    .streams(step.inputs.len() - 1, Shape::new(pass.rows, 1), pass.rows);
             for &input in &step.inputs[..step.inputs.len() - usize::from(has_parameters)] {
                 let id = match (ids[input], self.inputs.get(input)) {
                     (Some(id), _) => id,
-                    (_, Some(Data::Host(x))) if x.shape() == Shape::SCALAR => graph.number(x.view().at(0, 0)),
-                    (_, Some(x)) if x.shape().rows == pass.rows => graph.cells(x.rows(gpu, rows.clone())?),
+                    (_, Some(Data::Host(x))) if x.shape() == Shape::SCALAR => {
+                        graph.number(x.view().at(0, 0))
+                    }
+                    (_, Some(x)) if x.shape().rows == pass.rows => {
+                        graph.cells(x.rows(gpu, rows.clone())?)
+                    }
                     _ => graph.cells(self.whole(input)?),
                 };
                 operands.push(*ids[input].insert(id));
@@ -120,9 +168,13 @@ impl Run<'_> {
             ids[slot] = match step.op {
                 Op::Reduce(reduction, Over::Cols) => Some(graph.across(reduction, first)?),
                 Op::Reduce(reduction, over) => fold(first, reduction, over),
-                Op::MatMul { transpose_left: false, transpose_right } => {
-                    Some(graph.times(first, &self.whole(step.inputs[1])?.transposed_if(transpose_right))?)
-                }
+                Op::MatMul {
+                    transpose_left: false,
+                    transpose_right,
+                } => Some(graph.times(
+                    first,
+                    &self.whole(step.inputs[1])?.transposed_if(transpose_right),
+                )?),
                 Op::MatMul { .. } | Op::Gram(_) => {
                     match graph.outer_products([first, last], pass.is_symmetric(slot))? {
                         Some(terms) => fold(terms, Reduction::Sum, Over::Rows),
@@ -130,9 +182,13 @@ impl Run<'_> {
                     }
                 }
                 Op::NonModalCount { .. } | Op::GroupDeviations | Op::BinCounts => postpone(),
-                Op::ArgExtreme { largest, rule, set } => Some(graph.arg_extreme(first, largest, rule, set)?),
+                Op::ArgExtreme { largest, rule, set } => {
+                    Some(graph.arg_extreme(first, largest, rule, set)?)
+                }
                 Op::Slice(rect) => {
-                    let part = graph.store(first)?.slice(Rect::new(0..rows.len(), rect.cols));
+                    let part = graph
+                        .store(first)?
+                        .slice(Rect::new(0..rows.len(), rect.cols));
                     Some(graph.cells(part))
                 }
                 Op::Bind(Axis::Cols) => Some(bind(&mut graph, &operands)?),
@@ -157,23 +213,36 @@ impl Run<'_> {
         for (slot, step, operands) in afterwards {
             let part = match step.op {
                 Op::NonModalCount { enough } => {
-                    let tally = Tally::add(self.tallies.remove(&slot), &graph, operands[0], enough)?;
+                    let tally =
+                        Tally::add(self.tallies.remove(&slot), &graph, operands[0], enough)?;
                     self.tallies.insert(slot, tally);
                     continue;
                 }
-                Op::GroupDeviations => graph.group_deviations(operands, &self.whole(step.inputs[2])?)?,
+                Op::GroupDeviations => {
+                    graph.group_deviations(operands, &self.whole(step.inputs[2])?)?
+                }
                 Op::BinCounts => graph.bin_counts(operands[0], &self.whole(step.inputs[1])?)?,
-                _ => graph.gemm(operands.map(|id| Side::down(&graph, id)), rows.len(), pass.is_symmetric(slot))?,
+                _ => graph.gemm(
+                    operands.map(|id| Side::down(&graph, id)),
+                    rows.len(),
+                    pass.is_symmetric(slot),
+                )?,
             };
             self.add(slot, Binary::Add, part)?;
         }
-        pass.outputs.iter().map(|&slot| ids[slot].map(|id| graph.store(id)).transpose()).collect()
+        pass.outputs
+            .iter()
+            .map(|&slot| ids[slot].map(|id| graph.store(id)).transpose())
+            .collect()
     }
 }
 
 /// Computes `parts` side by side, each straight into its place.
 fn bind(graph: &mut Graph, parts: &[Id]) -> Result<Id> {
-    let whole = graph.gpu.tile(Shape::new(graph.rows, parts.iter().map(|&id| graph.width(id)).sum()))?;
+    let whole = graph.gpu.tile(Shape::new(
+        graph.rows,
+        parts.iter().map(|&id| graph.width(id)).sum(),
+    ))?;
     let mut at = 0;
     for &id in parts {
         let place = whole.slice(Rect::new(0..graph.rows, at..at + graph.width(id)));

@@ -7,7 +7,8 @@ use super::{Gpu, Result, Variant};
 use crate::matrix::Shape;
 
 const TRIES: usize = 3;
-/// Work is repeated until it takes this long, which hides the start of a submit and the ramp of the card's clock.
+/// Work is repeated until it takes this long, which hides the start of a submit and the ramp of the
+/// card's clock.
 const MIN_TIMING: Duration = Duration::from_millis(5);
 const MAX_REPEATS: usize = 256;
 const CHAINS: usize = 8;
@@ -44,7 +45,8 @@ impl Gpu {
     /// The seconds that the kernels of `record` take, by the card's own clock where it has one.
     pub fn time_on_card(&self, mut record: impl FnMut() -> Result<()>) -> Result<f64> {
         let mut run = |repeats: usize| {
-            let (elapsed, on_card) = self.time_kernels(|| self.elapsed(|| (0..repeats).try_for_each(|_| record())))?;
+            let (elapsed, on_card) =
+                self.time_kernels(|| self.elapsed(|| (0..repeats).try_for_each(|_| record())))?;
             elapsed.map(|elapsed| on_card.unwrap_or(elapsed))
         };
         self.wait_for_boost();
@@ -54,10 +56,15 @@ impl Gpu {
     }
 
     pub fn peaks(&self) -> Result<Peaks> {
-        let (cells, workgroups) = if self.limits.is_software { (1 << 20, 1) } else { (1 << 27, 32) };
+        let (cells, workgroups) = if self.limits.is_software {
+            (1 << 20, 1)
+        } else {
+            (1 << 27, 32)
+        };
         let source = self.tile(Shape::new(self.panel_rows(1).min(cells), 1))?;
         let copying = self.time_on_card(|| self.packed(&source).map(drop))?;
-        let (multiply_adds, computing) = self.time_multiply_adds(workgroups * self.variant.multiprocessors)?;
+        let (multiply_adds, computing) =
+            self.time_multiply_adds(workgroups * self.variant.multiprocessors)?;
         Ok(Peaks {
             bytes_per_second: (2 * self.bytes(source.shape)) as f64 / copying,
             flops_per_second: (2 * multiply_adds) as f64 / computing,
@@ -71,21 +78,32 @@ impl Gpu {
         let multiply_adds = workgroups * THREADS * steps * CHAINS * REPEATS;
         let seconds = self.time_on_card(|| {
             let mut kernel = self.kernel("peak", THREADS);
-            kernel.constant("CHAINS", CHAINS).constant("REPEATS", REPEATS).write("result", &result);
-            kernel.number("factor", 0.5).parameter("steps", steps).run(workgroups, multiply_adds)
+            kernel
+                .constant("CHAINS", CHAINS)
+                .constant("REPEATS", REPEATS)
+                .write("result", &result);
+            kernel
+                .number("factor", 0.5)
+                .parameter("steps", steps)
+                .run(workgroups, multiply_adds)
         })?;
         Ok((multiply_adds, seconds))
     }
 
-    /// wgpu does not tell how many multiprocessors a card has. One workgroup of multiply-adds keeps one busy, so the
-    /// time doubles as soon as there is one workgroup more than there are multiprocessors.
+    /// wgpu does not tell how many multiprocessors a card has. One workgroup of multiply-adds keeps
+    /// one busy, so the time doubles as soon as there is one workgroup more than there are
+    /// multiprocessors.
     pub fn count_multiprocessors(&self) -> Result<usize> {
         let alone = self.time_multiply_adds(1)?.1;
         let (mut side_by_side, mut too_many) = (1, Variant::MAX_MULTIPROCESSORS + 1);
         while side_by_side + 1 < too_many {
             let workgroups = usize::midpoint(side_by_side, too_many).min(2 * side_by_side);
             let is_side_by_side = self.time_multiply_adds(workgroups)?.1 < 1.4 * alone;
-            *(if is_side_by_side { &mut side_by_side } else { &mut too_many }) = workgroups;
+            *(if is_side_by_side {
+                &mut side_by_side
+            } else {
+                &mut too_many
+            }) = workgroups;
         }
         Ok(side_by_side)
     }

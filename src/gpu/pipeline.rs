@@ -28,10 +28,11 @@ impl Pipelines {
         }
         self.compilations += 1;
         let source = shader.source();
-        let pipeline = guarded(device, || compile(device, &shader, source)).map_err(|error| match error {
-            GpuError::Lost(cause) => GpuError::Shader(cause),
-            other => other,
-        })?;
+        let pipeline =
+            guarded(device, || compile(device, &shader, source)).map_err(|error| match error {
+                GpuError::Lost(cause) => GpuError::Shader(cause),
+                other => other,
+            })?;
         if self.compiled.len() == MAX_PIPELINES {
             self.compiled.clear();
         }
@@ -42,25 +43,53 @@ impl Pipelines {
 
 fn compile(device: &wgpu::Device, shader: &Shader, source: String) -> Pipeline {
     let label = Some(shader.file);
-    let source = wgpu::ShaderModuleDescriptor { label, source: wgpu::ShaderSource::Wgsl(source.into()) };
+    let source = wgpu::ShaderModuleDescriptor {
+        label,
+        source: wgpu::ShaderSource::Wgsl(source.into()),
+    };
     let module = if shader.trusted {
-        // SAFETY: our shaders clamp or test each index against the shapes of their tiles, which lie inside their
-        // bindings, never divide an integer by 0, and loop only to bounds that the host sets.
-        unsafe { device.create_shader_module_trusted(source, wgpu::ShaderRuntimeChecks::unchecked()) }
+        // SAFETY: our shaders clamp or test each index against the shapes of their tiles, which lie
+        // inside their bindings, never divide an integer by 0, and loop only to bounds that the
+        // host sets.
+        unsafe {
+            device.create_shader_module_trusted(source, wgpu::ShaderRuntimeChecks::unchecked())
+        }
     } else {
         device.create_shader_module(source)
     };
-    let written = shader.arguments.iter().filter_map(|(_, argument)| argument.writes());
+    let written = shader
+        .arguments
+        .iter()
+        .filter_map(|(_, argument)| argument.writes());
     let storage = written.map(|writes| wgpu::BufferBindingType::Storage { read_only: !writes });
-    let parameters = shader.immediate_bytes.is_none().then_some(wgpu::BufferBindingType::Uniform);
+    let parameters = shader
+        .immediate_bytes
+        .is_none()
+        .then_some(wgpu::BufferBindingType::Uniform);
     let entry = |(ty, binding)| {
-        let ty = wgpu::BindingType::Buffer { ty, has_dynamic_offset: false, min_binding_size: None };
-        wgpu::BindGroupLayoutEntry { binding, visibility: wgpu::ShaderStages::COMPUTE, ty, count: None }
+        let ty = wgpu::BindingType::Buffer {
+            ty,
+            has_dynamic_offset: false,
+            min_binding_size: None,
+        };
+        wgpu::BindGroupLayoutEntry {
+            binding,
+            visibility: wgpu::ShaderStages::COMPUTE,
+            ty,
+            count: None,
+        }
     };
     let entries: Vec<_> = storage.chain(parameters).zip(0..).map(entry).collect();
-    let layout = device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor { label, entries: &entries });
+    let layout = device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor {
+        label,
+        entries: &entries,
+    });
     let immediate_size = shader.immediate_bytes.unwrap_or(0) as u32;
-    let groups = wgpu::PipelineLayoutDescriptor { label, bind_group_layouts: &[Some(&layout)], immediate_size };
+    let groups = wgpu::PipelineLayoutDescriptor {
+        label,
+        bind_group_layouts: &[Some(&layout)],
+        immediate_size,
+    };
     let pipeline = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
         label,
         layout: Some(&device.create_pipeline_layout(&groups)),

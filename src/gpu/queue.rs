@@ -1,7 +1,7 @@
 //! Recorded work, and the one place where it is submitted and waited for.
 //!
-//! A small request is one submit. A large one is submitted in batches as it is recorded, so that the card works while
-//! the host goes on recording.
+//! A small request is one submit. A large one is submitted in batches as it is recorded, so that
+//! the card works while the host goes on recording.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -18,7 +18,8 @@ use super::staging::{Ring, STAGING_BYTES};
 use super::stopwatch::Stopwatch;
 use super::{Counters, GpuError, Result};
 
-/// The most arithmetic in one submit: half a second on a card with weak float64, well inside drivers' watchdogs.
+/// The most arithmetic in one submit: half a second on a card with weak float64, well inside
+/// drivers' watchdogs.
 pub const MAX_SUBMIT_COST: usize = 1 << 36;
 /// Work that costs this much keeps a quick card busy for longer than a submit takes.
 const EARLY_SUBMIT_COST: usize = 1 << 25;
@@ -31,13 +32,18 @@ const SPIN: Duration = Duration::from_millis(2);
 
 type Fallible<T = ()> = Result<T, Box<dyn std::error::Error>>;
 
-/// Runs calls to wgpu so that their failure is an error, which neither panics nor reaches a host's own handler.
+/// Runs calls to wgpu so that their failure is an error, which neither panics nor reaches a host's
+/// own handler.
 pub fn guarded<T>(device: &wgpu::Device, calls: impl FnOnce() -> T) -> Result<T> {
     use wgpu::ErrorFilter::{Internal, OutOfMemory, Validation};
     let scopes = [Validation, Internal, OutOfMemory].map(|filter| device.push_error_scope(filter));
     // Waiting on a lost device panics.
     let outcome = catch_unwind(AssertUnwindSafe(calls));
-    let errors: Vec<_> = scopes.into_iter().rev().filter_map(|scope| pollster::block_on(scope.pop())).collect();
+    let errors: Vec<_> = scopes
+        .into_iter()
+        .rev()
+        .filter_map(|scope| pollster::block_on(scope.pop()))
+        .collect();
     match errors.first() {
         Some(wgpu::Error::OutOfMemory { .. }) => Err(GpuError::OutOfMemory),
         Some(error) => Err(GpuError::Lost(error.to_string())),
@@ -57,8 +63,17 @@ pub struct Dispatch {
 #[derive(Debug)]
 enum Command {
     Dispatch(Dispatch),
-    Copy { from: wgpu::Buffer, bytes: Range<usize>, to: wgpu::Buffer, at: usize },
-    Resolve { queries: wgpu::QuerySet, count: u32, to: wgpu::Buffer },
+    Copy {
+        from: wgpu::Buffer,
+        bytes: Range<usize>,
+        to: wgpu::Buffer,
+        at: usize,
+    },
+    Resolve {
+        queries: wgpu::QuerySet,
+        count: u32,
+        to: wgpu::Buffer,
+    },
 }
 
 /// The work that is not submitted yet.
@@ -114,7 +129,11 @@ impl Queue {
     pub fn new(device: wgpu::Device, queue: wgpu::Queue, is_software: bool) -> Self {
         // A software adapter needs the core that would spin.
         let spin = if is_software { Duration::ZERO } else { SPIN };
-        let (outbound, inbound, clocks) = (Ring::outbound(), Ring::inbound(), Clocks::of(&device.adapter_info()));
+        let (outbound, inbound, clocks) = (
+            Ring::outbound(),
+            Ring::inbound(),
+            Clocks::of(&device.adapter_info()),
+        );
         let (pipelines, batch, in_flight, backlog, stopwatch, lost, counters) = Default::default();
         Self {
             device,
@@ -134,14 +153,20 @@ impl Queue {
     }
 
     pub fn counters(&self) -> Counters {
-        Counters { compilations: self.pipelines.compilations, ..self.counters }
+        Counters {
+            compilations: self.pipelines.compilations,
+            ..self.counters
+        }
     }
 
     pub fn check(&self) -> Result<()> {
-        self.lost.clone().map_or(Ok(()), |cause| Err(GpuError::Lost(cause)))
+        self.lost
+            .clone()
+            .map_or(Ok(()), |cause| Err(GpuError::Lost(cause)))
     }
 
-    /// Runs `calls`. If they fail, recorded work is missing and no value on the card can be trusted again.
+    /// Runs `calls`. If they fail, recorded work is missing and no value on the card can be trusted
+    /// again.
     fn or_lose(&mut self, calls: impl FnOnce(&mut Self) -> Fallible) -> Result<()> {
         self.check()?;
         self.lost = match guarded(&self.device.clone(), || calls(self)) {
@@ -149,7 +174,8 @@ impl Queue {
             Err(GpuError::Lost(cause)) => Some(cause),
             Err(error) => Some(error.to_string()),
         };
-        self.check().inspect_err(|_| (self.batch, self.in_flight) = Default::default())
+        self.check()
+            .inspect_err(|_| (self.batch, self.in_flight) = Default::default())
     }
 
     pub fn pipeline(&mut self, shader: Shader) -> Result<Pipeline> {
@@ -166,12 +192,17 @@ impl Queue {
         self.batch.cost += cost;
         self.counters.dispatches += 1;
         // The longer the card has work for, the larger the next batch may grow.
-        let is_due =
-            self.batch.cost >= EARLY_SUBMIT_COST.max(self.backlog) || self.batch.dispatches >= MAX_SUBMIT_DISPATCHES;
-        if is_due { self.submit(None) } else { self.check() }
+        let is_due = self.batch.cost >= EARLY_SUBMIT_COST.max(self.backlog)
+            || self.batch.dispatches >= MAX_SUBMIT_DISPATCHES;
+        if is_due {
+            self.submit(None)
+        } else {
+            self.check()
+        }
     }
 
-    /// Records that a few `bytes` go to position `at` of a buffer. They share a staging buffer with other uploads.
+    /// Records that a few `bytes` go to position `at` of a buffer. They share a staging buffer with
+    /// other uploads.
     pub fn write(&mut self, bytes: &[u8], to: &wgpu::Buffer, at: usize) -> Result<()> {
         if self.batch.outbound.is_empty() || self.batch.staged_bytes + bytes.len() > STAGING_BYTES {
             let staging = self.take_outbound()?;
@@ -179,8 +210,13 @@ impl Queue {
             self.batch.staged_bytes = 0;
         }
         self.or_lose(|queue| {
-            let (staging, start) = (&queue.batch.outbound[queue.batch.outbound.len() - 1], queue.batch.staged_bytes);
-            staging.get_mapped_range_mut(start as u64..(start + bytes.len()) as u64)?.copy_from_slice(bytes);
+            let (staging, start) = (
+                &queue.batch.outbound[queue.batch.outbound.len() - 1],
+                queue.batch.staged_bytes,
+            );
+            staging
+                .get_mapped_range_mut(start as u64..(start + bytes.len()) as u64)?
+                .copy_from_slice(bytes);
             Ok(())
         })?;
         self.copy_staged(bytes.len(), to, at);
@@ -200,7 +236,13 @@ impl Queue {
     }
 
     /// Records that the first `len` bytes of `staging` go to position `at` of a buffer.
-    pub fn send(&mut self, staging: wgpu::Buffer, len: usize, to: &wgpu::Buffer, at: usize) -> Result<()> {
+    pub fn send(
+        &mut self,
+        staging: wgpu::Buffer,
+        len: usize,
+        to: &wgpu::Buffer,
+        at: usize,
+    ) -> Result<()> {
         self.check()?;
         self.batch.outbound.push(staging);
         self.batch.staged_bytes = 0;
@@ -209,29 +251,52 @@ impl Queue {
     }
 
     fn copy_staged(&mut self, len: usize, to: &wgpu::Buffer, at: usize) {
-        let Batch { commands, outbound, staged_bytes, .. } = &mut self.batch;
-        let (from, bytes) = (outbound[outbound.len() - 1].clone(), *staged_bytes..*staged_bytes + len);
+        let Batch {
+            commands,
+            outbound,
+            staged_bytes,
+            ..
+        } = &mut self.batch;
+        let (from, bytes) = (
+            outbound[outbound.len() - 1].clone(),
+            *staged_bytes..*staged_bytes + len,
+        );
         *staged_bytes = bytes.end.next_multiple_of(wgpu::MAP_ALIGNMENT as usize);
-        commands.push(Command::Copy { from, bytes, to: to.clone(), at });
+        commands.push(Command::Copy {
+            from,
+            bytes,
+            to: to.clone(),
+            at,
+        });
     }
 
     pub fn count_upload(&mut self, bytes: usize) {
         self.counters.bytes_uploaded += bytes as u64;
     }
 
-    /// Submits the recorded work, and a copy of `pieces`, end to end. They must fit [`STAGING_BYTES`].
+    /// Submits the recorded work, and a copy of `pieces`, end to end. They must fit
+    /// [`STAGING_BYTES`].
     pub fn request(&mut self, pieces: &[(&wgpu::Buffer, Range<usize>)]) -> Result<ReadBack> {
         self.check()?;
         let (buffer, mut len) = (self.inbound.take(&self.device)?, 0);
         for (from, bytes) in pieces {
             let (from, to) = ((*from).clone(), buffer.clone());
-            self.batch.commands.push(Command::Copy { from, bytes: bytes.clone(), to, at: len });
+            self.batch.commands.push(Command::Copy {
+                from,
+                bytes: bytes.clone(),
+                to,
+                at: len,
+            });
             len += bytes.len();
         }
         self.counters.read_backs += 1;
         self.counters.bytes_downloaded += len as u64;
         self.submit(Some(buffer.slice(..len as u64)))?;
-        Ok(ReadBack { buffer, len, serial: self.counters.submits })
+        Ok(ReadBack {
+            buffer,
+            len,
+            serial: self.counters.submits,
+        })
     }
 
     /// Waits until the buffer of `read_back` is mapped.
@@ -259,9 +324,14 @@ impl Queue {
         Ok(std::mem::replace(&mut self.stopwatch, stopwatch))
     }
 
-    /// Records that the first `count` timestamps go to a buffer, and returns the nanoseconds in a tick.
+    /// Records that the first `count` timestamps go to a buffer, and returns the nanoseconds in a
+    /// tick.
     pub fn resolve(&mut self, queries: wgpu::QuerySet, count: u32, to: &wgpu::Buffer) -> f32 {
-        self.batch.commands.push(Command::Resolve { queries, count, to: to.clone() });
+        self.batch.commands.push(Command::Resolve {
+            queries,
+            count,
+            to: to.clone(),
+        });
         self.queue.get_timestamp_period()
     }
 
@@ -275,7 +345,12 @@ impl Queue {
             self.wait_for(self.in_flight[0].serial)?;
         }
         self.or_lose(|queue| {
-            let Batch { commands, cost, outbound, .. } = std::mem::take(&mut queue.batch);
+            let Batch {
+                commands,
+                cost,
+                outbound,
+                ..
+            } = std::mem::take(&mut queue.batch);
             outbound.iter().for_each(wgpu::Buffer::unmap);
             let encoded = queue.encode(&commands);
             let (since, index) = (Instant::now(), queue.queue.submit([encoded]));
@@ -283,12 +358,20 @@ impl Queue {
             queue.backlog = queue.backlog.saturating_add(cost);
 
             let (sender, mapped) = mpsc::channel();
-            let to_write = outbound.iter().map(|buffer| (buffer.slice(..), MapMode::Write));
+            let to_write = outbound
+                .iter()
+                .map(|buffer| (buffer.slice(..), MapMode::Write));
             for (slice, mode) in to_write.chain(inbound.map(|slice| (slice, MapMode::Read))) {
                 let sender = sender.clone();
                 slice.map_async(mode, move |outcome| drop(sender.send(outcome)));
             }
-            queue.in_flight.push_back(Submission { serial: queue.counters.submits, index, since, outbound, mapped });
+            queue.in_flight.push_back(Submission {
+                serial: queue.counters.submits,
+                index,
+                since,
+                outbound,
+                mapped,
+            });
             Ok(())
         })
     }
@@ -299,18 +382,38 @@ impl Queue {
         let mut pass = None;
         for command in commands {
             match command {
-                Command::Copy { from, bytes, to, at } => {
+                Command::Copy {
+                    from,
+                    bytes,
+                    to,
+                    at,
+                } => {
                     pass = None;
-                    encoder.copy_buffer_to_buffer(from, bytes.start as u64, to, *at as u64, bytes.len() as u64);
+                    encoder.copy_buffer_to_buffer(
+                        from,
+                        bytes.start as u64,
+                        to,
+                        *at as u64,
+                        bytes.len() as u64,
+                    );
                 }
                 Command::Resolve { queries, count, to } => {
                     pass = None;
                     encoder.resolve_query_set(queries, 0..*count, to, 0);
                 }
-                Command::Dispatch(Dispatch { pipeline, bind_group, immediates, grid }) => {
+                Command::Dispatch(Dispatch {
+                    pipeline,
+                    bind_group,
+                    immediates,
+                    grid,
+                }) => {
                     let pass = pass.get_or_insert_with(|| {
-                        let timestamp_writes = self.stopwatch.as_mut().and_then(Stopwatch::next_pass);
-                        let descriptor = wgpu::ComputePassDescriptor { label: None, timestamp_writes };
+                        let timestamp_writes =
+                            self.stopwatch.as_mut().and_then(Stopwatch::next_pass);
+                        let descriptor = wgpu::ComputePassDescriptor {
+                            label: None,
+                            timestamp_writes,
+                        };
                         encoder.begin_compute_pass(&descriptor).forget_lifetime()
                     });
                     pass.set_pipeline(pipeline);
@@ -328,7 +431,9 @@ impl Queue {
 
     /// Waits until the submits up to `serial` are done, and takes their staging buffers back.
     fn wait_for(&mut self, serial: u64) -> Result<()> {
-        let awaited = self.in_flight.partition_point(|submission| submission.serial <= serial);
+        let awaited = self
+            .in_flight
+            .partition_point(|submission| submission.serial <= serial);
         if awaited == 0 {
             return self.check();
         }
@@ -336,15 +441,23 @@ impl Queue {
             let (started, index) = (Instant::now(), &queue.in_flight[awaited - 1].index);
             loop {
                 let timeout = (started.elapsed() < queue.spin).then_some(Duration::ZERO);
-                match queue.device.poll(wgpu::PollType::Wait { submission_index: index.clone(), timeout }) {
+                match queue.device.poll(wgpu::PollType::Wait {
+                    submission_index: index.clone(),
+                    timeout,
+                }) {
                     Err(wgpu::PollError::Timeout) => std::hint::spin_loop(),
                     outcome => break outcome.map(drop)?,
                 }
             }
             queue.counters.waited += queue.in_flight[0].since.elapsed();
-            for Submission { outbound, mapped, .. } in queue.in_flight.drain(..awaited) {
+            for Submission {
+                outbound, mapped, ..
+            } in queue.in_flight.drain(..awaited)
+            {
                 mapped.iter().collect::<Result<(), _>>()?;
-                outbound.into_iter().for_each(|buffer| queue.outbound.put_back(buffer));
+                outbound
+                    .into_iter()
+                    .for_each(|buffer| queue.outbound.put_back(buffer));
             }
             match queue.in_flight.front_mut() {
                 Some(next) => next.since = Instant::now(),

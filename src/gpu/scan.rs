@@ -1,4 +1,5 @@
-//! The five scans: fold spans of rows, scan their totals, then scan each span from the total before it.
+//! The five scans: fold spans of rows, scan their totals, then scan each span from the total before
+//! it.
 
 use super::data::{Collector, Data, stretches};
 use super::kernel::{Kernel, THREADS};
@@ -11,7 +12,8 @@ use crate::ops::{Reduction, Scan};
 const TILE_THREADS: usize = 128;
 /// Up to this many columns, cells pass through workgroup memory.
 const MAX_STAGED_WIDTH: usize = 32;
-/// Workgroups for each multiprocessor. They end in full waves whether it holds 2, 3, 4 or 6 at once.
+/// Workgroups for each multiprocessor. They end in full waves whether it holds 2, 3, 4 or 6 at
+/// once.
 const WAVES: usize = 12;
 
 /// How workgroups share a scan. The shader explains the terms.
@@ -37,7 +39,13 @@ struct Job<'a> {
 }
 
 impl Gpu {
-    pub(super) fn scan(&self, scan: Scan, x: &Data, carry: Option<&Data>, result: &mut Collector) -> Result<()> {
+    pub(super) fn scan(
+        &self,
+        scan: Scan,
+        x: &Data,
+        carry: Option<&Data>,
+        result: &mut Collector,
+    ) -> Result<()> {
         let mut carry = carry.map(|carry| carry.whole(self)).transpose()?;
         for rows in stretches(x.shape().rows, usize::MAX, x.boundaries(self)) {
             let panel = self.scan_tile(scan, &x.rows(self, rows.clone())?, carry.as_ref())?;
@@ -48,13 +56,29 @@ impl Gpu {
     }
 
     fn scan_tile(&self, scan: Scan, source: &Tile, carry: Option<&Tile>) -> Result<Tile> {
-        let (rows, cols) = (source.shape.rows, if scan == Scan::SumProd { 1 } else { source.shape.cols });
+        let (rows, cols) = (
+            source.shape.rows,
+            if scan == Scan::SumProd {
+                1
+            } else {
+                source.shape.cols
+            },
+        );
         let tiling = self.scan_tiling(source.shape, cols);
         let spans = rows.div_ceil(tiling.span_rows);
         // A minimum or maximum is the same in any order.
         let is_checked = !matches!(scan, Scan::Min | Scan::Max) && rows > tiling.chunk;
-        let marks = is_checked.then(|| self.tile_of_bytes((1 + spans) * cols * size_of::<u32>())).transpose()?;
-        let job = Job { gpu: self, scan, source, cols, tiling, marks };
+        let marks = is_checked
+            .then(|| self.tile_of_bytes((1 + spans) * cols * size_of::<u32>()))
+            .transpose()?;
+        let job = Job {
+            gpu: self,
+            scan,
+            source,
+            cols,
+            tiling,
+            marks,
+        };
         if spans == 1 && !is_checked {
             return job.apply(carry, None);
         }
@@ -62,10 +86,27 @@ impl Gpu {
         let totals = self.tile(Shape::new(spans, source.shape.cols))?;
         job.run("TOTALS", |kernel| kernel.write("totals", &totals))?;
         // The totals are few, and lie in the cache. With thin strips one tile holds most of them.
-        let width = if cols > WAVES * self.variant.multiprocessors { MAX_STAGED_WIDTH } else { 1 };
-        let tiling = Tiling { width, chunks: TILE_THREADS / width, is_staged: false, span_rows: spans, ..tiling };
-        let of_totals = Job { source: &totals, tiling, marks: None, ..job };
-        let ends = (spans > 1).then(|| of_totals.apply(carry, None)).transpose()?;
+        let width = if cols > WAVES * self.variant.multiprocessors {
+            MAX_STAGED_WIDTH
+        } else {
+            1
+        };
+        let tiling = Tiling {
+            width,
+            chunks: TILE_THREADS / width,
+            is_staged: false,
+            span_rows: spans,
+            ..tiling
+        };
+        let of_totals = Job {
+            source: &totals,
+            tiling,
+            marks: None,
+            ..job
+        };
+        let ends = (spans > 1)
+            .then(|| of_totals.apply(carry, None))
+            .transpose()?;
         let result = job.apply(carry, ends.as_ref())?;
         if is_checked {
             job.repair(&result)?;
@@ -77,61 +118,132 @@ impl Gpu {
         let strips = cols.div_ceil(TILE_THREADS);
         let (width, is_staged) = (cols.div_ceil(strips), cols <= MAX_STAGED_WIDTH);
         let (chunks, numbers) = (TILE_THREADS / width, source.cols / cols);
-        let fits =
-            |chunk: usize| self.bytes(Shape::new(TILE_THREADS * numbers, chunk + 3)) <= self.limits.workgroup_bytes;
+        let fits = |chunk: usize| {
+            self.bytes(Shape::new(TILE_THREADS * numbers, chunk + 3)) <= self.limits.workgroup_bytes
+        };
         let chunk = self.variant.scan_chunk / numbers;
-        let chunk = if is_staged && !fits(chunk) { chunk / 2 } else { chunk };
+        let chunk = if is_staged && !fits(chunk) {
+            chunk / 2
+        } else {
+            chunk
+        };
         // One thread may have to repair a whole span.
         let tiles = source.rows.div_ceil(chunks * chunk);
         let spans = (self.variant.multiprocessors * WAVES / strips).max(1);
-        let span_tiles = tiles.div_ceil(spans).min(self.limits.loop_steps / 2 / chunks);
-        Tiling { width, chunks, chunk, is_staged, span_rows: span_tiles * chunks * chunk }
+        let span_tiles = tiles
+            .div_ceil(spans)
+            .min(self.limits.loop_steps / 2 / chunks);
+        Tiling {
+            width,
+            chunks,
+            chunk,
+            is_staged,
+            span_rows: span_tiles * chunks * chunk,
+        }
     }
 }
 
 impl<'a> Job<'a> {
     fn kernel(&self, file: &'static str, threads: usize) -> Kernel<'a> {
-        let Self { gpu, scan, source, cols, tiling, .. } = *self;
+        let Self {
+            gpu,
+            scan,
+            source,
+            cols,
+            tiling,
+            ..
+        } = *self;
         let mut kernel = gpu.kernel(file, threads);
         kernel.constant("HOW", scan.reduction().unwrap_or(Reduction::Sum) as usize);
-        kernel.constant("PAIRS", scan == Scan::SumProd).constant("CHECKED", self.marks.is_some());
-        kernel.constant("CHUNK", tiling.chunk).read("source", source).parameter("span_rows", tiling.span_rows);
-        kernel.parameter("rows", source.shape.rows).parameter("cols", cols);
+        kernel
+            .constant("PAIRS", scan == Scan::SumProd)
+            .constant("CHECKED", self.marks.is_some());
+        kernel
+            .constant("CHUNK", tiling.chunk)
+            .read("source", source)
+            .parameter("span_rows", tiling.span_rows);
+        kernel
+            .parameter("rows", source.shape.rows)
+            .parameter("cols", cols);
         if let Some(marks) = &self.marks {
-            let tolerance = if gpu.settings.precision == Precision::F64 { 1e-11 } else { 1e-4 };
-            kernel.constant("MULTIPLIES", scan.multiplies()).number("tolerance", tolerance).counters("marks", marks);
+            let tolerance = if gpu.settings.precision == Precision::F64 {
+                1e-11
+            } else {
+                1e-4
+            };
+            kernel
+                .constant("MULTIPLIES", scan.multiplies())
+                .number("tolerance", tolerance)
+                .counters("marks", marks);
         }
         kernel
     }
 
-    fn run(&self, phase: &str, arguments: impl for<'k> FnOnce(&'k mut Kernel<'a>) -> &'k mut Kernel<'a>) -> Result<()> {
-        let (Tiling { width, chunks, chunk, is_staged, span_rows }, shape) = (self.tiling, self.source.shape);
-        let (threads, strips) = ((width * chunks).next_multiple_of(32), self.cols.div_ceil(width));
+    fn run(
+        &self,
+        phase: &str,
+        arguments: impl for<'k> FnOnce(&'k mut Kernel<'a>) -> &'k mut Kernel<'a>,
+    ) -> Result<()> {
+        let (
+            Tiling {
+                width,
+                chunks,
+                chunk,
+                is_staged,
+                span_rows,
+            },
+            shape,
+        ) = (self.tiling, self.source.shape);
+        let (threads, strips) = (
+            (width * chunks).next_multiple_of(32),
+            self.cols.div_ceil(width),
+        );
         let mut kernel = self.kernel("scan", threads);
-        kernel.phase(&["TOTALS", "APPLY"], phase).constant("WIDTH", width).constant("CHUNKS", chunks);
-        kernel.constant("LEVELS", chunks.next_power_of_two().ilog2() as usize).constant("STAGED", is_staged);
-        kernel.constant("LOADS", (chunks * chunk * width * shape.cols / self.cols).div_ceil(threads));
-        arguments(kernel.parameter("strips", strips)).run(strips * shape.rows.div_ceil(span_rows), shape.cells())
+        kernel
+            .phase(&["TOTALS", "APPLY"], phase)
+            .constant("WIDTH", width)
+            .constant("CHUNKS", chunks);
+        kernel
+            .constant("LEVELS", chunks.next_power_of_two().ilog2() as usize)
+            .constant("STAGED", is_staged);
+        kernel.constant(
+            "LOADS",
+            (chunks * chunk * width * shape.cols / self.cols).div_ceil(threads),
+        );
+        arguments(kernel.parameter("strips", strips))
+            .run(strips * shape.rows.div_ceil(span_rows), shape.cells())
     }
 
     fn apply(&self, carry: Option<&Tile>, ends: Option<&Tile>) -> Result<Tile> {
-        let result = self.gpu.tile(Shape::new(self.source.shape.rows, self.cols))?;
-        // A corner of the source stands in for what is not used, so that each case runs the same shader.
+        let result = self
+            .gpu
+            .tile(Shape::new(self.source.shape.rows, self.cols))?;
+        // A corner of the source stands in for what is not used, so that each case runs the same
+        // shader.
         let unused = self.source.slice(Shape::new(1, self.cols).rect());
         self.run("APPLY", |kernel| {
-            kernel.read("carry", carry.unwrap_or(&unused)).parameter("carried", carry.is_some().into());
-            kernel.read("ends", ends.unwrap_or(&unused)).write("result", &result)
+            kernel
+                .read("carry", carry.unwrap_or(&unused))
+                .parameter("carried", carry.is_some().into());
+            kernel
+                .read("ends", ends.unwrap_or(&unused))
+                .write("result", &result)
         })?;
         Ok(result)
     }
 
     /// Costs next to nothing unless a prediction was wrong.
     fn repair(&self, result: &Tile) -> Result<()> {
-        let Tiling { span_rows, chunk, .. } = self.tiling;
+        let Tiling {
+            span_rows, chunk, ..
+        } = self.tiling;
         let spans_a_run = self.gpu.limits.loop_steps / (span_rows / chunk + 1);
         for spans in stretches(result.shape.rows.div_ceil(span_rows), spans_a_run, []) {
             let mut kernel = self.kernel("scan_repair", THREADS);
-            kernel.write("result", result).parameter("first_span", spans.start).parameter("end_span", spans.end);
+            kernel
+                .write("result", result)
+                .parameter("first_span", spans.start)
+                .parameter("end_span", spans.end);
             kernel.run_threads(self.cols, self.cols)?;
         }
         Ok(())

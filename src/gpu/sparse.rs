@@ -47,12 +47,18 @@ impl Gpu {
             panels.push(self.upload_panel(sparse, first..end)?);
             first = end;
         }
-        Ok(SparseMatrix { rows, panels: panels.into() })
+        Ok(SparseMatrix {
+            rows,
+            panels: panels.into(),
+        })
     }
 
     fn upload_panel(&self, sparse: &Sparse, rows: Range<usize>) -> Result<Panel> {
         let all = &sparse.starts()[rows.start..=rows.end];
-        let longest_row = all.windows(2).map(|pair| pair[1] - pair[0]).fold(0, usize::max);
+        let longest_row = all
+            .windows(2)
+            .map(|pair| pair[1] - pair[0])
+            .fold(0, usize::max);
         if longest_row > THREADS * MAX_SUM_LEN {
             return Err(GpuError::Unfit("a sparse row has too many entries"));
         }
@@ -60,7 +66,10 @@ impl Gpu {
         // A binding cannot be empty.
         let (columns, values) = match entries.is_empty() {
             true => (&[0][..], &[0.0][..]),
-            false => (&sparse.columns()[entries.clone()], &sparse.values()[entries]),
+            false => (
+                &sparse.columns()[entries.clone()],
+                &sparse.values()[entries],
+            ),
         };
         let starts: Vec<u32> = all.iter().map(|start| (start - all[0]) as u32).collect();
         Ok(Panel {
@@ -73,20 +82,39 @@ impl Gpu {
     }
 
     /// `left %*% right`, where `right` may be read transposed.
-    pub fn multiply_sparse(&self, left: &SparseMatrix, right: (&Data, bool), to: Destination) -> Result<Data> {
+    pub fn multiply_sparse(
+        &self,
+        left: &SparseMatrix,
+        right: (&Data, bool),
+        to: Destination,
+    ) -> Result<Data> {
         let dense = right.0.whole(self)?.transposed_if(right.1);
         let (cols, irregular) = (dense.shape.cols, self.count_irregular(&dense)?);
         let mut result = Collector::new(self, Shape::new(left.rows, cols), to)?;
         for panel in left.panels.iter() {
             for rows in stretches(panel.starts.len() - 1, self.panel_rows(cols), []) {
                 let entries = (panel.starts[rows.end] - panel.starts[rows.start]) as usize;
-                // Neighbouring threads take neighbouring columns first, and share a row where columns are few.
-                let lanes = (entries / rows.len() / (2 * cols)).min(32).max(panel.longest_row.div_ceil(MAX_SUM_LEN));
-                let (lanes, cells) = (lanes.next_power_of_two(), self.tile(Shape::new(rows.len(), cols))?);
+                // Neighbouring threads take neighbouring columns first, and share a row where
+                // columns are few.
+                let lanes = (entries / rows.len() / (2 * cols))
+                    .min(32)
+                    .max(panel.longest_row.div_ceil(MAX_SUM_LEN));
+                let (lanes, cells) = (
+                    lanes.next_power_of_two(),
+                    self.tile(Shape::new(rows.len(), cols))?,
+                );
                 let mut kernel = self.kernel("sparse", THREADS);
-                kernel.lane_groups(lanes).indexes("starts", &panel.starts_on_card).indexes("columns", &panel.columns);
-                kernel.read("values", &panel.values).read("dense", &dense).read("irregular", &irregular);
-                kernel.write("result", &cells).parameter("first", rows.start);
+                kernel
+                    .lane_groups(lanes)
+                    .indexes("starts", &panel.starts_on_card)
+                    .indexes("columns", &panel.columns);
+                kernel
+                    .read("values", &panel.values)
+                    .read("dense", &dense)
+                    .read("irregular", &irregular);
+                kernel
+                    .write("result", &cells)
+                    .parameter("first", rows.start);
                 kernel.parameter("rows", rows.len()).parameter("cols", cols);
                 kernel.run_threads(rows.len() * cols * lanes, entries * cols)?;
                 result.push(cells)?;
@@ -99,8 +127,13 @@ impl Gpu {
     fn count_irregular(&self, dense: &Tile) -> Result<Tile> {
         let mut graph = Graph::new(self, dense.shape.rows);
         let cells = [graph.cells(dense.clone())];
-        let kinds = [graph.map(Op::Unary(Unary::IsNan), &cells)?, graph.map(Op::Unary(Unary::IsInfinite), &cells)?];
+        let kinds = [
+            graph.map(Op::Unary(Unary::IsNan), &cells)?,
+            graph.map(Op::Unary(Unary::IsInfinite), &cells)?,
+        ];
         let either = graph.map(Op::Binary(Binary::Add), &kinds)?;
-        Ok(graph.evaluate(&[(either, Want::Fold(Reduction::Sum, Over::Rows))])?.remove(0))
+        Ok(graph
+            .evaluate(&[(either, Want::Fold(Reduction::Sum, Over::Rows))])?
+            .remove(0))
     }
 }

@@ -5,7 +5,8 @@ use wgpu::BufferUsages;
 use super::Result;
 use super::queue::guarded;
 
-/// The size of each buffer. Filling it takes long enough to repay a submit and the waking of threads.
+/// The size of each buffer. Filling it takes long enough to repay a submit and the waking of
+/// threads.
 pub const STAGING_BYTES: usize = 16 << 20;
 /// One buffer for the host to work on, one for the card, and one to spare.
 const RING_LENGTH: usize = 3;
@@ -21,12 +22,19 @@ pub struct Ring {
 impl Ring {
     /// For uploads. An idle buffer is mapped.
     pub fn outbound() -> Self {
-        Self { usage: BufferUsages::MAP_WRITE | BufferUsages::COPY_SRC, idle: Vec::new(), lent: 0 }
+        Self {
+            usage: BufferUsages::MAP_WRITE | BufferUsages::COPY_SRC,
+            idle: Vec::new(),
+            lent: 0,
+        }
     }
 
     /// For downloads. An idle buffer is not mapped.
     pub fn inbound() -> Self {
-        Self { usage: BufferUsages::MAP_READ | BufferUsages::COPY_DST, ..Self::outbound() }
+        Self {
+            usage: BufferUsages::MAP_READ | BufferUsages::COPY_DST,
+            ..Self::outbound()
+        }
     }
 
     /// Whether a caller should rather wait for a buffer to come back than have another created.
@@ -37,8 +45,16 @@ impl Ring {
     pub fn take(&mut self, device: &wgpu::Device) -> Result<wgpu::Buffer> {
         let (size, usage) = (STAGING_BYTES as u64, self.usage);
         let mapped_at_creation = usage.contains(BufferUsages::MAP_WRITE);
-        let descriptor = wgpu::BufferDescriptor { label: None, size, usage, mapped_at_creation };
-        let buffer = self.idle.pop().map_or_else(|| guarded(device, || device.create_buffer(&descriptor)), Ok)?;
+        let descriptor = wgpu::BufferDescriptor {
+            label: None,
+            size,
+            usage,
+            mapped_at_creation,
+        };
+        let buffer = self
+            .idle
+            .pop()
+            .map_or_else(|| guarded(device, || device.create_buffer(&descriptor)), Ok)?;
         self.lent += 1;
         Ok(buffer)
     }

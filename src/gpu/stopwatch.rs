@@ -18,8 +18,15 @@ pub struct Stopwatch {
 
 impl Stopwatch {
     fn new(device: &wgpu::Device) -> Result<Self> {
-        let descriptor = wgpu::QuerySetDescriptor { label: None, ty: wgpu::QueryType::Timestamp, count: TIMESTAMPS };
-        Ok(Self { queries: guarded(device, || device.create_query_set(&descriptor))?, used: 0 })
+        let descriptor = wgpu::QuerySetDescriptor {
+            label: None,
+            ty: wgpu::QueryType::Timestamp,
+            count: TIMESTAMPS,
+        };
+        Ok(Self {
+            queries: guarded(device, || device.create_query_set(&descriptor))?,
+            used: 0,
+        })
     }
 
     pub fn next_pass(&mut self) -> Option<wgpu::ComputePassTimestampWrites<'_>> {
@@ -35,16 +42,22 @@ impl Stopwatch {
 /// The ticks that lie in some pass, from each one's first and last timestamp. Passes may overlap.
 fn busy_ticks(timestamps: &[u64]) -> u64 {
     let add = |(total, reached): (u64, u64), pass: &[u64]| {
-        (total + pass[1].saturating_sub(pass[0].max(reached)), reached.max(pass[1]))
+        (
+            total + pass[1].saturating_sub(pass[0].max(reached)),
+            reached.max(pass[1]),
+        )
     };
     timestamps.chunks_exact(2).fold((0, 0), add).0
 }
 
 impl Gpu {
-    /// Runs `work`, and gives the time that the card spent in the kernels that were recorded meanwhile.
-    /// There is no time if the device has no timestamps, or the work has thousands of submits.
+    /// Runs `work`, and gives the time that the card spent in the kernels that were recorded
+    /// meanwhile. There is no time if the device has no timestamps, or the work has thousands of
+    /// submits.
     pub fn time_kernels<T>(&self, work: impl FnOnce() -> T) -> Result<(T, Option<Duration>)> {
-        let Some(device) = self.device().filter(|device| device.features().contains(wgpu::Features::TIMESTAMP_QUERY))
+        let Some(device) = self
+            .device()
+            .filter(|device| device.features().contains(wgpu::Features::TIMESTAMP_QUERY))
         else {
             return Ok((work(), None));
         };
@@ -52,16 +65,39 @@ impl Gpu {
         self.with_queue(|queue| queue.swap_stopwatch(Some(stopwatch)))?;
         let outcome = work();
         let stopwatch = self.with_queue(|queue| queue.swap_stopwatch(None))?;
-        let Some(Stopwatch { queries, used: used @ 1..=TIMESTAMPS }) = stopwatch else { return Ok((outcome, None)) };
+        let Some(Stopwatch {
+            queries,
+            used: used @ 1..=TIMESTAMPS,
+        }) = stopwatch
+        else {
+            return Ok((outcome, None));
+        };
 
-        let (bytes, usage) = (used as usize * size_of::<u64>(), BufferUsages::QUERY_RESOLVE | BufferUsages::COPY_SRC);
-        let descriptor = wgpu::BufferDescriptor { label: None, size: bytes as u64, usage, mapped_at_creation: false };
+        let (bytes, usage) = (
+            used as usize * size_of::<u64>(),
+            BufferUsages::QUERY_RESOLVE | BufferUsages::COPY_SRC,
+        );
+        let descriptor = wgpu::BufferDescriptor {
+            label: None,
+            size: bytes as u64,
+            usage,
+            mapped_at_creation: false,
+        };
         let resolved = guarded(&device, || device.create_buffer(&descriptor))?;
-        let nanoseconds_a_tick = self.with_queue(|queue| Ok(queue.resolve(queries, used, &resolved)))?;
+        let nanoseconds_a_tick =
+            self.with_queue(|queue| Ok(queue.resolve(queries, used, &resolved)))?;
         let mut ticks = 0;
-        let read_back = self.with_queue(|queue| queue.request(&[(&resolved, 0..bytes)]).map(Some))?;
-        self.receive(read_back, |bytes| ticks = busy_ticks(bytemuck::cast_slice(bytes)))?;
-        Ok((outcome, Some(Duration::from_nanos((ticks as f64 * f64::from(nanoseconds_a_tick)) as u64))))
+        let read_back =
+            self.with_queue(|queue| queue.request(&[(&resolved, 0..bytes)]).map(Some))?;
+        self.receive(read_back, |bytes| {
+            ticks = busy_ticks(bytemuck::cast_slice(bytes))
+        })?;
+        Ok((
+            outcome,
+            Some(Duration::from_nanos(
+                (ticks as f64 * f64::from(nanoseconds_a_tick)) as u64,
+            )),
+        ))
     }
 }
 

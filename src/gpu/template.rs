@@ -1,4 +1,5 @@
-//! Expands the files in `shaders/`. WGSL has no preprocessor, and its loops are not reliably unrolled.
+//! Expands the files in `shaders/`. WGSL has no preprocessor, and its loops are not reliably
+//! unrolled.
 //!
 //! | Line | Meaning |
 //! |---|---|
@@ -22,8 +23,12 @@ const KERNELS: &[(&str, &str)] = files!("":
 const SNIPPETS: &[(&str, &str)] = files!("common/":
     "arithmetic", "exponential", "gram", "lane_groups", "prelude", "scan_step", "step_rows", "triangle", "trigonometry"
 );
-const IN_EVERY_KERNEL: [&str; 4] =
-    ["#import prelude", "#import arithmetic", "#import exponential", "#import trigonometry"];
+const IN_EVERY_KERNEL: [&str; 4] = [
+    "#import prelude",
+    "#import arithmetic",
+    "#import exponential",
+    "#import trigonometry",
+];
 
 /// What the directives refer to.
 pub struct Template<'a> {
@@ -33,17 +38,25 @@ pub struct Template<'a> {
 
 fn find<'a, T>(table: &'a [(&str, T)], name: &str) -> &'a T {
     let entry = table.iter().find(|entry| entry.0 == name);
-    &entry.unwrap_or_else(|| panic!("a shader uses `{name}`, which the host does not give")).1
+    &entry
+        .unwrap_or_else(|| panic!("a shader uses `{name}`, which the host does not give"))
+        .1
 }
 
 /// The lines up to the `#else` or `#end` that closes a block, and the lines from there on.
 fn split_block<'a>(lines: &'a [&'a str]) -> (&'a [&'a str], &'a [&'a str]) {
     let mut depth = 0;
     let closes = |line: &&str| {
-        depth += i32::from(line.starts_with("#if") || line.starts_with("#for")) - i32::from(*line == "#end");
+        depth += i32::from(line.starts_with("#if") || line.starts_with("#for"))
+            - i32::from(*line == "#end");
         depth < 0 || (depth == 0 && *line == "#else")
     };
-    lines.split_at(lines.iter().position(closes).expect("every block is closed"))
+    lines.split_at(
+        lines
+            .iter()
+            .position(closes)
+            .expect("every block is closed"),
+    )
 }
 
 impl Template<'_> {
@@ -69,15 +82,21 @@ impl Template<'_> {
                 ["#insert", name] => text += find(self.insertions, name).as_str(),
                 ["#if", name] => {
                     let (yes, closing) = split_block(after);
-                    let (no, closing) =
-                        if closing[0] == "#else" { split_block(&closing[1..]) } else { (&[][..], closing) };
+                    let (no, closing) = if closing[0] == "#else" {
+                        split_block(&closing[1..])
+                    } else {
+                        (&[][..], closing)
+                    };
                     text += &self.expand(if self.constant(name) == 0 { no } else { yes });
                     rest = &closing[1..];
                 }
                 ["#for", counter, count] => {
                     let (body, closing) = split_block(after);
                     let (body, counter) = (self.expand(body), format!("${counter}"));
-                    text.extend((0..self.constant(count)).map(|index| body.replace(&counter, &index.to_string())));
+                    text.extend(
+                        (0..self.constant(count))
+                            .map(|index| body.replace(&counter, &index.to_string())),
+                    );
                     rest = &closing[1..];
                 }
                 _ => text.extend([line, "\n"]),
@@ -91,11 +110,24 @@ impl Template<'_> {
 mod tests {
     use super::*;
 
-    const TEMPLATE: Template = Template { constants: &[("TWO", 2), ("OFF", 0)], insertions: &[] };
+    const TEMPLATE: Template = Template {
+        constants: &[("TWO", 2), ("OFF", 0)],
+        insertions: &[],
+    };
 
     #[test]
     fn blocks_nest() {
-        let lines = ["#for i TWO", "#if OFF", "no", "#else", "#for j 2", "$i$j", "#end", "#end", "#end"];
+        let lines = [
+            "#for i TWO",
+            "#if OFF",
+            "no",
+            "#else",
+            "#for j 2",
+            "$i$j",
+            "#end",
+            "#end",
+            "#end",
+        ];
         assert_eq!(TEMPLATE.expand(&lines), "00\n01\n10\n11\n");
     }
 

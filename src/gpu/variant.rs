@@ -10,11 +10,14 @@ use crate::matrix::Shape;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Variant {
-    /// The card's multiprocessors, from 1 to 1,024. Kernels that walk all rows start whole waves of workgroups.
+    /// The card's multiprocessors, from 1 to 1,024. Kernels that walk all rows start whole waves of
+    /// workgroups.
     pub multiprocessors: usize,
-    /// Whether threads fold through subgroup shuffles, where the adapter has them, or through workgroup memory.
+    /// Whether threads fold through subgroup shuffles, where the adapter has them, or through
+    /// workgroup memory.
     pub subgroups: bool,
-    /// Whether our own shaders drop wgpu's index and loop checks. The host bounds every index and loop itself.
+    /// Whether our own shaders drop wgpu's index and loop checks. The host bounds every index and
+    /// loop itself.
     pub trusted: bool,
     /// The loads that a thread of a map or a reduction keeps in flight.
     pub loads: usize,
@@ -40,8 +43,14 @@ pub enum Parameter {
 
 impl Parameter {
     /// Every parameter.
-    pub const ALL: [Self; 6] =
-        [Self::Subgroups, Self::Trusted, Self::Loads, Self::GemmSums, Self::GramTile, Self::ScanChunk];
+    pub const ALL: [Self; 6] = [
+        Self::Subgroups,
+        Self::Trusted,
+        Self::Loads,
+        Self::GemmSums,
+        Self::GramTile,
+        Self::ScanChunk,
+    ];
 }
 
 impl Default for Variant {
@@ -64,10 +73,14 @@ impl Variant {
     /// This variant with each choice for one parameter.
     pub fn choices(self, parameter: Parameter) -> Vec<Self> {
         match parameter {
-            Parameter::Subgroups => [true, false].map(|subgroups| Self { subgroups, ..self }).into(),
+            Parameter::Subgroups => [true, false]
+                .map(|subgroups| Self { subgroups, ..self })
+                .into(),
             Parameter::Trusted => [true, false].map(|trusted| Self { trusted, ..self }).into(),
             Parameter::Loads => [8, 16].map(|loads| Self { loads, ..self }).into(),
-            Parameter::GemmSums => [16, 32, 64].map(|gemm_sums| Self { gemm_sums, ..self }).into(),
+            Parameter::GemmSums => [16, 32, 64]
+                .map(|gemm_sums| Self { gemm_sums, ..self })
+                .into(),
             Parameter::GramTile => [4, 6, 8].map(|gram_tile| Self { gram_tile, ..self }).into(),
             Parameter::ScanChunk => [8, 16].map(|scan_chunk| Self { scan_chunk, ..self }).into(),
         }
@@ -76,7 +89,9 @@ impl Variant {
     /// Whether each parameter has one of its choices, as the kernels' bounds assume.
     pub fn is_offered(self) -> bool {
         (1..=Self::MAX_MULTIPROCESSORS).contains(&self.multiprocessors)
-            && Parameter::ALL.into_iter().all(|parameter| self.choices(parameter).contains(&self))
+            && Parameter::ALL
+                .into_iter()
+                .all(|parameter| self.choices(parameter).contains(&self))
     }
 
     /// The largest register tile of a thread of GEMM.
@@ -88,11 +103,25 @@ impl Variant {
 
 impl fmt::Display for Variant {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { multiprocessors, loads, gram_tile, scan_chunk, .. } = self;
-        let (subgroups, checks) =
-            (if self.subgroups { "with" } else { "no" }, if self.trusted { "no" } else { "with" });
+        let Self {
+            multiprocessors,
+            loads,
+            gram_tile,
+            scan_chunk,
+            ..
+        } = self;
+        let (subgroups, checks) = (
+            if self.subgroups { "with" } else { "no" },
+            if self.trusted { "no" } else { "with" },
+        );
         let Shape { rows, cols } = self.gemm_tile();
-        write!(f, "{multiprocessors} multiprocessors, {subgroups} subgroups, {checks} bounds checks, {loads} loads, ")?;
-        write!(f, "GEMM tiles of {rows}x{cols}, tsmm tiles to {gram_tile}x{gram_tile}, scan chunks of {scan_chunk}")
+        write!(
+            f,
+            "{multiprocessors} multiprocessors, {subgroups} subgroups, {checks} bounds checks, {loads} loads, "
+        )?;
+        write!(
+            f,
+            "GEMM tiles of {rows}x{cols}, tsmm tiles to {gram_tile}x{gram_tile}, scan chunks of {scan_chunk}"
+        )
     }
 }

@@ -1,4 +1,5 @@
-//! Why a file cannot be read or written. A cell's content is kept apart, for the eyes of the file's owner.
+//! Why a file cannot be read or written. A cell's content is kept apart, for the eyes of the file's
+//! owner.
 
 use std::{fmt, io};
 
@@ -103,7 +104,9 @@ pub enum Ambiguity {
     #[error("the empty line could be a missing value or a gap: set `keepEmptyRows`")]
     EmptyLine,
     /// The last row.
-    #[error("the last row looks like a total, not a record: remove it, or keep it by setting `rows`")]
+    #[error(
+        "the last row looks like a total, not a record: remove it, or keep it by setting `rows`"
+    )]
     Totals,
 }
 
@@ -159,7 +162,8 @@ impl ReadError {
 
     pub(super) fn holding(mut self, content: impl AsRef<[u8]>) -> Self {
         let content = content.as_ref();
-        self.0.content = Some(String::from_utf8_lossy(&content[..content.len().min(200)]).into_owned());
+        self.0.content =
+            Some(String::from_utf8_lossy(&content[..content.len().min(200)]).into_owned());
         self
     }
 }
@@ -167,7 +171,13 @@ impl ReadError {
 impl<P: Into<Problem>> From<P> for ReadError {
     fn from(problem: P) -> Self {
         let problem = problem.into();
-        Self(Box::new(Details { file: String::new(), line: None, column: None, problem, content: None }))
+        Self(Box::new(Details {
+            file: String::new(),
+            line: None,
+            column: None,
+            problem,
+            content: None,
+        }))
     }
 }
 
@@ -185,7 +195,13 @@ impl From<UnknownFormat> for Problem {
 
 impl fmt::Display for ReadError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Details { file, line, column, problem, .. } = &*self.0;
+        let Details {
+            file,
+            line,
+            column,
+            problem,
+            ..
+        } = &*self.0;
         write!(f, "cannot read {}", file.escape_debug())?;
         if let Some(line) = line {
             write!(f, ", line {line}")?;

@@ -42,18 +42,26 @@ struct Found {
 pub(super) fn read(file: File) -> Result<ReadOptions, Problem> {
     let mut text = String::new();
     file.take(LONGEST).read_to_string(&mut text)?;
-    let found: Found = from_lax_json(&text).map_err(|error| Problem::Metadata(error.to_string()))?;
+    let found: Found =
+        from_lax_json(&text).map_err(|error| Problem::Metadata(error.to_string()))?;
     // SystemDS writes -1 for a size that it does not know.
     let known = |size: Option<i64>| size.and_then(|size| usize::try_from(size).ok());
     Ok(ReadOptions {
         format: found.format.as_deref().map(str::parse).transpose()?,
-        frame: found.data_type.is_some_and(|kind| kind.eq_ignore_ascii_case("frame")),
+        frame: found
+            .data_type
+            .is_some_and(|kind| kind.eq_ignore_ascii_case("frame")),
         // A full description, as SystemDS needs it, mentions a header only if there is one.
-        header: found.header.or((found.format.is_some() && found.rows.is_some()).then_some(false)),
+        header: found
+            .header
+            .or((found.format.is_some() && found.rows.is_some()).then_some(false)),
         separator: found.sep,
         decimal: found.decimal,
         missing: found.na_strings,
-        fill: found.fill.unwrap_or(found.default.is_some()).then_some(Number(found.default.unwrap_or(0.0))),
+        fill: found
+            .fill
+            .unwrap_or(found.default.is_some())
+            .then_some(Number(found.default.unwrap_or(0.0))),
         skip: found.skip,
         keep_empty_rows: found.keep_empty_rows,
         rows: known(found.rows),
@@ -82,11 +90,29 @@ struct Delimited {
 
 impl Description {
     pub fn new(shape: Shape, frame: bool, format: Format) -> Self {
-        let (data_type, value_type) = if frame { ("frame", "string") } else { ("matrix", "double") };
-        Self { data_type, value_type, rows: shape.rows, cols: shape.cols, format: format.to_string(), delimited: None }
+        let (data_type, value_type) = if frame {
+            ("frame", "string")
+        } else {
+            ("matrix", "double")
+        };
+        Self {
+            data_type,
+            value_type,
+            rows: shape.rows,
+            cols: shape.cols,
+            format: format.to_string(),
+            delimited: None,
+        }
     }
 
     pub fn delimited(shape: Shape, frame: bool, header: bool, sep: char) -> Self {
-        Self { delimited: Some(Delimited { header, sep, decimal: '.' }), ..Self::new(shape, frame, Format::Csv) }
+        Self {
+            delimited: Some(Delimited {
+                header,
+                sep,
+                decimal: '.',
+            }),
+            ..Self::new(shape, frame, Format::Csv)
+        }
     }
 }

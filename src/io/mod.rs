@@ -1,4 +1,5 @@
-//! File formats. What a file's own contents settle needs no setting, and what they leave open is an error.
+//! File formats. What a file's own contents settle needs no setting, and what they leave open is an
+//! error.
 
 mod codes;
 mod csv;
@@ -23,11 +24,11 @@ pub(crate) use federated::Federation;
 pub(crate) use lax_json::from_lax_json;
 pub(crate) use metadata::SUFFIX as METADATA_SUFFIX;
 pub use options::{Format, ReadOptions, Trust, UnknownFormat, WriteOptions};
-pub use table::{Table};
+pub use table::Table;
 #[doc(hidden)]
 pub use table::{Schema, normalize};
-pub use write::{write};
-pub(crate) use write::{write_atomically};
+pub use write::write;
+pub(crate) use write::write_atomically;
 pub(crate) use write::{write_json, write_to};
 
 use crate::matrix::{Axis, Block, Column, Pool, Shape};
@@ -36,8 +37,13 @@ use source::Source;
 /// From here on, float64 skips whole numbers.
 const INEXACT_FROM: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
 
-/// Reads a matrix or frame. `PATH.mtd`, if there is one, supplies the settings that `options` leaves open.
-pub fn read(path: impl AsRef<Path>, options: &ReadOptions, pool: &Pool) -> Result<Table, ReadError> {
+/// Reads a matrix or frame. `PATH.mtd`, if there is one, supplies the settings that `options`
+/// leaves open.
+pub fn read(
+    path: impl AsRef<Path>,
+    options: &ReadOptions,
+    pool: &Pool,
+) -> Result<Table, ReadError> {
     let path = path.as_ref();
     let name = path.display().to_string();
     let failed = |error| ReadError::from(error).in_file(&name);
@@ -45,7 +51,12 @@ pub fn read(path: impl AsRef<Path>, options: &ReadOptions, pool: &Pool) -> Resul
         Err(error) if error.kind() == ErrorKind::NotFound => None,
         opened => Some(opened.map_err(failed)?),
     };
-    Opened { name: &name, file: File::open(path).map_err(failed)?, metadata }.read(options, Trust::Full, pool)
+    Opened {
+        name: &name,
+        file: File::open(path).map_err(failed)?,
+        metadata,
+    }
+    .read(options, Trust::Full, pool)
 }
 
 /// A file, and its `.mtd` file if it has one.
@@ -60,37 +71,65 @@ pub(crate) struct Opened<'a> {
 struct Request<'a> {
     /// The caller's settings, over those of the `.mtd` file.
     options: ReadOptions,
-    /// The `.mtd` file's settings alone, if the caller may not depart from the layout that they give.
+    /// The `.mtd` file's settings alone, if the caller may not depart from the layout that they
+    /// give.
     binding: Option<ReadOptions>,
     pool: &'a Pool,
 }
 
 impl Opened<'_> {
-    pub(crate) fn read(self, options: &ReadOptions, trust: Trust, pool: &Pool) -> Result<Table, ReadError> {
+    pub(crate) fn read(
+        self,
+        options: &ReadOptions,
+        trust: Trust,
+        pool: &Pool,
+    ) -> Result<Table, ReadError> {
         let name = self.name;
-        self.read_unnamed(options, trust, pool).map_err(|error| error.in_file(name))
+        self.read_unnamed(options, trust, pool)
+            .map_err(|error| error.in_file(name))
     }
 
-    fn read_unnamed(self, asked: &ReadOptions, trust: Trust, pool: &Pool) -> Result<Table, ReadError> {
+    fn read_unnamed(
+        self,
+        asked: &ReadOptions,
+        trust: Trust,
+        pool: &Pool,
+    ) -> Result<Table, ReadError> {
         let source = Source::open(self.file, pool)?;
-        let own = self.metadata.map(metadata::read).transpose()?.unwrap_or_default();
+        let own = self
+            .metadata
+            .map(metadata::read)
+            .transpose()?
+            .unwrap_or_default();
         let head = source.head()?;
         let head = head.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&head);
         let declared = Format::of_signature(head)?;
         let by_name = || Format::of_path(self.name.strip_suffix(".gz").unwrap_or(self.name));
-        let own_format = declared.or(own.format).or_else(by_name).or_else(|| triples::recognise(head));
+        let own_format = declared
+            .or(own.format)
+            .or_else(by_name)
+            .or_else(|| triples::recognise(head));
         let own_format = own_format.unwrap_or(Format::Csv);
         let format = declared.or(asked.format).unwrap_or(own_format);
         if trust == Trust::Guarded && format != own_format {
             return Err(Problem::OwnerDecides.into());
         }
         // A file that describes itself may lie beside the description of an earlier one.
-        let own = if declared.is_some() { ReadOptions::default() } else { own };
-        let request = Request { options: asked.or(&own), binding: (trust == Trust::Guarded).then_some(own), pool };
+        let own = if declared.is_some() {
+            ReadOptions::default()
+        } else {
+            own
+        };
+        let request = Request {
+            options: asked.or(&own),
+            binding: (trust == Trust::Guarded).then_some(own),
+            pool,
+        };
 
         let mut table = match format {
             Format::Csv => csv::read(&source, &request, None),
-            // A spreadsheet that saves such a file again may use its own separator and leave the name alone.
+            // A spreadsheet that saves such a file again may use its own separator and leave the
+            // name alone.
             Format::Tsv if request.options.format.is_none() && !head.contains(&b'\t') => {
                 csv::read(&source, &request, None)
             }
@@ -100,41 +139,64 @@ impl Opened<'_> {
             Format::MatrixMarket => triples::read_matrix_market(&source, pool),
             Format::Libsvm => triples::read_libsvm(&source, &request),
             Format::Text => triples::read_text(&source, &request),
-            Format::Federated => {
-                Err(Problem::Unsupported("a list of parts at sites, which only a session opens").into())
-            }
+            Format::Federated => Err(Problem::Unsupported(
+                "a list of parts at sites, which only a session opens",
+            )
+            .into()),
         }?;
-        if let Some(missing) = request.options.missing.as_ref().filter(|_| !matches!(format, Format::Csv | Format::Tsv))
+        if let Some(missing) = request
+            .options
+            .missing
+            .as_ref()
+            .filter(|_| !matches!(format, Format::Csv | Format::Tsv))
         {
             table.block = codes::blank(table.block, missing, pool)?;
         }
         let found = table.block.shape();
-        for (what, stated, found) in
-            [("rows", request.options.rows, found.rows), ("cols", request.options.cols, found.cols)]
-        {
+        for (what, stated, found) in [
+            ("rows", request.options.rows, found.rows),
+            ("cols", request.options.cols, found.cols),
+        ] {
             if let Some(stated) = stated.filter(|&stated| stated != found) {
-                return Err(Problem::OtherSize { what, stated, found }.into());
+                return Err(Problem::OtherSize {
+                    what,
+                    stated,
+                    found,
+                }
+                .into());
             }
         }
         if asked.frame && !matches!(table.block, Block::Frame(_)) {
-            // A frame stores every cell and describes every column, which the file may have left out.
-            let claimed = found.with_len(Axis::Rows, found.rows + size_of::<Column>()).cells();
-            check_count("cells", claimed, (source.len() as usize).saturating_mul(256).max(1 << 22))?;
+            // A frame stores every cell and describes every column, which the file may have left
+            // out.
+            let claimed = found
+                .with_len(Axis::Rows, found.rows + size_of::<Column>())
+                .cells();
+            check_count(
+                "cells",
+                claimed,
+                (source.len() as usize).saturating_mul(256).max(1 << 22),
+            )?;
             table.block = Block::Frame(table.block.to_columns(pool)?);
         }
         Ok(table)
     }
 }
 
-/// Whether a file is described as a frame: by its `.mtd` file or, in the format `federated`, by itself.
+/// Whether a file is described as a frame: by its `.mtd` file or, in the format `federated`, by
+/// itself.
 pub fn describes_frame(path: impl AsRef<Path>) -> bool {
     let path = path.as_ref();
-    File::open(metadata::path_of(path)).is_ok_and(|file| metadata::read(file).is_ok_and(|own| own.frame))
-        || matches!(Federation::read(path, &ReadOptions::default()), Ok(Some(Federation { frame: true, .. })))
+    File::open(metadata::path_of(path))
+        .is_ok_and(|file| metadata::read(file).is_ok_and(|own| own.frame))
+        || matches!(
+            Federation::read(path, &ReadOptions::default()),
+            Ok(Some(Federation { frame: true, .. }))
+        )
 }
 
-/// Refuses a size that a file of `bytes` cannot justify: empty rows and columns take no room in some formats,
-/// but they do in memory.
+/// Refuses a size that a file of `bytes` cannot justify: empty rows and columns take no room in
+/// some formats, but they do in memory.
 fn check_claim(shape: Shape, bytes: u64) -> Result<(), Problem> {
     let limit = |least: u64| bytes.saturating_mul(16).clamp(least, u32::MAX.into()) as usize;
     check_count("rows", shape.rows, limit(1 << 22))?;
@@ -142,5 +204,13 @@ fn check_claim(shape: Shape, bytes: u64) -> Result<(), Problem> {
 }
 
 fn check_count(what: &'static str, claimed: usize, limit: usize) -> Result<(), Problem> {
-    if claimed > limit { Err(Problem::TooLarge { what, claimed, limit }) } else { Ok(()) }
+    if claimed > limit {
+        Err(Problem::TooLarge {
+            what,
+            claimed,
+            limit,
+        })
+    } else {
+        Ok(())
+    }
 }

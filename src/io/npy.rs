@@ -23,8 +23,14 @@ fn element(descriptor: &str) -> Option<(usize, Decode)> {
     macro_rules! decoder {
         ($stored:ty, $from:ident, $widen:expr) => {
             Some((size_of::<$stored>(), |bytes, out| {
-                let stored = bytes.as_chunks().0.iter().map(|&bytes| <$stored>::$from(bytes));
-                out.iter_mut().zip(stored.map($widen)).for_each(|(cell, value)| *cell = value);
+                let stored = bytes
+                    .as_chunks()
+                    .0
+                    .iter()
+                    .map(|&bytes| <$stored>::$from(bytes));
+                out.iter_mut()
+                    .zip(stored.map($widen))
+                    .for_each(|(cell, value)| *cell = value);
             }))
         };
     }
@@ -60,19 +66,34 @@ fn header(head: &[u8]) -> Result<(Header, usize), Problem> {
         [_, _, a, b, c, d] => 12 + u32::from_le_bytes([a, b, c, d]) as usize,
         _ => return Err(DAMAGED),
     };
-    // The library allocates whatever length is claimed, and its time grows steeply with nested brackets.
+    // The library allocates whatever length is claimed, and its time grows steeply with nested
+    // brackets.
     let mut text = head.get(..claimed).ok_or(DAMAGED)?;
-    if text[10..].iter().filter(|byte| b"([{".contains(byte)).count() > 3 {
-        return Err(Problem::Unsupported("an array of records: save an array of plain numbers"));
+    if text[10..]
+        .iter()
+        .filter(|byte| b"([{".contains(byte))
+        .count()
+        > 3
+    {
+        return Err(Problem::Unsupported(
+            "an array of records: save an array of plain numbers",
+        ));
     }
-    Ok((Header::from_reader(&mut text).map_err(|_| DAMAGED)?, claimed))
+    Ok((
+        Header::from_reader(&mut text).map_err(|_| DAMAGED)?,
+        claimed,
+    ))
 }
 
 pub(super) fn read(source: &Source, pool: &Pool) -> Result<Table, ReadError> {
     let (header, start) = header(&source.head()?)?;
-    let descriptor = header.type_descriptor.as_string().map_or("", String::as_str);
-    let (size, decode) =
-        element(descriptor).ok_or(Problem::Unsupported("an array of something other than real numbers"))?;
+    let descriptor = header
+        .type_descriptor
+        .as_string()
+        .map_or("", String::as_str);
+    let (size, decode) = element(descriptor).ok_or(Problem::Unsupported(
+        "an array of something other than real numbers",
+    ))?;
     let shape = match header.shape[..] {
         [] => Shape::SCALAR,
         [rows] => Shape::new(rows, 1),
@@ -91,42 +112,56 @@ pub(super) fn read(source: &Source, pool: &Pool) -> Result<Table, ReadError> {
         if native {
             return source.fill(from, bytemuck::cast_slice_mut(out));
         }
-        source.window(from..from + (out.len() * size) as u64, scratch).map(|bytes| decode(bytes, out))
+        source
+            .window(from..from + (out.len() * size) as u64, scratch)
+            .map(|bytes| decode(bytes, out))
     };
     if header.layout.is_fortran() && shape.rows.min(shape.cols) > 1 {
         // Each thread gathers a stretch of a few columns at a time, and deals them out to its rows.
         const GROUP: usize = 16;
         let rows = PANEL / GROUP;
-        values.par_chunks_mut(rows * shape.cols).enumerate().try_for_each(|(panel, out)| {
-            let (len, mut scratch) = (out.len() / shape.cols, Vec::new());
-            let mut gathered = vec![0.0; len * GROUP];
-            (0..shape.cols).step_by(GROUP).try_for_each(|first| {
-                let cols = first..shape.cols.min(first + GROUP);
-                for (col, stretch) in cols.clone().zip(gathered.chunks_mut(len)) {
-                    fetch(col * shape.rows + panel * rows, stretch, &mut scratch)?;
-                }
-                for (row, out) in out.chunks_mut(shape.cols).enumerate() {
-                    out[cols.clone()]
-                        .iter_mut()
-                        .zip(gathered[row..].iter().step_by(len))
-                        .for_each(|(to, &from)| *to = from);
-                }
-                io::Result::Ok(())
-            })
-        })?;
+        values
+            .par_chunks_mut(rows * shape.cols)
+            .enumerate()
+            .try_for_each(|(panel, out)| {
+                let (len, mut scratch) = (out.len() / shape.cols, Vec::new());
+                let mut gathered = vec![0.0; len * GROUP];
+                (0..shape.cols).step_by(GROUP).try_for_each(|first| {
+                    let cols = first..shape.cols.min(first + GROUP);
+                    for (col, stretch) in cols.clone().zip(gathered.chunks_mut(len)) {
+                        fetch(col * shape.rows + panel * rows, stretch, &mut scratch)?;
+                    }
+                    for (row, out) in out.chunks_mut(shape.cols).enumerate() {
+                        out[cols.clone()]
+                            .iter_mut()
+                            .zip(gathered[row..].iter().step_by(len))
+                            .for_each(|(to, &from)| *to = from);
+                    }
+                    io::Result::Ok(())
+                })
+            })?;
     } else {
         let panels = values.par_chunks_mut(PANEL).enumerate();
-        panels.try_for_each_init(Vec::new, |scratch, (panel, out)| fetch(panel * PANEL, out, scratch))?;
+        panels.try_for_each_init(Vec::new, |scratch, (panel, out)| {
+            fetch(panel * PANEL, out, scratch)
+        })?;
     }
     Ok(Dense::new(shape, values).into())
 }
 
 pub(super) fn write(out: &mut dyn Write, dense: &Dense) -> io::Result<()> {
     let Shape { rows, cols } = dense.shape();
-    let header = Header { type_descriptor: f64::type_descriptor(), layout: Layout::Standard, shape: vec![rows, cols] };
+    let header = Header {
+        type_descriptor: f64::type_descriptor(),
+        layout: Layout::Standard,
+        shape: vec![rows, cols],
+    };
     out.write_all(&header.to_bytes().map_err(io::Error::other)?)?;
     match dense.view().as_slice() {
         Some(all) => out.write_all(bytemuck::cast_slice(all)),
-        None => dense.view().rows().try_for_each(|row| out.write_all(bytemuck::cast_slice(row))),
+        None => dense
+            .view()
+            .rows()
+            .try_for_each(|row| out.write_all(bytemuck::cast_slice(row))),
     }
 }

@@ -51,20 +51,31 @@ impl Format {
     /// The format that a path's extension stands for.
     pub fn of_path(path: impl AsRef<Path>) -> Option<Self> {
         let extension = path.as_ref().extension()?.to_str()?.to_ascii_lowercase();
-        FORMATS.iter().find(|(.., extensions)| extensions.contains(&&*extension)).map(|&(format, ..)| format)
+        FORMATS
+            .iter()
+            .find(|(.., extensions)| extensions.contains(&&*extension))
+            .map(|&(format, ..)| format)
     }
 
     /// The format that a file's first bytes declare.
     pub(super) fn of_signature(head: &[u8]) -> Result<Option<Self>, Problem> {
         match head {
             [0x93, b'N', b'U', b'M', b'P', b'Y', ..] => Ok(Some(Self::Npy)),
-            // A header may begin with a column called PAR1, but not with a control character after it.
+            // A header may begin with a column called PAR1, but not with a control character after
+            // it.
             [b'P', b'A', b'R', b'1', next, ..] if *next < b' ' && !next.is_ascii_whitespace() => {
                 Ok(Some(Self::Parquet))
             }
-            [b'P', b'K', 3, 4, ..] => Err(Problem::Unsupported("a workbook or zip archive: save the table as CSV")),
-            [b'S', b'E', b'Q', 6, ..] => Err(Problem::Unsupported("in SystemDS's binary format: write it as CSV")),
-            _ if head.get(..14).is_some_and(|start| start.eq_ignore_ascii_case(b"%%MatrixMarket")) => {
+            [b'P', b'K', 3, 4, ..] => Err(Problem::Unsupported(
+                "a workbook or zip archive: save the table as CSV",
+            )),
+            [b'S', b'E', b'Q', 6, ..] => Err(Problem::Unsupported(
+                "in SystemDS's binary format: write it as CSV",
+            )),
+            _ if head
+                .get(..14)
+                .is_some_and(|start| start.eq_ignore_ascii_case(b"%%MatrixMarket")) =>
+            {
                 Ok(Some(Self::MatrixMarket))
             }
             _ => Ok(None),
@@ -76,8 +87,12 @@ impl FromStr for Format {
     type Err = UnknownFormat;
 
     fn from_str(name: &str) -> Result<Self, Self::Err> {
-        let known = FORMATS.iter().find(|(_, known, _)| known.eq_ignore_ascii_case(name));
-        known.map(|&(format, ..)| format).ok_or_else(|| UnknownFormat(name.to_owned()))
+        let known = FORMATS
+            .iter()
+            .find(|(_, known, _)| known.eq_ignore_ascii_case(name));
+        known
+            .map(|&(format, ..)| format)
+            .ok_or_else(|| UnknownFormat(name.to_owned()))
     }
 }
 
@@ -104,7 +119,8 @@ pub struct ReadOptions {
     pub decimal: Option<char>,
     /// The cells that mean a missing value, in place of the usual ones (`naStrings`).
     pub missing: Option<Vec<String>>,
-    /// The number that an empty cell stands for, in place of a missing value (`fill` and `default`).
+    /// The number that an empty cell stands for, in place of a missing value (`fill` and
+    /// `default`).
     pub fill: Option<Number>,
     /// The number of lines above the table (`skip`).
     pub skip: Option<usize>,
@@ -119,7 +135,10 @@ pub struct ReadOptions {
 impl ReadOptions {
     /// Reads a frame, with no other setting.
     pub fn frame() -> Self {
-        Self { frame: true, ..Self::default() }
+        Self {
+            frame: true,
+            ..Self::default()
+        }
     }
 
     /// These settings, with those of `other` where they are open.
@@ -145,8 +164,8 @@ impl ReadOptions {
 pub enum Trust {
     /// The reader may see every record, so any setting is allowed.
     Full,
-    /// Settings must agree with the file and its `.mtd` file. Otherwise `header` and `skip` could show a record as
-    /// column names, or leave one out of a sum, and `rows` could pad a small file.
+    /// Settings must agree with the file and its `.mtd` file. Otherwise `header` and `skip` could
+    /// show a record as column names, or leave one out of a sum, and `rows` could pad a small file.
     Guarded,
 }
 

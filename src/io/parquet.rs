@@ -6,10 +6,12 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use half::f16;
-use parquet::basic::{Compression, ConvertedType, LogicalType, Repetition, TimeUnit, Type as Physical};
+use parquet::basic::{
+    Compression, ConvertedType, LogicalType, Repetition, TimeUnit, Type as Physical,
+};
 use parquet::data_type::{
-    AsBytes, BoolType, ByteArray, ByteArrayType, DataType, DoubleType, FixedLenByteArrayType, FloatType, Int32Type,
-    Int64Type, Int96Type,
+    AsBytes, BoolType, ByteArray, ByteArrayType, DataType, DoubleType, FixedLenByteArrayType,
+    FloatType, Int32Type, Int64Type, Int96Type,
 };
 use parquet::errors::ParquetError;
 use parquet::file::properties::WriterProperties;
@@ -24,7 +26,8 @@ use super::source::Source;
 use super::{INEXACT_FROM, Problem, ReadError, Request, Table, WriteError, check_count, normalize};
 use crate::matrix::{Column, Columns, Dense, DensifyError, Labels, Pool, Pooled, Shape, Text};
 
-const DAMAGED: Problem = Problem::Damaged("its Parquet data is cut short, corrupt, or compressed in an unknown way");
+const DAMAGED: Problem =
+    Problem::Damaged("its Parquet data is cut short, corrupt, or compressed in an unknown way");
 const BATCH: usize = 1 << 14;
 const ROWS_A_GROUP: usize = 1 << 20;
 
@@ -42,32 +45,59 @@ pub(super) fn read(source: &Source, request: &Request<'_>) -> Result<Table, Read
     bytes.resize(source.len() as usize, 0);
     source.fill(0, &mut bytes)?;
     // The library panics on some corrupt pages.
-    catch_unwind(AssertUnwindSafe(|| read_table(bytes.into(), request))).unwrap_or_else(|_| Err(DAMAGED.into()))
+    catch_unwind(AssertUnwindSafe(|| read_table(bytes.into(), request)))
+        .unwrap_or_else(|_| Err(DAMAGED.into()))
 }
 
 fn read_table(bytes: Bytes, request: &Request<'_>) -> Result<Table, ReadError> {
     let limit = bytes.len().saturating_mul(MAX_CELLS_A_BYTE);
     let reader = SerializedFileReader::new(bytes).map_err(damaged)?;
     let metadata = reader.metadata().file_metadata();
-    let (rows, leaves) =
-        (usize::try_from(metadata.num_rows()).map_err(|_| DAMAGED)?, metadata.schema_descr().columns());
+    let (rows, leaves) = (
+        usize::try_from(metadata.num_rows()).map_err(|_| DAMAGED)?,
+        metadata.schema_descr().columns(),
+    );
     check_count("cells", rows.saturating_mul(leaves.len().max(1)), limit)?;
     // pandas stores its row names in such columns.
-    let kept: Vec<usize> = (0..leaves.len()).filter(|&at| !leaves[at].name().starts_with("__index_level_")).collect();
-    let names: Vec<String> = kept.iter().map(|&at| normalize(&leaves[at].path().parts()[0])).collect();
+    let kept: Vec<usize> = (0..leaves.len())
+        .filter(|&at| !leaves[at].name().starts_with("__index_level_"))
+        .collect();
+    let names: Vec<String> = kept
+        .iter()
+        .map(|&at| normalize(&leaves[at].path().parts()[0]))
+        .collect();
     let read_column = |(&index, name): (&usize, &String)| {
-        let column = Leaf { reader: &reader, index, rows, pool: request.pool }.read();
+        let column = Leaf {
+            reader: &reader,
+            index,
+            rows,
+            pool: request.pool,
+        }
+        .read();
         let column = column.and_then(|column| match request.options.frame {
             true => Ok(column),
-            false => column.to_numbers(request.pool).map(Column::Numbers).map_err(not_numbers),
+            false => column
+                .to_numbers(request.pool)
+                .map(Column::Numbers)
+                .map_err(not_numbers),
         });
         column.map_err(|error| error.in_column(name))
     };
-    let columns = kept.par_iter().zip(&names).map(read_column).collect::<Vec<_>>();
+    let columns = kept
+        .par_iter()
+        .zip(&names)
+        .map(read_column)
+        .collect::<Vec<_>>();
     let frame = Columns::new(rows, columns.into_iter().collect::<Result<_, _>>()?)?;
-    let block =
-        if request.options.frame { frame.into() } else { frame.to_dense(request.pool).map_err(not_numbers)?.into() };
-    Ok(Table { block, names: Some(names) })
+    let block = if request.options.frame {
+        frame.into()
+    } else {
+        frame.to_dense(request.pool).map_err(not_numbers)?.into()
+    };
+    Ok(Table {
+        block,
+        names: Some(names),
+    })
 }
 
 fn not_numbers(error: DensifyError) -> ReadError {
@@ -89,43 +119,88 @@ impl Leaf<'_> {
     /// Dates, times and truth values become the text that a CSV file would hold.
     fn read(&self) -> Result<Column, ReadError> {
         use ConvertedType::{DATE, DECIMAL, TIMESTAMP_MICROS, TIMESTAMP_MILLIS, UINT_32, UINT_64};
-        let leaf = self.reader.metadata().file_metadata().schema_descr().column(self.index);
+        let leaf = self
+            .reader
+            .metadata()
+            .file_metadata()
+            .schema_descr()
+            .column(self.index);
         if leaf.max_rep_level() > 0 || leaf.path().parts().len() > 1 {
             return Err(Problem::Unsupported("nested: the column holds lists or records").into());
         }
-        let scale = if leaf.converted_type() == DECIMAL { 10f64.powi(leaf.type_scale()) } else { 1.0 };
-        let decimal = |digits: &[u8]| {
-            let sign = if digits.first().is_some_and(|&first| first >= 0x80) { -1 } else { 0 };
-            digits.iter().fold(sign, |whole: i128, &digit| (whole << 8) | i128::from(digit)) as f64 / scale
+        let scale = if leaf.converted_type() == DECIMAL {
+            10f64.powi(leaf.type_scale())
+        } else {
+            1.0
         };
-        let utf8 = |bytes: &[u8]| str::from_utf8(bytes).map(normalize).map_err(|_| Problem::NotUtf8);
-        match (leaf.physical_type(), leaf.converted_type(), leaf.logical_type_ref()) {
+        let decimal = |digits: &[u8]| {
+            let sign = if digits.first().is_some_and(|&first| first >= 0x80) {
+                -1
+            } else {
+                0
+            };
+            digits
+                .iter()
+                .fold(sign, |whole: i128, &digit| (whole << 8) | i128::from(digit))
+                as f64
+                / scale
+        };
+        let utf8 = |bytes: &[u8]| {
+            str::from_utf8(bytes)
+                .map(normalize)
+                .map_err(|_| Problem::NotUtf8)
+        };
+        match (
+            leaf.physical_type(),
+            leaf.converted_type(),
+            leaf.logical_type_ref(),
+        ) {
             (Physical::DOUBLE, ..) => self.numbers::<DoubleType>(|&value| value),
             (Physical::FLOAT, ..) => self.numbers::<FloatType>(|&value| value.into()),
-            (Physical::BOOLEAN, ..) => self.text::<BoolType>(|truth| Ok(truth.to_string().to_uppercase())),
-            (Physical::INT32, DATE, _) => self.text::<Int32Type>(|&days| Ok(Field::Date(days).to_string())),
-            (Physical::INT32, UINT_32, _) => self.numbers::<Int32Type>(|&value| value.cast_unsigned().into()),
+            (Physical::BOOLEAN, ..) => {
+                self.text::<BoolType>(|truth| Ok(truth.to_string().to_uppercase()))
+            }
+            (Physical::INT32, DATE, _) => {
+                self.text::<Int32Type>(|&days| Ok(Field::Date(days).to_string()))
+            }
+            (Physical::INT32, UINT_32, _) => {
+                self.numbers::<Int32Type>(|&value| value.cast_unsigned().into())
+            }
             (Physical::INT32, ..) => self.numbers::<Int32Type>(|&value| f64::from(value) / scale),
-            (Physical::INT64, _, Some(LogicalType::Timestamp(time))) if time.unit == TimeUnit::NANOS => {
+            (Physical::INT64, _, Some(LogicalType::Timestamp(time)))
+                if time.unit == TimeUnit::NANOS =>
+            {
                 self.times::<Int64Type>(|nanos| nanos.div_euclid(1000))
             }
             (Physical::INT64, TIMESTAMP_MICROS, _) => self.times::<Int64Type>(|&micros| micros),
-            (Physical::INT64, TIMESTAMP_MILLIS, _) => self.times::<Int64Type>(|millis| millis.saturating_mul(1000)),
-            (Physical::INT64, DECIMAL, _) => self.numbers::<Int64Type>(|&value| value as f64 / scale),
+            (Physical::INT64, TIMESTAMP_MILLIS, _) => {
+                self.times::<Int64Type>(|millis| millis.saturating_mul(1000))
+            }
+            (Physical::INT64, DECIMAL, _) => {
+                self.numbers::<Int64Type>(|&value| value as f64 / scale)
+            }
             (Physical::INT64, UINT_64, _) => self.integers(|value| value.cast_unsigned().into()),
             (Physical::INT64, ..) => self.integers(i128::from),
             (Physical::INT96, ..) => self.times::<Int96Type>(|time| time.to_micros()),
-            (Physical::BYTE_ARRAY, DECIMAL, _) => self.numbers::<ByteArrayType>(|value| decimal(value.data())),
+            (Physical::BYTE_ARRAY, DECIMAL, _) => {
+                self.numbers::<ByteArrayType>(|value| decimal(value.data()))
+            }
             (Physical::BYTE_ARRAY, ..) => self.text::<ByteArrayType>(|value| utf8(value.data())),
             (_, DECIMAL, _) => self.numbers::<FixedLenByteArrayType>(|value| decimal(value.data())),
             (_, _, Some(LogicalType::Float16)) => self.numbers::<FixedLenByteArrayType>(|value| {
-                value.data().try_into().map_or(f64::NAN, |bytes| f16::from_le_bytes(bytes).into())
+                value
+                    .data()
+                    .try_into()
+                    .map_or(f64::NAN, |bytes| f16::from_le_bytes(bytes).into())
             }),
-            _ => self.text::<FixedLenByteArrayType>(|value| Ok(data_encoding::HEXLOWER.encode(value.data()))),
+            _ => self.text::<FixedLenByteArrayType>(|value| {
+                Ok(data_encoding::HEXLOWER.encode(value.data()))
+            }),
         }
     }
 
-    /// Spelt as pandas and R write them to CSV, so that the labels agree with those of a site that has such a file.
+    /// Spelt as pandas and R write them to CSV, so that the labels agree with those of a site that
+    /// has such a file.
     fn times<T: DataType>(&self, micros: fn(&T::T) -> i64) -> Result<Column, ReadError> {
         const DAY: i64 = 86_400_000_000;
         let Column::Numbers(clock) = self.numbers::<T>(|time| (micros(time) % DAY) as f64)? else {
@@ -135,14 +210,24 @@ impl Leaf<'_> {
         self.text::<T>(|time| {
             let full = Field::TimestampMicros(micros(time)).to_string();
             let short = full.trim_end_matches(" +00:00").trim_end_matches(".000000");
-            Ok(if are_dates { short.trim_end_matches(" 00:00:00") } else { short }.to_owned())
+            Ok(if are_dates {
+                short.trim_end_matches(" 00:00:00")
+            } else {
+                short
+            }
+            .to_owned())
         })
     }
 
     /// Whole numbers that float64 cannot keep apart are identifiers, and so text.
     fn integers(&self, widen: fn(i64) -> i128) -> Result<Column, ReadError> {
         match self.numbers::<Int64Type>(|&value| widen(value) as f64)? {
-            Column::Numbers(numbers) if numbers.view().cells().any(|number| number.abs() >= INEXACT_FROM) => {
+            Column::Numbers(numbers)
+                if numbers
+                    .view()
+                    .cells()
+                    .any(|number| number.abs() >= INEXACT_FROM) =>
+            {
                 self.text::<Int64Type>(|&value| Ok(widen(value).to_string()))
             }
             numbers => Ok(numbers),
@@ -152,10 +237,16 @@ impl Leaf<'_> {
     fn numbers<T: DataType>(&self, convert: impl Fn(&T::T) -> f64) -> Result<Column, ReadError> {
         let mut values = self.pool.take(self.rows)?;
         self.decode::<T, f64>(&mut values, f64::NAN, |value| Ok(convert(value)))?;
-        Ok(Column::Numbers(Dense::new(Shape::new(self.rows, 1), values)))
+        Ok(Column::Numbers(Dense::new(
+            Shape::new(self.rows, 1),
+            values,
+        )))
     }
 
-    fn text<T: DataType>(&self, spell: impl Fn(&T::T) -> Result<String, Problem>) -> Result<Column, ReadError> {
+    fn text<T: DataType>(
+        &self,
+        spell: impl Fn(&T::T) -> Result<String, Problem>,
+    ) -> Result<Column, ReadError> {
         let mut codes = Pooled::take(self.pool, self.rows)?;
         let (mut labels, mut seen) = (Labels::default(), FxHashMap::<Vec<u8>, u32>::default());
         self.decode::<T, u32>(&mut codes, Text::MISSING, |value| {
@@ -163,7 +254,11 @@ impl Leaf<'_> {
                 return Ok(code);
             }
             let label = spell(value)?;
-            let code = if label.is_empty() { Text::MISSING } else { labels.code(&label) };
+            let code = if label.is_empty() {
+                Text::MISSING
+            } else {
+                labels.code(&label)
+            };
             seen.insert(value.as_bytes().to_vec(), code);
             Ok(code)
         })?;
@@ -178,63 +273,117 @@ impl Leaf<'_> {
         mut convert: impl FnMut(&T::T) -> Result<Cell, Problem>,
     ) -> Result<(), ReadError> {
         for group in 0..self.reader.num_row_groups() {
-            let column = self.reader.get_row_group(group).and_then(|group| group.get_column_reader(self.index));
+            let column = self
+                .reader
+                .get_row_group(group)
+                .and_then(|group| group.get_column_reader(self.index));
             let mut column = T::get_column_reader(column.map_err(damaged)?).ok_or(DAMAGED)?;
             loop {
                 let (mut levels, mut values) = (Vec::new(), Vec::new());
-                let (rows, ..) = column.read_records(BATCH, Some(&mut levels), None, &mut values).map_err(damaged)?;
+                let (rows, ..) = column
+                    .read_records(BATCH, Some(&mut levels), None, &mut values)
+                    .map_err(damaged)?;
                 if rows == 0 {
                     break;
                 }
                 let mut values = values.iter();
-                for (row, cell) in out.split_off_mut(..rows).ok_or(DAMAGED)?.iter_mut().enumerate() {
-                    *cell = if levels.get(row) == Some(&0) { null } else { convert(values.next().ok_or(DAMAGED)?)? };
+                for (row, cell) in out
+                    .split_off_mut(..rows)
+                    .ok_or(DAMAGED)?
+                    .iter_mut()
+                    .enumerate()
+                {
+                    *cell = if levels.get(row) == Some(&0) {
+                        null
+                    } else {
+                        convert(values.next().ok_or(DAMAGED)?)?
+                    };
                 }
             }
         }
-        if out.is_empty() { Ok(()) } else { Err(DAMAGED.into()) }
+        if out.is_empty() {
+            Ok(())
+        } else {
+            Err(DAMAGED.into())
+        }
     }
 }
 
-pub(super) fn write(out: &mut (dyn Write + Send), table: &Table, pool: &Pool) -> Result<(), WriteError> {
+pub(super) fn write(
+    out: &mut (dyn Write + Send),
+    table: &Table,
+    pool: &Pool,
+) -> Result<(), WriteError> {
     let frame = table.block.to_columns(pool)?;
     Ok(write_frame(out, table, &frame).map_err(io::Error::other)?)
 }
 
-fn write_frame(out: &mut (dyn Write + Send), table: &Table, frame: &Columns) -> Result<(), ParquetError> {
+fn write_frame(
+    out: &mut (dyn Write + Send),
+    table: &Table,
+    frame: &Columns,
+) -> Result<(), ParquetError> {
     let field = |(col, column): (usize, &Column)| {
         let name = table.name(col);
         let builder = match column {
             Column::Numbers(_) => Type::primitive_type_builder(&name, Physical::DOUBLE),
-            Column::Text(_) => {
-                Type::primitive_type_builder(&name, Physical::BYTE_ARRAY).with_logical_type(Some(LogicalType::String))
-            }
+            Column::Text(_) => Type::primitive_type_builder(&name, Physical::BYTE_ARRAY)
+                .with_logical_type(Some(LogicalType::String)),
         };
-        builder.with_repetition(Repetition::OPTIONAL).build().map(Arc::new)
+        builder
+            .with_repetition(Repetition::OPTIONAL)
+            .build()
+            .map(Arc::new)
     };
-    let fields = frame.columns().iter().enumerate().map(field).collect::<Result<_, _>>()?;
-    let schema = Type::group_type_builder("schema").with_fields(fields).build()?;
-    let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
+    let fields = frame
+        .columns()
+        .iter()
+        .enumerate()
+        .map(field)
+        .collect::<Result<_, _>>()?;
+    let schema = Type::group_type_builder("schema")
+        .with_fields(fields)
+        .build()?;
+    let properties = WriterProperties::builder()
+        .set_compression(Compression::SNAPPY)
+        .build();
     let mut file = SerializedFileWriter::new(out, Arc::new(schema), Arc::new(properties))?;
     for first in (0..frame.shape().rows).step_by(ROWS_A_GROUP) {
         let rows = first..frame.shape().rows.min(first + ROWS_A_GROUP);
         let mut group = file.next_row_group()?;
         for column in frame.columns() {
-            let levels: Vec<i16> = rows.clone().map(|row| (!column.is_missing(row)).into()).collect();
-            let Some(mut writer) = group.next_column()? else { break };
+            let levels: Vec<i16> = rows
+                .clone()
+                .map(|row| (!column.is_missing(row)).into())
+                .collect();
+            let Some(mut writer) = group.next_column()? else {
+                break;
+            };
             match column {
                 Column::Numbers(numbers) => {
-                    let values: Vec<f64> =
-                        numbers.view().slice_rows(rows.clone()).cells().filter(|value| !value.is_nan()).collect();
-                    writer.typed::<DoubleType>().write_batch(&values, Some(&levels), None)?
+                    let values: Vec<f64> = numbers
+                        .view()
+                        .slice_rows(rows.clone())
+                        .cells()
+                        .filter(|value| !value.is_nan())
+                        .collect();
+                    writer
+                        .typed::<DoubleType>()
+                        .write_batch(&values, Some(&levels), None)?
                 }
                 Column::Text(text) => {
-                    let labels: Vec<ByteArray> = text.labels().iter().map(|label| label.as_str().into()).collect();
+                    let labels: Vec<ByteArray> = text
+                        .labels()
+                        .iter()
+                        .map(|label| label.as_str().into())
+                        .collect();
                     let values: Vec<_> = text.codes()[rows.clone()]
                         .iter()
                         .filter_map(|&code| labels.get(code as usize).cloned())
                         .collect();
-                    writer.typed::<ByteArrayType>().write_batch(&values, Some(&levels), None)?
+                    writer
+                        .typed::<ByteArrayType>()
+                        .write_batch(&values, Some(&levels), None)?
                 }
             };
             writer.close()?;

@@ -1,7 +1,7 @@
 //! A file's bytes, which several threads read a window at a time.
 //!
-//! Files are not mapped: mapped pages would count toward the process's memory, and a file that is cut short while
-//! it is mapped kills the process.
+//! Files are not mapped: mapped pages would count toward the process's memory, and a file that is
+//! cut short while it is mapped kills the process.
 
 use std::fs::File;
 use std::io::{self, Read, Seek};
@@ -62,7 +62,9 @@ impl Source {
 
     /// A carriage return if the first line ends in one alone, and otherwise a line feed.
     pub fn newline(&self) -> io::Result<u8> {
-        let Some(end) = self.find(0, |bytes| memchr::memchr2(b'\n', b'\r', bytes))? else { return Ok(b'\n') };
+        let Some(end) = self.find(0, |bytes| memchr::memchr2(b'\n', b'\r', bytes))? else {
+            return Ok(b'\n');
+        };
         Ok(match self.window(end..end + 3, &mut Vec::new())? {
             [b'\n', ..] | [b'\r', b'\n', ..] | [b'\r', b'\r', b'\n'] => b'\n',
             _ => b'\r',
@@ -73,12 +75,19 @@ impl Source {
     pub fn fill(&self, start: u64, out: &mut [u8]) -> io::Result<()> {
         match self {
             Self::File(file, _) => read_exact_at(file, out, start),
-            Self::Unzipped(bytes) => bytes.get(start as usize..).unwrap_or_default().read_exact(out),
+            Self::Unzipped(bytes) => bytes
+                .get(start as usize..)
+                .unwrap_or_default()
+                .read_exact(out),
         }
     }
 
     /// As much of `range` as the file has.
-    pub fn window<'a>(&'a self, range: Range<u64>, scratch: &'a mut Vec<u8>) -> io::Result<&'a [u8]> {
+    pub fn window<'a>(
+        &'a self,
+        range: Range<u64>,
+        scratch: &'a mut Vec<u8>,
+    ) -> io::Result<&'a [u8]> {
         let (start, end) = (range.start.min(self.len()), range.end.min(self.len()));
         if let Self::Unzipped(bytes) = self {
             return Ok(&bytes[start as usize..end as usize]);
@@ -92,7 +101,11 @@ impl Source {
     }
 
     /// The first position from `start` on that `search` finds.
-    pub fn find(&self, start: u64, search: impl Fn(&[u8]) -> Option<usize>) -> io::Result<Option<u64>> {
+    pub fn find(
+        &self,
+        start: u64,
+        search: impl Fn(&[u8]) -> Option<usize>,
+    ) -> io::Result<Option<u64>> {
         let mut scratch = Vec::new();
         for page in (start..self.len()).step_by(PAGE as usize) {
             if let Some(at) = search(self.window(page..page + PAGE, &mut scratch)?) {
@@ -104,7 +117,9 @@ impl Source {
 
     /// The start of the line after the one that holds `position`.
     pub fn next_line(&self, position: u64, newline: u8) -> io::Result<u64> {
-        Ok(self.find(position, |bytes| memchr::memchr(newline, bytes))?.map_or(self.len(), |at| at + 1))
+        Ok(self
+            .find(position, |bytes| memchr::memchr(newline, bytes))?
+            .map_or(self.len(), |at| at + 1))
     }
 
     /// The file from `start` on, cut at the ends of lines.
@@ -118,14 +133,19 @@ impl Source {
         Ok(chunks)
     }
 
-    /// `error`, placed on the line that holds `position`. Lines are counted only now, so parsing need not.
+    /// `error`, placed on the line that holds `position`. Lines are counted only now, so parsing
+    /// need not.
     pub fn blame(&self, position: u64, newline: u8, error: impl Into<ReadError>) -> ReadError {
         let mut scratch = Vec::new();
         let ends = (0..position).step_by(CHUNK as usize).map(|start| {
-            let bytes = self.window(start..position.min(start + CHUNK), &mut scratch).ok()?;
+            let bytes = self
+                .window(start..position.min(start + CHUNK), &mut scratch)
+                .ok()?;
             Some(memchr::memchr_iter(newline, bytes).count() as u64)
         });
-        error.into().on_line(ends.sum::<Option<u64>>().map(|ends| ends + 1))
+        error
+            .into()
+            .on_line(ends.sum::<Option<u64>>().map(|ends| ends + 1))
     }
 }
 
@@ -149,7 +169,8 @@ fn read_exact_at(file: &File, out: &mut [u8], start: u64) -> io::Result<()> {
 fn read_exact_at(file: &File, out: &mut [u8], start: u64) -> io::Result<()> {
     let mut done = 0;
     while done < out.len() {
-        match std::os::windows::fs::FileExt::seek_read(file, &mut out[done..], start + done as u64)? {
+        match std::os::windows::fs::FileExt::seek_read(file, &mut out[done..], start + done as u64)?
+        {
             0 => return Err(io::ErrorKind::UnexpectedEof.into()),
             read => done += read,
         }

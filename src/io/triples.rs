@@ -23,7 +23,11 @@ impl<'a> Iterator for Words<'a> {
     fn next(&mut self) -> Option<&'a [u8]> {
         let rest = self.0.trim_ascii_start();
         let word;
-        (word, self.0) = rest.split_at(rest.iter().position(u8::is_ascii_whitespace).unwrap_or(rest.len()));
+        (word, self.0) = rest.split_at(
+            rest.iter()
+                .position(u8::is_ascii_whitespace)
+                .unwrap_or(rest.len()),
+        );
         (!word.is_empty()).then_some(word)
     }
 }
@@ -38,7 +42,9 @@ impl Words<'_> {
     }
 
     fn end(mut self) -> Result<(), Problem> {
-        self.next().map_or(Ok(()), |_| Err(Problem::Damaged("the line has too many values")))
+        self.next().map_or(Ok(()), |_| {
+            Err(Problem::Damaged("the line has too many values"))
+        })
     }
 
     /// A row and a column, counted from 1 in the file and from 0 here.
@@ -54,7 +60,9 @@ impl Words<'_> {
 
 fn whole(word: &[u8]) -> Result<u32, Problem> {
     let parsed = str::from_utf8(word).ok().and_then(|word| word.parse().ok());
-    parsed.ok_or(Problem::Damaged("an index or size is not a whole number below 2^32"))
+    parsed.ok_or(Problem::Damaged(
+        "an index or size is not a whole number below 2^32",
+    ))
 }
 
 fn number(word: &[u8]) -> Result<f64, Problem> {
@@ -69,11 +77,23 @@ fn words(line: &[u8]) -> Option<Words<'_>> {
 
 /// The format of a file that starts with `head`, if its lines are LIBSVM records or triples.
 pub(super) fn recognise(head: &[u8]) -> Option<Format> {
-    let end = memchr::memrchr2(b'\n', b'\r', head).or_else(|| memchr::memrchr(b':', head).map(|colon| colon + 1));
-    let lines = || head[..end.unwrap_or(head.len())].split(|byte| b"\r\n".contains(byte)).filter_map(words);
-    let is_record = |mut line: Words<'_>| line.number().is_ok() && line.all(|word| word.contains(&b':'));
+    let end = memchr::memrchr2(b'\n', b'\r', head)
+        .or_else(|| memchr::memrchr(b':', head).map(|colon| colon + 1));
+    let lines = || {
+        head[..end.unwrap_or(head.len())]
+            .split(|byte| b"\r\n".contains(byte))
+            .filter_map(words)
+    };
+    let is_record =
+        |mut line: Words<'_>| line.number().is_ok() && line.all(|word| word.contains(&b':'));
     let is_triple = |mut line: Words<'_>| {
-        !line.0.contains(&b'\t') && line.whole().and(line.whole()).and(line.number()).and(line.end()).is_ok()
+        !line.0.contains(&b'\t')
+            && line
+                .whole()
+                .and(line.whole())
+                .and(line.number())
+                .and(line.end())
+                .is_ok()
     };
     if lines().all(is_record) && lines().any(|line| line.0.contains(&b':')) {
         Some(Format::Libsvm)
@@ -91,16 +111,29 @@ fn parse_lines<T: Copy + Send>(
 ) -> Result<Vec<T>, ReadError> {
     pool.check((source.len() - start) as usize)?;
     let newline = source.newline()?;
-    let parts = source.chunks(start, newline)?.into_par_iter().map_init(Vec::new, |scratch, chunk| {
-        let (mut position, mut items) = (chunk.start, Vec::new());
-        for line in source.window(chunk, scratch)?.split(|&byte| byte == newline) {
-            let parsed = words(line).map_or(Ok(()), |words| parse(words, &mut items));
-            parsed.map_err(|problem| source.blame(position, newline, problem).holding(line))?;
-            position += line.len() as u64 + 1;
-        }
-        Ok(items)
-    });
-    Ok(parts.collect::<Vec<_>>().into_iter().collect::<Result<Vec<_>, ReadError>>()?.concat())
+    let parts =
+        source
+            .chunks(start, newline)?
+            .into_par_iter()
+            .map_init(Vec::new, |scratch, chunk| {
+                let (mut position, mut items) = (chunk.start, Vec::new());
+                for line in source
+                    .window(chunk, scratch)?
+                    .split(|&byte| byte == newline)
+                {
+                    let parsed = words(line).map_or(Ok(()), |words| parse(words, &mut items));
+                    parsed.map_err(|problem| {
+                        source.blame(position, newline, problem).holding(line)
+                    })?;
+                    position += line.len() as u64 + 1;
+                }
+                Ok(items)
+            });
+    Ok(parts
+        .collect::<Vec<_>>()
+        .into_iter()
+        .collect::<Result<Vec<_>, ReadError>>()?
+        .concat())
 }
 
 /// The matrix of `entries`, which lie inside `shape`. Entries for one cell add up if `adds` is set.
@@ -114,29 +147,49 @@ fn assemble(
     check_claim(shape, source.len())?;
     let cell = |&(row, col, _): &Entry| (row, col);
     entries.par_sort_by_key(cell);
-    if !adds && entries.windows(2).any(|pair| cell(&pair[0]) == cell(&pair[1])) {
+    if !adds
+        && entries
+            .windows(2)
+            .any(|pair| cell(&pair[0]) == cell(&pair[1]))
+    {
         return Err(Problem::Damaged("a cell is listed twice").into());
     }
     let listed = entries.len();
     let sparse = Sparse::from_entries(shape, entries, pool)?;
     let justified = shape.cells() <= (1 << 16).max(listed * 32);
-    Ok(if Sparse::suits(shape, listed) || !justified { sparse.into() } else { sparse.to_dense(pool)?.into() })
+    Ok(if Sparse::suits(shape, listed) || !justified {
+        sparse.into()
+    } else {
+        sparse.to_dense(pool)?.into()
+    })
 }
 
 pub(super) fn read_text(source: &Source, request: &Request<'_>) -> Result<Table, ReadError> {
     // Stating more rows adds records of zeros.
-    let rows = request.binding.as_ref().map_or(request.options.rows, |own| own.rows);
-    let within = Shape::new(rows.unwrap_or(usize::MAX), request.options.cols.unwrap_or(usize::MAX));
-    let entries = parse_lines(source, source.text_start()?, request.pool, |mut line, entries| {
-        // SystemDS's way to write a matrix with no entries.
-        if line.0 != b"0 0 0" {
-            let (row, col) = line.position(within)?;
-            entries.push((row, col, line.number()?));
-            line.end()?;
-        }
-        Ok(())
-    })?;
-    let extent = |index: fn(&Entry) -> u32| entries.iter().map(|entry| index(entry) as usize + 1).max();
+    let rows = request
+        .binding
+        .as_ref()
+        .map_or(request.options.rows, |own| own.rows);
+    let within = Shape::new(
+        rows.unwrap_or(usize::MAX),
+        request.options.cols.unwrap_or(usize::MAX),
+    );
+    let entries = parse_lines(
+        source,
+        source.text_start()?,
+        request.pool,
+        |mut line, entries| {
+            // SystemDS's way to write a matrix with no entries.
+            if line.0 != b"0 0 0" {
+                let (row, col) = line.position(within)?;
+                entries.push((row, col, line.number()?));
+                line.end()?;
+            }
+            Ok(())
+        },
+    )?;
+    let extent =
+        |index: fn(&Entry) -> u32| entries.iter().map(|entry| index(entry) as usize + 1).max();
     let rows = rows.or_else(|| extent(|entry| entry.0));
     let cols = request.options.cols.or_else(|| extent(|entry| entry.1));
     let (rows, cols) = rows.zip(cols).ok_or(Problem::Empty)?;
@@ -145,29 +198,54 @@ pub(super) fn read_text(source: &Source, request: &Request<'_>) -> Result<Table,
 
 pub(super) fn read_libsvm(source: &Source, request: &Request<'_>) -> Result<Table, ReadError> {
     const LABEL: u32 = u32::MAX;
-    let mut entries = parse_lines(source, source.text_start()?, request.pool, |mut line, entries| {
-        entries.push((0, LABEL, line.number()?));
-        line.filter(|word| !word.starts_with(b"qid:")).try_for_each(|word| {
-            let colon =
-                memchr::memchr(b':', word).ok_or(Problem::Damaged("a feature is not written as index:value"))?;
-            let index = Some(whole(&word[..colon])?).filter(|&index| index != LABEL).ok_or(OUT_OF_BOUNDS)?;
-            entries.push((0, index, number(&word[colon + 1..])?));
-            Ok(())
-        })
-    })?;
-    let indexes = || entries.iter().map(|entry| entry.1).filter(|&index| index != LABEL);
+    let mut entries = parse_lines(
+        source,
+        source.text_start()?,
+        request.pool,
+        |mut line, entries| {
+            entries.push((0, LABEL, line.number()?));
+            line.filter(|word| !word.starts_with(b"qid:"))
+                .try_for_each(|word| {
+                    let colon = memchr::memchr(b':', word)
+                        .ok_or(Problem::Damaged("a feature is not written as index:value"))?;
+                    let index = Some(whole(&word[..colon])?)
+                        .filter(|&index| index != LABEL)
+                        .ok_or(OUT_OF_BOUNDS)?;
+                    entries.push((0, index, number(&word[colon + 1..])?));
+                    Ok(())
+                })
+        },
+    )?;
+    let indexes = || {
+        entries
+            .iter()
+            .map(|entry| entry.1)
+            .filter(|&index| index != LABEL)
+    };
     let first = u32::from(indexes().all(|index| index > 0));
-    let features = indexes().max().map_or(0, |last| (last - first) as usize + 1);
+    let features = indexes()
+        .max()
+        .map_or(0, |last| (last - first) as usize + 1);
     let cols = match request.options.cols {
-        // Sites share a width through `cols`, and one that happens to lack feature 0 would be shifted by one.
-        Some(_) if first == 0 => return Err(Problem::Setting("with `cols`, features must be counted from 1").into()),
+        // Sites share a width through `cols`, and one that happens to lack feature 0 would be
+        // shifted by one.
+        Some(_) if first == 0 => {
+            return Err(Problem::Setting("with `cols`, features must be counted from 1").into());
+        }
         Some(cols) if cols <= features => return Err(OUT_OF_BOUNDS.into()),
         stated => stated.unwrap_or(features + 1),
     };
     let mut rows = 0;
     for (row, col, _) in &mut entries {
         rows += usize::from(*col == LABEL);
-        (*row, *col) = ((rows - 1) as u32, if *col == LABEL { (cols - 1) as u32 } else { *col - first });
+        (*row, *col) = (
+            (rows - 1) as u32,
+            if *col == LABEL {
+                (cols - 1) as u32
+            } else {
+                *col - first
+            },
+        );
     }
     if rows == 0 && request.options.cols.is_none() {
         return Err(Problem::Empty.into());
@@ -179,15 +257,19 @@ pub(super) fn read_matrix_market(source: &Source, pool: &Pool) -> Result<Table, 
     let (mut start, mut scratch) = (source.text_start()?, Vec::new());
     let mut next_line = || -> Result<Vec<u8>, Problem> {
         let line = start..source.next_line(start, source.newline()?)?;
-        start =
-            Some(line.end).filter(|_| !line.is_empty()).ok_or(Problem::Damaged("it ends before its size is given"))?;
+        start = Some(line.end)
+            .filter(|_| !line.is_empty())
+            .ok_or(Problem::Damaged("it ends before its size is given"))?;
         Ok(source.window(line, &mut scratch)?.to_ascii_lowercase())
     };
     let banner = next_line()?;
-    let [b"%%matrixmarket", b"matrix", layout, field, symmetry] = Words(&banner).collect::<Vec<_>>()[..] else {
+    let [b"%%matrixmarket", b"matrix", layout, field, symmetry] =
+        Words(&banner).collect::<Vec<_>>()[..]
+    else {
         return Err(Problem::Damaged("its first line is not a Matrix Market banner").into());
     };
-    let unsupported = Problem::Unsupported("a Matrix Market file of something other than real numbers");
+    let unsupported =
+        Problem::Unsupported("a Matrix Market file of something other than real numbers");
     let (is_array, is_pattern, mirror) = match (layout, field, symmetry) {
         (b"array" | b"coordinate", b"real" | b"double" | b"integer" | b"unsigned-integer", _)
         | (b"coordinate", b"pattern", _) => {
@@ -201,8 +283,8 @@ pub(super) fn read_matrix_market(source: &Source, pool: &Pool) -> Result<Table, 
         }
         _ => return Err(unsupported.into()),
     };
-    let sizes =
-        std::iter::repeat_with(&mut next_line).find(|line| line.as_ref().map_or(true, |line| words(line).is_some()));
+    let sizes = std::iter::repeat_with(&mut next_line)
+        .find(|line| line.as_ref().map_or(true, |line| words(line).is_some()));
     let sizes = sizes.ok_or(Problem::Empty)??;
     let mut sizes = Words(&sizes);
     let shape = Shape::new(sizes.whole()? as usize, sizes.whole()? as usize);
@@ -219,10 +301,16 @@ pub(super) fn read_matrix_market(source: &Source, pool: &Pool) -> Result<Table, 
         })?;
         // Column by column, and of a symmetric matrix only from the diagonal down.
         let first_row = |col: u32| mirror.map_or(0, |sign| col + u32::from(sign < 0.0));
-        let mut cells =
-            (0..shape.cols as u32).flat_map(|col| (first_row(col)..shape.rows as u32).map(move |row| (row, col)));
-        let entries: Vec<Entry> = values.iter().zip(&mut cells).map(|(&value, (row, col))| (row, col, value)).collect();
-        (entries.len() == values.len() && cells.next().is_none()).then_some(entries).ok_or(miscounted)?
+        let mut cells = (0..shape.cols as u32)
+            .flat_map(|col| (first_row(col)..shape.rows as u32).map(move |row| (row, col)));
+        let entries: Vec<Entry> = values
+            .iter()
+            .zip(&mut cells)
+            .map(|(&value, (row, col))| (row, col, value))
+            .collect();
+        (entries.len() == values.len() && cells.next().is_none())
+            .then_some(entries)
+            .ok_or(miscounted)?
     } else {
         let count = sizes.whole()? as usize;
         let entries = parse_lines(source, start, pool, |mut line, entries| {
@@ -230,27 +318,44 @@ pub(super) fn read_matrix_market(source: &Source, pool: &Pool) -> Result<Table, 
             entries.push((row, col, if is_pattern { 1.0 } else { line.number()? }));
             line.end()
         })?;
-        (entries.len() == count).then_some(entries).ok_or(miscounted)?
+        (entries.len() == count)
+            .then_some(entries)
+            .ok_or(miscounted)?
     };
     if let Some(sign) = mirror {
         let off_diagonal = entries.iter().filter(|entry| entry.0 != entry.1);
-        entries.extend(off_diagonal.map(|&(row, col, value)| (col, row, sign * value)).collect::<Vec<_>>());
+        entries.extend(
+            off_diagonal
+                .map(|&(row, col, value)| (col, row, sign * value))
+                .collect::<Vec<_>>(),
+        );
     }
     entries.retain(|entry| entry.2 != 0.0);
     assemble(source, shape, entries, true, pool)
 }
 
-pub(super) fn write(out: &mut dyn Write, block: &Block, format: Format, pool: &Pool) -> Result<(), WriteError> {
+pub(super) fn write(
+    out: &mut dyn Write,
+    block: &Block,
+    format: Format,
+    pool: &Pool,
+) -> Result<(), WriteError> {
     let sparse = match block {
         Block::Sparse(sparse) => sparse.clone(),
         _ => Sparse::from_dense(block.to_dense(pool)?.view(), pool)?,
     };
     let Shape { rows, cols } = sparse.shape();
     if format == Format::MatrixMarket {
-        writeln!(out, "%%MatrixMarket matrix coordinate real general\n{rows} {cols} {}", sparse.nonzeros())?;
+        writeln!(
+            out,
+            "%%MatrixMarket matrix coordinate real general\n{rows} {cols} {}",
+            sparse.nonzeros()
+        )?;
     }
     write_rows(out, rows, sparse.nonzeros() / rows.max(1), |run, text| {
-        for (row, (col, value)) in run.flat_map(|row| sparse.entries(row).map(move |entry| (row, entry))) {
+        for (row, (col, value)) in
+            run.flat_map(|row| sparse.entries(row).map(move |entry| (row, entry)))
+        {
             write!(text, "{} {} ", row + 1, col + 1)?;
             push_number(text, value);
             text.push(b'\n');
@@ -258,7 +363,12 @@ pub(super) fn write(out: &mut dyn Write, block: &Block, format: Format, pool: &P
         Ok(())
     })?;
     // The last cell is always listed, so that the size is known without the .mtd file.
-    if format == Format::Text && rows * cols > 0 && sparse.entries(rows - 1).last().is_none_or(|last| last.0 + 1 < cols)
+    if format == Format::Text
+        && rows * cols > 0
+        && sparse
+            .entries(rows - 1)
+            .last()
+            .is_none_or(|last| last.0 + 1 < cols)
     {
         writeln!(out, "{rows} {cols} 0")?;
     }

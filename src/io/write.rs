@@ -12,34 +12,55 @@ use super::metadata::{self, Description};
 use super::{Format, Table, WriteError, WriteOptions, csv, npy, parquet, triples};
 use crate::matrix::{Block, Pool};
 
-/// Writes `table` to `path`, in place of any file there. Text formats get a `PATH.mtd` file too, as SystemDS needs.
-pub fn write(path: impl AsRef<Path>, table: &Table, options: &WriteOptions, pool: &Pool) -> Result<(), WriteError> {
+/// Writes `table` to `path`, in place of any file there. Text formats get a `PATH.mtd` file too, as
+/// SystemDS needs.
+pub fn write(
+    path: impl AsRef<Path>,
+    table: &Table,
+    options: &WriteOptions,
+    pool: &Pool,
+) -> Result<(), WriteError> {
     let path = path.as_ref();
-    let format = options.format.or_else(|| Format::of_path(path)).unwrap_or(Format::Csv);
-    let options = WriteOptions { format: Some(format), ..options.clone() };
+    let format = options
+        .format
+        .or_else(|| Format::of_path(path))
+        .unwrap_or(Format::Csv);
+    let options = WriteOptions {
+        format: Some(format),
+        ..options.clone()
+    };
     write_atomically(path, |out| write_to(out, table, &options, pool))?;
     let ((header, separator), shape) = (delimiting(table, &options), table.block.shape());
     let description = match format {
         Format::Npy | Format::Parquet => return Ok(()),
-        Format::Csv | Format::Tsv => {
-            Description::delimited(shape, matches!(table.block, Block::Frame(_)), header, separator)
-        }
+        Format::Csv | Format::Tsv => Description::delimited(
+            shape,
+            matches!(table.block, Block::Frame(_)),
+            header,
+            separator,
+        ),
         _ => Description::new(shape, false, format),
     };
     Ok(write_json(&metadata::path_of(path), &description)?)
 }
 
 pub(crate) fn write_json(path: &Path, value: &impl Serialize) -> io::Result<()> {
-    write_atomically(path, |out| writeln!(out, "{}", serde_json::to_string_pretty(value)?))
+    write_atomically(path, |out| {
+        writeln!(out, "{}", serde_json::to_string_pretty(value)?)
+    })
 }
 
-/// Makes a file at `path`, and any folders above it, from what `fill` writes. No reader sees half of it.
+/// Makes a file at `path`, and any folders above it, from what `fill` writes. No reader sees half
+/// of it.
 pub fn write_atomically<E: From<io::Error>>(
     path: impl AsRef<Path>,
     fill: impl FnOnce(&mut (dyn Write + Send)) -> Result<(), E>,
 ) -> Result<(), E> {
     let path = path.as_ref();
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let folder = path
+        .parent()
+        .filter(|folder| !folder.as_os_str().is_empty())
+        .unwrap_or(Path::new("."));
     fs::create_dir_all(folder)?;
     let mut draft = tempfile::Builder::new().make_in(folder, |path| fs::File::create_new(path))?;
     if let Ok(earlier) = fs::metadata(path)
@@ -49,7 +70,9 @@ pub fn write_atomically<E: From<io::Error>>(
     }
     let mut out = BufWriter::new(draft.as_file_mut());
     fill(&mut out)?;
-    out.into_inner().map_err(io::IntoInnerError::into_error)?.sync_data()?;
+    out.into_inner()
+        .map_err(io::IntoInnerError::into_error)?
+        .sync_data()?;
     draft.persist(path).map_err(|failure| failure.error)?;
     Ok(())
 }
@@ -61,24 +84,41 @@ pub(crate) fn write_to(
     options: &WriteOptions,
     pool: &Pool,
 ) -> Result<(), WriteError> {
-    if table.names.as_ref().is_some_and(|names| names.len() != table.block.shape().cols) {
-        return Err(WriteError::Setting("there must be one name for each column"));
+    if table
+        .names
+        .as_ref()
+        .is_some_and(|names| names.len() != table.block.shape().cols)
+    {
+        return Err(WriteError::Setting(
+            "there must be one name for each column",
+        ));
     }
     let (header, separator) = delimiting(table, options);
     match options.format.unwrap_or(Format::Csv) {
         Format::Csv | Format::Tsv => csv::write(out, table, header, separator),
         Format::Npy => Ok(npy::write(out, &table.block.to_dense(pool)?)?),
         Format::Parquet => parquet::write(out, table, pool),
-        format @ (Format::MatrixMarket | Format::Text) => triples::write(out, &table.block, format, pool),
+        format @ (Format::MatrixMarket | Format::Text) => {
+            triples::write(out, &table.block, format, pool)
+        }
         format @ Format::Libsvm => Err(WriteError::ReadOnly(format)),
-        Format::Federated => Err(WriteError::Setting("only a federated matrix or frame can be saved at its sites")),
+        Format::Federated => Err(WriteError::Setting(
+            "only a federated matrix or frame can be saved at its sites",
+        )),
     }
 }
 
 /// Whether delimited text has a header, and its separator.
 fn delimiting(table: &Table, options: &WriteOptions) -> (bool, char) {
-    let usual = if options.format == Some(Format::Tsv) { '\t' } else { ',' };
-    (options.header.unwrap_or(table.names.is_some()), options.separator.unwrap_or(usual))
+    let usual = if options.format == Some(Format::Tsv) {
+        '\t'
+    } else {
+        ','
+    };
+    (
+        options.header.unwrap_or(table.names.is_some()),
+        options.separator.unwrap_or(usual),
+    )
 }
 
 /// Writes the text that `render` makes of each run of rows, rendering several runs at once.
@@ -92,16 +132,23 @@ pub(super) fn write_rows(
     let step = CELLS_A_RUN.div_ceil(cells_a_row.max(1));
     let mut texts = vec![Vec::new(); 4 * rayon::current_num_threads()];
     for first in (0..rows).step_by(step * texts.len()) {
-        texts.par_iter_mut().enumerate().try_for_each(|(run, text)| {
-            text.clear();
-            render(rows.min(first + run * step)..rows.min(first + (run + 1) * step), text)
-        })?;
+        texts
+            .par_iter_mut()
+            .enumerate()
+            .try_for_each(|(run, text)| {
+                text.clear();
+                render(
+                    rows.min(first + run * step)..rows.min(first + (run + 1) * step),
+                    text,
+                )
+            })?;
         texts.iter().try_for_each(|text| out.write_all(text))?;
     }
     Ok(())
 }
 
-/// Appends the shortest digits that read back as `value`, with infinities spelt as Java, R and Python all accept.
+/// Appends the shortest digits that read back as `value`, with infinities spelt as Java, R and
+/// Python all accept.
 pub(super) fn push_number(text: &mut Vec<u8>, value: f64) {
     match value {
         f64::INFINITY => text.extend_from_slice(b"Infinity"),

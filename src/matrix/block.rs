@@ -26,7 +26,8 @@ pub enum DensifyError {
 
 impl DensifyError {
     /// The message of [`Self::Text`].
-    pub const TEXT: &str = "a frame with text is not a matrix: select its numeric columns, or use transformencode";
+    pub const TEXT: &str =
+        "a frame with text is not a matrix: select its numeric columns, or use transformencode";
 }
 
 impl Block {

@@ -49,8 +49,17 @@ impl Dense {
     }
 
     fn over(shape: Shape, storage: Storage) -> Self {
-        let dense = Self { storage: Arc::new(storage), offset: 0, shape, stride: shape.cols };
-        assert_eq!(dense.stored().len(), shape.cells(), "the values must fill {shape}");
+        let dense = Self {
+            storage: Arc::new(storage),
+            offset: 0,
+            shape,
+            stride: shape.cols,
+        };
+        assert_eq!(
+            dense.stored().len(),
+            shape.cells(),
+            "the values must fill {shape}"
+        );
         dense
     }
 
@@ -73,15 +82,28 @@ impl Dense {
 
     /// The cells in `rect`, which must lie inside this matrix, sharing its storage.
     pub fn slice(&self, rect: Rect) -> Self {
-        assert!(self.shape.rect().covers(rect), "{rect} lies outside {}", self.shape);
+        assert!(
+            self.shape.rect().covers(rect),
+            "{rect} lies outside {}",
+            self.shape
+        );
         let start = self.offset + rect.rows.start * self.stride + rect.cols.start;
         let offset = start.min(self.stored().len());
-        Self { storage: self.storage.clone(), offset, shape: rect.shape(), stride: self.stride }
+        Self {
+            storage: self.storage.clone(),
+            offset,
+            shape: rect.shape(),
+            stride: self.stride,
+        }
     }
 
     /// The same cells in another shape, if there are as many and no gaps lie between the rows.
     pub fn reshaped(&self, shape: Shape) -> Option<Self> {
-        (self.view().as_slice()?.len() == shape.cells()).then(|| Self { shape, stride: shape.cols, ..self.clone() })
+        (self.view().as_slice()?.len() == shape.cells()).then(|| Self {
+            shape,
+            stride: shape.cols,
+            ..self.clone()
+        })
     }
 
     /// The share of its storage that this matrix covers: below 1 for a slice.
@@ -106,7 +128,8 @@ impl Dense {
 
     /// A copy as an ndarray array.
     pub fn to_array(&self) -> Array2<f64> {
-        Array2::from_shape_vec((self.shape.rows, self.shape.cols), self.to_vec()).expect("the cells fill the shape")
+        Array2::from_shape_vec((self.shape.rows, self.shape.cols), self.to_vec())
+            .expect("the cells fill the shape")
     }
 }
 
@@ -125,7 +148,12 @@ impl From<Array2<f64>> for Dense {
         let shape = Shape::new(array.nrows(), array.ncols());
         let (values, offset) = array.into_raw_vec_and_offset();
         let storage = Arc::new(Storage::Owned(values.into()));
-        Self { storage, offset: offset.unwrap_or(0), shape, stride: shape.cols }
+        Self {
+            storage,
+            offset: offset.unwrap_or(0),
+            shape,
+            stride: shape.cols,
+        }
     }
 }
 

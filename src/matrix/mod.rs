@@ -10,17 +10,17 @@ mod sparse;
 mod view;
 
 pub use block::{Block, DensifyError};
-pub use dense::{Dense};
+pub use dense::Dense;
+#[doc(hidden)]
+pub use frame::Labels;
 pub use frame::{Column, ColumnKind, Columns, Text};
 #[doc(hidden)]
-pub use frame::{Labels};
+pub use pool::Buffer;
 pub use pool::{OutOfMemory, Pool};
 #[doc(hidden)]
-pub use pool::{Buffer};
-#[doc(hidden)]
-pub use pooled::{Pooled};
+pub use pooled::Pooled;
 pub use shape::{Axis, Rect, Shape, Span};
-pub use sparse::{Malformed, Sparse};
 #[doc(hidden)]
-pub use sparse::{SparseRow};
-pub use view::{View};
+pub use sparse::SparseRow;
+pub use sparse::{Malformed, Sparse};
+pub use view::View;

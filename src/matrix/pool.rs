@@ -39,15 +39,27 @@ struct Stock {
 
 impl Stock {
     fn refusal(&self, wanted: usize) -> OutOfMemory {
-        OutOfMemory { wanted, in_use: self.in_use, limit: self.limit }
+        OutOfMemory {
+            wanted,
+            in_use: self.in_use,
+            limit: self.limit,
+        }
     }
 
     fn check(&self, wanted: usize) -> Result<(), OutOfMemory> {
-        if wanted <= self.limit - self.in_use { Ok(()) } else { Err(self.refusal(wanted)) }
+        if wanted <= self.limit - self.in_use {
+            Ok(())
+        } else {
+            Err(self.refusal(wanted))
+        }
     }
 
     fn mapping(&mut self, bytes: usize) -> Option<MmapMut> {
-        let size = if bytes < HUGE_PAGE { bytes } else { bytes.checked_next_multiple_of(HUGE_PAGE)? };
+        let size = if bytes < HUGE_PAGE {
+            bytes
+        } else {
+            bytes.checked_next_multiple_of(HUGE_PAGE)?
+        };
         let fits = |map: &MmapMut| map.len() >= size && map.len() - size <= size / 8;
         if let Some(index) = self.idle.iter().position(fits) {
             return Some(self.idle.remove(index));
@@ -60,7 +72,8 @@ impl Stock {
         let map = MmapMut::map_anon(size).ok()?;
         // A huge page for the last few bytes could nearly double the memory in use.
         #[cfg(target_os = "linux")]
-        map.advise_range(memmap2::Advice::HugePage, 0, bytes / HUGE_PAGE * HUGE_PAGE).ok();
+        map.advise_range(memmap2::Advice::HugePage, 0, bytes / HUGE_PAGE * HUGE_PAGE)
+            .ok();
         Some(map)
     }
 }
@@ -75,7 +88,12 @@ impl Default for Pool {
 impl Pool {
     /// A pool whose buffers may total `limit` bytes.
     pub fn with_limit(limit: usize) -> Self {
-        Self(Arc::new(Mutex::new(Stock { limit, in_use: 0, peak: 0, idle: Vec::new() })))
+        Self(Arc::new(Mutex::new(Stock {
+            limit,
+            in_use: 0,
+            peak: 0,
+            idle: Vec::new(),
+        })))
     }
 
     /// A buffer of `len` values. It may hold an earlier user's numbers, so write every cell.
@@ -84,14 +102,26 @@ impl Pool {
         let mut stock = self.0.lock();
         stock.check(bytes)?;
         let memory = if bytes < MIN_MAPPING {
-            // Tests then show any cell that a kernel leaves unwritten, which in a large buffer would be a leak.
-            Memory::Heap(vec![if cfg!(debug_assertions) { -7.7e177 } else { 0.0 }; len])
+            // Tests then show any cell that a kernel leaves unwritten, which in a large buffer
+            // would be a leak.
+            Memory::Heap(vec![
+                if cfg!(debug_assertions) {
+                    -7.7e177
+                } else {
+                    0.0
+                };
+                len
+            ])
         } else {
             Memory::Mapped(stock.mapping(bytes).ok_or_else(|| stock.refusal(bytes))?)
         };
         stock.in_use += bytes;
         stock.peak = stock.peak.max(stock.in_use);
-        Ok(Buffer { memory, len, pool: Some(self.clone()) })
+        Ok(Buffer {
+            memory,
+            len,
+            pool: Some(self.clone()),
+        })
     }
 
     /// A buffer of `len` copies of `value`.
@@ -135,7 +165,11 @@ pub struct Buffer {
 
 impl From<Vec<f64>> for Buffer {
     fn from(values: Vec<f64>) -> Self {
-        Self { len: values.len(), memory: Memory::Heap(values), pool: None }
+        Self {
+            len: values.len(),
+            memory: Memory::Heap(values),
+            pool: None,
+        }
     }
 }
 
@@ -154,7 +188,9 @@ impl DerefMut for Buffer {
     fn deref_mut(&mut self) -> &mut [f64] {
         match &mut self.memory {
             Memory::Heap(values) => values,
-            Memory::Mapped(map) => bytemuck::cast_slice_mut(&mut map[..self.len * size_of::<f64>()]),
+            Memory::Mapped(map) => {
+                bytemuck::cast_slice_mut(&mut map[..self.len * size_of::<f64>()])
+            }
         }
     }
 }

@@ -17,8 +17,14 @@ pub struct Pooled<T> {
 impl<T: Pod> Pooled<T> {
     /// Room for `len` values. It may hold an earlier user's bytes, so write every one.
     pub fn take(pool: &Pool, len: usize) -> Result<Self, OutOfMemory> {
-        let words = len.saturating_mul(size_of::<T>()).div_ceil(size_of::<f64>());
-        Ok(Self { buffer: pool.take(words)?, len, item: PhantomData })
+        let words = len
+            .saturating_mul(size_of::<T>())
+            .div_ceil(size_of::<f64>());
+        Ok(Self {
+            buffer: pool.take(words)?,
+            len,
+            item: PhantomData,
+        })
     }
 
     /// `len` copies of `value`.
@@ -29,9 +35,15 @@ impl<T: Pod> Pooled<T> {
     }
 
     /// The values that `items` yields.
-    pub fn collect(pool: &Pool, items: impl ExactSizeIterator<Item = T>) -> Result<Self, OutOfMemory> {
+    pub fn collect(
+        pool: &Pool,
+        items: impl ExactSizeIterator<Item = T>,
+    ) -> Result<Self, OutOfMemory> {
         let mut values = Self::take(pool, items.len())?;
-        values.iter_mut().zip(items).for_each(|(value, item)| *value = item);
+        values
+            .iter_mut()
+            .zip(items)
+            .for_each(|(value, item)| *value = item);
         Ok(values)
     }
 

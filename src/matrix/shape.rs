@@ -143,7 +143,10 @@ pub struct Rect {
 impl Rect {
     /// The cells in `rows` and `cols`.
     pub fn new(rows: impl Into<Span>, cols: impl Into<Span>) -> Self {
-        Self { rows: rows.into(), cols: cols.into() }
+        Self {
+            rows: rows.into(),
+            cols: cols.into(),
+        }
     }
 
     /// Its size.
@@ -179,7 +182,10 @@ impl Rect {
 
     /// The cells in both rectangles, if there are any.
     pub fn intersect(self, other: Self) -> Option<Self> {
-        let both = Self::new(self.rows.intersect(other.rows), self.cols.intersect(other.cols));
+        let both = Self::new(
+            self.rows.intersect(other.rows),
+            self.cols.intersect(other.cols),
+        );
         (both.shape().cells() > 0).then_some(both)
     }
 
@@ -200,6 +206,13 @@ impl Rect {
 impl fmt::Display for Rect {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let first = |span: Span| span.start.saturating_add(1);
-        write!(f, "[{}:{}, {}:{}]", first(self.rows), self.rows.end, first(self.cols), self.cols.end)
+        write!(
+            f,
+            "[{}:{}, {}:{}]",
+            first(self.rows),
+            self.rows.end,
+            first(self.cols),
+            self.cols.end
+        )
     }
 }

@@ -49,22 +49,40 @@ impl SparseRow<'_> {
 }
 
 impl Sparse {
-    /// A matrix whose row `r` holds the entries `starts[r]..starts[r + 1]` of `columns` and `values`.
+    /// A matrix whose row `r` holds the entries `starts[r]..starts[r + 1]` of `columns` and
+    /// `values`.
     pub fn new(
         cols: usize,
         starts: Pooled<usize>,
         columns: Pooled<u32>,
         values: Pooled<f64>,
     ) -> Result<Self, Malformed> {
-        let tiled = starts.first() == Some(&0) && starts.last() == Some(&values.len()) && starts.is_sorted();
+        let tiled = starts.first() == Some(&0)
+            && starts.last() == Some(&values.len())
+            && starts.is_sorted();
         if !tiled || columns.len() != values.len() || u32::try_from(cols).is_err() {
             return Err(Malformed("the rows do not divide up the entries"));
         }
-        let in_order = |row: &[u32]| row.is_sorted_by(|a, b| a < b) && row.last().is_none_or(|&c| (c as usize) < cols);
-        if !starts.par_windows(2).with_min_len(ROWS_A_TASK).all(|ends| in_order(&columns[ends[0]..ends[1]])) {
-            return Err(Malformed("a row's columns are out of order or out of bounds"));
+        let in_order = |row: &[u32]| {
+            row.is_sorted_by(|a, b| a < b) && row.last().is_none_or(|&c| (c as usize) < cols)
+        };
+        if !starts
+            .par_windows(2)
+            .with_min_len(ROWS_A_TASK)
+            .all(|ends| in_order(&columns[ends[0]..ends[1]]))
+        {
+            return Err(Malformed(
+                "a row's columns are out of order or out of bounds",
+            ));
         }
-        Ok(Self { storage: Arc::new(Storage { starts, columns, values }), cols })
+        Ok(Self {
+            storage: Arc::new(Storage {
+                starts,
+                columns,
+                values,
+            }),
+            cols,
+        })
     }
 
     /// Builds the rows in parallel: `fill` pushes at most `most(row)` cells of each.
@@ -84,17 +102,23 @@ impl Sparse {
 
         let (mut free_columns, mut free_values) = (&mut columns[..], &mut values[..]);
         let writer = |&room: &usize| SparseRow {
-            columns: free_columns.split_off_mut(..room).expect("the rooms add up"),
+            columns: free_columns
+                .split_off_mut(..room)
+                .expect("the rooms add up"),
             values: free_values.split_off_mut(..room).expect("the rooms add up"),
             len: 0,
         };
         let writers: Vec<_> = rooms.iter().map(writer).collect();
-        starts[1..].par_chunks_mut(ROWS_A_TASK).zip(writers).enumerate().for_each(|(task, (ends, mut out))| {
-            for (row, end) in rows_of(task).zip(ends) {
-                fill(row, &mut out);
-                *end = out.len;
-            }
-        });
+        starts[1..]
+            .par_chunks_mut(ROWS_A_TASK)
+            .zip(writers)
+            .enumerate()
+            .for_each(|(task, (ends, mut out))| {
+                for (row, end) in rows_of(task).zip(ends) {
+                    fill(row, &mut out);
+                    *end = out.len;
+                }
+            });
 
         // Each task counted from the start of its own room, which it may not have filled.
         let (mut from, mut to) = (0, 0);
@@ -109,15 +133,29 @@ impl Sparse {
         }
         columns.truncate(to);
         values.truncate(to);
-        Ok(Self { storage: Arc::new(Storage { starts, columns, values }), cols: shape.cols })
+        Ok(Self {
+            storage: Arc::new(Storage {
+                starts,
+                columns,
+                values,
+            }),
+            cols: shape.cols,
+        })
     }
 
-    /// The matrix of `entries`, each a row, a column and a value inside `shape`. Those for one cell add up, in order.
-    pub fn from_entries(shape: Shape, mut entries: Vec<(u32, u32, f64)>, pool: &Pool) -> Result<Self, OutOfMemory> {
+    /// The matrix of `entries`, each a row, a column and a value inside `shape`. Those for one cell
+    /// add up, in order.
+    pub fn from_entries(
+        shape: Shape,
+        mut entries: Vec<(u32, u32, f64)>,
+        pool: &Pool,
+    ) -> Result<Self, OutOfMemory> {
         entries.par_sort_by_key(|&(row, col, _)| (row, col));
         let mut starts = Pooled::filled(pool, shape.rows.saturating_add(1), 0usize)?;
         let starts = &mut starts[..];
-        entries.iter().for_each(|entry| starts[entry.0 as usize + 1] += 1);
+        entries
+            .iter()
+            .for_each(|entry| starts[entry.0 as usize + 1] += 1);
         (0..shape.rows).for_each(|row| starts[row + 1] += starts[row]);
         let of_row = |row: usize| &entries[starts[row]..starts[row + 1]];
         let fill = |row, out: &mut SparseRow<'_>| {
@@ -132,7 +170,11 @@ impl Sparse {
     pub fn from_dense(dense: View<'_>, pool: &Pool) -> Result<Self, OutOfMemory> {
         let count = |row| dense.row(row).iter().filter(|&&value| value != 0.0).count();
         Self::from_rows(dense.shape(), pool, count, |row, out| {
-            dense.row(row).iter().enumerate().for_each(|(col, &value)| out.push(col, value));
+            dense
+                .row(row)
+                .iter()
+                .enumerate()
+                .for_each(|(col, &value)| out.push(col, value));
         })
     }
 
@@ -170,7 +212,10 @@ impl Sparse {
     #[inline]
     pub fn row(&self, row: usize) -> (&[u32], &[f64]) {
         let (starts, columns, values) = (self.starts(), self.columns(), self.values());
-        (&columns[starts[row]..starts[row + 1]], &values[starts[row]..starts[row + 1]])
+        (
+            &columns[starts[row]..starts[row + 1]],
+            &values[starts[row]..starts[row + 1]],
+        )
     }
 
     /// The columns and values that each of these rows stores.
@@ -186,16 +231,23 @@ impl Sparse {
     #[inline]
     pub fn entries(&self, row: usize) -> impl ExactSizeIterator<Item = (usize, f64)> {
         let (columns, values) = self.row(row);
-        columns.iter().zip(values).map(|(&col, &value)| (col as usize, value))
+        columns
+            .iter()
+            .zip(values)
+            .map(|(&col, &value)| (col as usize, value))
     }
 
     /// The same matrix with every cell stored.
     pub fn to_dense(&self, pool: &Pool) -> Result<Dense, OutOfMemory> {
         let mut cells = pool.take(self.shape().cells())?;
-        cells.par_chunks_mut(self.cols.max(1)).with_min_len(64).enumerate().for_each(|(row, out)| {
-            out.fill(0.0);
-            self.entries(row).for_each(|(col, value)| out[col] = value);
-        });
+        cells
+            .par_chunks_mut(self.cols.max(1))
+            .with_min_len(64)
+            .enumerate()
+            .for_each(|(row, out)| {
+                out.fill(0.0);
+                self.entries(row).for_each(|(col, value)| out[col] = value);
+            });
         Ok(Dense::new(self.shape(), cells))
     }
 }

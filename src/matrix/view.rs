@@ -12,7 +12,11 @@ pub struct View<'a> {
 
 /// The number of values from the first cell of a strided matrix to its last.
 fn extent(shape: Shape, stride: usize) -> usize {
-    if shape.cells() == 0 { 0 } else { (shape.rows - 1) * stride + shape.cols }
+    if shape.cells() == 0 {
+        0
+    } else {
+        (shape.rows - 1) * stride + shape.cols
+    }
 }
 
 impl<'a> View<'a> {
@@ -32,7 +36,11 @@ impl<'a> View<'a> {
     #[inline]
     pub fn strided(values: &'a [f64], shape: Shape, stride: usize) -> Self {
         let stride = if shape.cells() == 0 { 0 } else { stride };
-        Self { values: &values[..extent(shape, stride)], shape, stride }
+        Self {
+            values: &values[..extent(shape, stride)],
+            shape,
+            stride,
+        }
     }
 
     /// Its size.
@@ -100,7 +108,9 @@ impl<'a> View<'a> {
     #[inline]
     pub fn copy_to(self, out: &mut [f64], stride: usize) {
         match (self.as_slice(), self.shape.cols) {
-            (Some(all), cols) if cols == stride || all.is_empty() => out[..all.len()].copy_from_slice(all),
+            (Some(all), cols) if cols == stride || all.is_empty() => {
+                out[..all.len()].copy_from_slice(all)
+            }
             (_, 1) => (0..self.shape.rows).for_each(|row| out[row * stride] = self.at(row, 0)),
             (_, cols) => {
                 for (to, from) in out.chunks_mut(stride).zip(self.rows()) {

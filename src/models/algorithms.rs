@@ -1,4 +1,5 @@
-//! A typed function for each algorithm of the library. The defaults stay in the DML that defines it.
+//! A typed function for each algorithm of the library. The defaults stay in the DML that defines
+//! it.
 
 use super::call::Call;
 use super::results::{Clusters, Components, Prediction, Scaled, TrainTest};
@@ -17,8 +18,8 @@ pub enum Intercept {
     Standardized = 2,
 }
 
-/// A row gives the function, its name and its matrices in DML, its builder, the type of its result with the method of
-/// `Results` that takes it, and the builder's settings.
+/// A row gives the function, its name and its matrices in DML, its builder, the type of its result
+/// with the method of `Results` that takes it, and the builder's settings.
 macro_rules! algorithms {
     ($(
         $(#[$doc:meta])*
@@ -46,7 +47,8 @@ macro_rules! algorithms {
                 }
             )*
 
-            /// What to do with each warning, such as that a fit has not converged. By default it goes to `tracing`.
+            /// What to do with each warning, such as that a fit has not converged. By default it
+            /// goes to `tracing`.
             pub fn on_warning(self, warn: impl FnMut(&str) + Send + 'a) -> Self {
                 Self(self.0.on_warning(warn))
             }
@@ -106,7 +108,8 @@ algorithms! {
         family "dfam": u32,
         /// The power of the mean that the variance follows: 0 is Gaussian, 1 Poisson and 2 Gamma.
         variance_power "vpow": f64,
-        /// 0 for the family's usual link, 1 for a power, 2 logit, 3 probit, 4 cloglog and 5 cauchit.
+        /// 0 for the family's usual link, 1 for a power, 2 logit, 3 probit, 4 cloglog and 5
+        /// cauchit.
         link "link": u32,
         /// The power in a power link, where 0 is the logarithm.
         link_power "lpow": f64,
@@ -129,7 +132,8 @@ algorithms! {
         family "dfam": u32,
         /// The power of the mean that the variance follows: 0 is Gaussian, 1 Poisson and 2 Gamma.
         variance_power "vpow": f64,
-        /// 0 for the family's usual link, 1 for a power, 2 logit, 3 probit, 4 cloglog and 5 cauchit.
+        /// 0 for the family's usual link, 1 for a power, 2 logit, 3 probit, 4 cloglog and 5
+        /// cauchit.
         link "link": u32,
         /// The power in a power link, where 0 is the logarithm.
         link_power "lpow": f64,
@@ -186,7 +190,8 @@ algorithms! {
     multi_log_reg_predict = "multiLogRegPredict"(x "X", coefficients "B") verbose = false
     -> MultiLogRegPredict, Prediction = prediction {}
 
-    /// The weights of a linear support vector machine. The greater label in `y` is the positive class.
+    /// The weights of a linear support vector machine. The greater label in `y` is the positive
+    /// class.
     l2svm = "l2svm"(x "X", y "Y") verbose = false
     -> L2Svm, Matrix = matrix {
         /// Whether the last weight is an intercept.

@@ -19,7 +19,14 @@ impl<'a> Call<'a> {
     pub fn new(function: &'static str, name: &'static str, data: &Matrix) -> Self {
         let warn = Box::new(move |warning: &str| tracing::warn!("{function}: {warning}"));
         let session = data.session().clone();
-        Self { function, session, arguments: Vec::new(), warn, progress: Box::new(|_| {}) }.with(name, data)
+        Self {
+            function,
+            session,
+            arguments: Vec::new(),
+            warn,
+            progress: Box::new(|_| {}),
+        }
+        .with(name, data)
     }
 
     /// Sets a parameter, in place of any earlier value.
@@ -30,24 +37,48 @@ impl<'a> Call<'a> {
     }
 
     pub fn on_warning(self, warn: impl FnMut(&str) + Send + 'a) -> Self {
-        Self { warn: Box::new(warn), ..self }
+        Self {
+            warn: Box::new(warn),
+            ..self
+        }
     }
 
     pub fn on_progress(self, progress: impl FnMut(&str) + Send + 'a) -> Self {
-        Self { progress: Box::new(progress), ..self }
+        Self {
+            progress: Box::new(progress),
+            ..self
+        }
     }
 
     pub fn run(self) -> Result<Results> {
-        let Self { function, session, arguments, mut warn, progress } = self;
-        let named = arguments.into_iter().map(|(name, value)| Ok((name.to_owned(), value?))).collect::<Result<_>>()?;
+        let Self {
+            function,
+            session,
+            arguments,
+            mut warn,
+            progress,
+        } = self;
+        let named = arguments
+            .into_iter()
+            .map(|(name, value)| Ok((name.to_owned(), value?)))
+            .collect::<Result<_>>()?;
         // The caller wrote no script, so the function's name and lines would mean nothing to them.
-        let plain = |message: &str| message.trim_start_matches(&format!("{function}: ")).to_owned();
+        let plain = |message: &str| {
+            message
+                .trim_start_matches(&format!("{function}: "))
+                .to_owned()
+        };
         let script = Script::empty();
-        let run = script.on(&session).on_progress(progress).on_warning(|warning| warn(&plain(&warning.message())));
-        let results = run.call(function, Vec::new(), named).map_err(|error| match error.kind() {
-            ErrorKind::Stopped(message) => Error::invalid(plain(message)),
-            _ => error.unplaced(),
-        })?;
+        let run = script
+            .on(&session)
+            .on_progress(progress)
+            .on_warning(|warning| warn(&plain(&warning.message())));
+        let results =
+            run.call(function, Vec::new(), named)
+                .map_err(|error| match error.kind() {
+                    ErrorKind::Stopped(message) => Error::invalid(plain(message)),
+                    _ => error.unplaced(),
+                })?;
         Ok(Results(results.into_iter()))
     }
 }
@@ -57,7 +88,10 @@ pub struct Results(std::vec::IntoIter<(String, Value)>);
 
 impl Results {
     fn value(&mut self) -> Value {
-        self.0.next().expect("the library function has this result").1
+        self.0
+            .next()
+            .expect("the library function has this result")
+            .1
     }
 
     pub fn matrix(&mut self) -> Result<Matrix> {

@@ -1,4 +1,5 @@
-//! Reads a formula. As in R, terms and arithmetic share one grammar, and only their place gives operators a meaning.
+//! Reads a formula. As in R, terms and arithmetic share one grammar, and only their place gives
+//! operators a meaning.
 
 use std::fmt;
 
@@ -46,11 +47,19 @@ pub struct Formula {
 
 impl Formula {
     pub fn parse(text: &str) -> Result<Self> {
-        let mut parser = Parser { rest: text, tokens: 0, depth: 0 };
+        let mut parser = Parser {
+            rest: text,
+            tokens: 0,
+            depth: 0,
+        };
         let response = parser.expression(0)?;
         parser.expect("~")?;
         let terms = parser.expression(0)?;
-        if parser.rest.trim().is_empty() { Ok(Self { response, terms }) } else { Err(parser.unexpected("an operator")) }
+        if parser.rest.trim().is_empty() {
+            Ok(Self { response, terms })
+        } else {
+            Err(parser.unexpected("an operator"))
+        }
     }
 
     pub fn is_survival(&self) -> bool {
@@ -64,8 +73,12 @@ impl Expr {
         match self {
             Self::Name(name) => visit(name),
             Self::Group(inner) | Self::Negated(inner) => inner.visit_names(visit),
-            Self::Binary(_, left, right) => left.visit_names(visit).and_then(|()| right.visit_names(visit)),
-            Self::Call(_, arguments) => arguments.iter_mut().try_for_each(|argument| argument.visit_names(visit)),
+            Self::Binary(_, left, right) => left
+                .visit_names(visit)
+                .and_then(|()| right.visit_names(visit)),
+            Self::Call(_, arguments) => arguments
+                .iter_mut()
+                .try_for_each(|argument| argument.visit_names(visit)),
             Self::Number(_) | Self::Text(_) | Self::Rest => Ok(()),
         }
     }
@@ -84,17 +97,31 @@ fn is_name_part(c: char) -> bool {
 impl<'a> Parser<'a> {
     fn unexpected(&self, wanted: &str) -> Error {
         let found: String = self.rest.trim().chars().take(20).collect();
-        let found = if found.is_empty() { "its end".to_owned() } else { format!("{found:?}") };
-        Error::from(ErrorKind::Syntax(format!("the formula needs {wanted} at {found}")))
-            .help("a formula looks like `y ~ a * b + log(c)`; put a name with spaces between backticks")
+        let found = if found.is_empty() {
+            "its end".to_owned()
+        } else {
+            format!("{found:?}")
+        };
+        Error::from(ErrorKind::Syntax(format!(
+            "the formula needs {wanted} at {found}"
+        )))
+        .help("a formula looks like `y ~ a * b + log(c)`; put a name with spaces between backticks")
     }
 
     fn eat(&mut self, token: &str) -> bool {
-        self.rest.trim_start().strip_prefix(token).map(|rest| self.rest = rest).is_some()
+        self.rest
+            .trim_start()
+            .strip_prefix(token)
+            .map(|rest| self.rest = rest)
+            .is_some()
     }
 
     fn expect(&mut self, token: &str) -> Result<()> {
-        if self.eat(token) { Ok(()) } else { Err(self.unexpected(&format!("`{token}`"))) }
+        if self.eat(token) {
+            Ok(())
+        } else {
+            Err(self.unexpected(&format!("`{token}`")))
+        }
     }
 
     fn take(&mut self, len: usize) -> &'a str {
@@ -115,8 +142,9 @@ impl<'a> Parser<'a> {
             return Err(ErrorKind::Limit { what, most }.into());
         }
         let mut left = self.operand()?;
-        while let Some(&(operator, power)) =
-            OPERATORS.iter().find(|(token, _)| self.rest.trim_start().starts_with(token))
+        while let Some(&(operator, power)) = OPERATORS
+            .iter()
+            .find(|(token, _)| self.rest.trim_start().starts_with(token))
             && power > floor
         {
             self.eat(operator);
@@ -136,12 +164,25 @@ impl<'a> Parser<'a> {
             return self.expect(")").map(|()| Expr::Group(inner.into()));
         }
         if let Some(quote) = ["`", "\"", "'"].into_iter().find(|quote| self.eat(quote)) {
-            let text = self.take(self.rest.find(quote).unwrap_or(self.rest.len())).to_owned();
-            return self.expect(quote).map(|()| if quote == "`" { Expr::Name(text) } else { Expr::Text(text) });
+            let text = self
+                .take(self.rest.find(quote).unwrap_or(self.rest.len()))
+                .to_owned();
+            return self.expect(quote).map(|()| {
+                if quote == "`" {
+                    Expr::Name(text)
+                } else {
+                    Expr::Text(text)
+                }
+            });
         }
         self.rest = self.rest.trim_start();
-        let len = self.rest.find(|c| !is_name_part(c)).unwrap_or(self.rest.len());
-        if self.rest.starts_with(|c: char| c.is_ascii_digit() || c == '.')
+        let len = self
+            .rest
+            .find(|c| !is_name_part(c))
+            .unwrap_or(self.rest.len());
+        if self
+            .rest
+            .starts_with(|c: char| c.is_ascii_digit() || c == '.')
             && let Ok((number, digits)) = fast_float2::parse_partial(self.rest)
             && digits >= len
         {
@@ -178,10 +219,20 @@ impl fmt::Display for Expr {
             Self::Rest => f.write_str("."),
             Self::Group(inner) => write!(f, "({inner})"),
             Self::Negated(inner) => write!(f, "-{inner}"),
-            Self::Binary(operator @ (":" | "^" | "/"), left, right) => write!(f, "{left}{operator}{right}"),
+            Self::Binary(operator @ (":" | "^" | "/"), left, right) => {
+                write!(f, "{left}{operator}{right}")
+            }
             Self::Binary(operator, left, right) => write!(f, "{left} {operator} {right}"),
             Self::Call(name, arguments) => {
-                write!(f, "{name}({})", arguments.iter().map(Self::to_string).collect::<Vec<_>>().join(", "))
+                write!(
+                    f,
+                    "{name}({})",
+                    arguments
+                        .iter()
+                        .map(Self::to_string)
+                        .collect::<Vec<_>>()
+                        .join(", ")
+                )
             }
         }
     }

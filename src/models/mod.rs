@@ -1,6 +1,7 @@
 //! The library of algorithms as typed functions, and models from R's formulas.
 //!
-//! Each function gives a builder whose settings have DML's defaults, and whose `run` gives the result:
+//! Each function gives a builder whose settings have DML's defaults, and whose `run` gives the
+//! result:
 //!
 //! ```
 //! use fedmat::{Session, models};

@@ -22,41 +22,64 @@ pub struct Terms {
 }
 
 pub fn too_many() -> Error {
-    ErrorKind::Limit { what: "coefficients in a model", most: MAX_COLUMNS }.into()
+    ErrorKind::Limit {
+        what: "coefficients in a model",
+        most: MAX_COLUMNS,
+    }
+    .into()
 }
 
 /// `terms` in order, each once.
 fn distinct(terms: impl IntoIterator<Item = Term>) -> Result<Vec<Term>> {
     let mut seen = BTreeSet::new();
-    let terms: Vec<Term> = terms.into_iter().filter(|term| seen.insert(term.clone())).take(MAX_COLUMNS + 1).collect();
-    if terms.len() > MAX_COLUMNS { Err(too_many()) } else { Ok(terms) }
+    let terms: Vec<Term> = terms
+        .into_iter()
+        .filter(|term| seen.insert(term.clone()))
+        .take(MAX_COLUMNS + 1)
+        .collect();
+    if terms.len() > MAX_COLUMNS {
+        Err(too_many())
+    } else {
+        Ok(terms)
+    }
 }
 
 fn crossed<'a>(left: &'a [Term], right: &'a [Term]) -> impl Iterator<Item = Term> {
-    left.iter().flat_map(move |a| right.iter().map(move |b| a | b))
+    left.iter()
+        .flat_map(move |a| right.iter().map(move |b| a | b))
 }
 
 impl Terms {
     /// `rest` are the columns that `.` stands for.
     pub fn new(right_side: &Expr, rest: &[String]) -> Result<Self> {
-        let mut terms = Self { intercept: true, ..Self::default() };
+        let mut terms = Self {
+            intercept: true,
+            ..Self::default()
+        };
         terms.list = terms.expand(right_side, rest, true)?;
         terms.list.sort_by_key(Term::len);
         Ok(terms)
     }
 
-    /// Whether the term at `index` still has a meaning without `variable`, because the model has that margin. A factor
-    /// then needs no column for its first level.
+    /// Whether the term at `index` still has a meaning without `variable`, because the model has
+    /// that margin. A factor then needs no column for its first level.
     pub fn has_margin(&self, index: usize, variable: usize) -> bool {
         let margin = &self.list[index] - &Term::from([variable]);
-        margin.is_empty() || self.list[..index].iter().any(|earlier| margin.is_subset(earlier))
+        margin.is_empty()
+            || self.list[..index]
+                .iter()
+                .any(|earlier| margin.is_subset(earlier))
     }
 
     fn single(&mut self, variable: &Expr) -> Term {
-        let place = self.variables.iter().position(|known| known == variable).unwrap_or_else(|| {
-            self.variables.push(variable.clone());
-            self.variables.len() - 1
-        });
+        let place = self
+            .variables
+            .iter()
+            .position(|known| known == variable)
+            .unwrap_or_else(|| {
+                self.variables.push(variable.clone());
+                self.variables.len() - 1
+            });
         Term::from([place])
     }
 
@@ -69,10 +92,16 @@ impl Terms {
                 self.offsets.push(arguments[0].clone())
             }
             Expr::Name(_) | Expr::Call(..) => return Ok(vec![self.single(expr)]),
-            Expr::Rest => return distinct(rest.iter().map(|name| self.single(&Expr::Name(name.clone())))),
+            Expr::Rest => {
+                return distinct(
+                    rest.iter()
+                        .map(|name| self.single(&Expr::Name(name.clone()))),
+                );
+            }
             Expr::Group(inner) => return self.expand(inner, rest, is_added),
             Expr::Binary("^", base, power) if matches!(**power, Expr::Number(1.0..)) => {
-                let (base, &Expr::Number(power)) = (self.expand(base, rest, is_added)?, &**power) else {
+                let (base, &Expr::Number(power)) = (self.expand(base, rest, is_added)?, &**power)
+                else {
                     unreachable!()
                 };
                 return (1..base.len().min(power as usize))
@@ -84,10 +113,17 @@ impl Terms {
                 return combine(operator, &left, &right);
             }
             Expr::Binary("|", ..) => {
-                return Err(Error::invalid(format!("`{expr}` is a random effect, which fedmat cannot fit")));
+                return Err(Error::invalid(format!(
+                    "`{expr}` is a random effect, which fedmat cannot fit"
+                )));
             }
-            Expr::Binary("<" | "<=" | ">" | ">=" | "==" | "!=", ..) => return Ok(vec![self.single(expr)]),
-            _ => return Err(Error::invalid(format!("`{expr}` is not a term")).help("put arithmetic inside `I()`")),
+            Expr::Binary("<" | "<=" | ">" | ">=" | "==" | "!=", ..) => {
+                return Ok(vec![self.single(expr)]);
+            }
+            _ => {
+                return Err(Error::invalid(format!("`{expr}` is not a term"))
+                    .help("put arithmetic inside `I()`"));
+            }
         }
         Ok(Vec::new())
     }
@@ -100,6 +136,10 @@ fn combine(operator: &str, left: &[Term], right: &[Term]) -> Result<Vec<Term>> {
         "-" => distinct(left.iter().filter(|term| !right.contains(term)).cloned()),
         "*" => distinct(both().chain(crossed(left, right))),
         ":" => distinct(crossed(left, right)),
-        _ => distinct(left.iter().cloned().chain(crossed(&[left.iter().flatten().copied().collect()], right))),
+        _ => distinct(
+            left.iter()
+                .cloned()
+                .chain(crossed(&[left.iter().flatten().copied().collect()], right)),
+        ),
     }
 }

@@ -1,7 +1,7 @@
 //! How much to send at once: Cubic, without its habit of reading every lost packet as congestion.
 //!
-//! Plain Cubic crawls on a long link that drops the odd packet. quinn's BBR does not, but it sends about twice what a
-//! link can carry, at the expense of everyone else who uses it.
+//! Plain Cubic crawls on a long link that drops the odd packet. quinn's BBR does not, but it sends
+//! about twice what a link can carry, at the expense of everyone else who uses it.
 
 use std::any::Any;
 use std::sync::Arc;
@@ -10,11 +10,13 @@ use std::time::Instant;
 use quinn::congestion::{Controller, ControllerFactory, CubicConfig};
 use quinn_proto::RttEstimator;
 
-/// Lets a usual reply, such as the Gram matrix of 100 columns, arrive in one round trip on a new connection.
+/// Lets a usual reply, such as the Gram matrix of 100 columns, arrive in one round trip on a new
+/// connection.
 const INITIAL_WINDOW: u64 = 96 << 10;
 /// A round trip this many times the shortest shows a queue, and then any loss is congestion.
 const QUEUED_ROUND_TRIP: f64 = 1.25;
-/// With no queue to be seen, a round trip may lose this share of its window, and a few packets more, by chance.
+/// With no queue to be seen, a round trip may lose this share of its window, and a few packets
+/// more, by chance.
 const CHANCE_SHARE: f64 = 0.02;
 const CHANCE_PACKETS: u64 = 3;
 
@@ -25,7 +27,13 @@ impl ControllerFactory for TolerantCubic {
         let mut config = CubicConfig::default();
         config.initial_window(INITIAL_WINDOW);
         let cubic = Arc::new(config).build(now, mtu);
-        Box::new(LossFilter { cubic, mtu, is_queued: false, round_start: now, lost_in_round: 0 })
+        Box::new(LossFilter {
+            cubic,
+            mtu,
+            is_queued: false,
+            round_start: now,
+            lost_in_round: 0,
+        })
     }
 }
 
@@ -39,7 +47,14 @@ struct LossFilter {
 }
 
 impl Controller for LossFilter {
-    fn on_ack(&mut self, now: Instant, sent: Instant, bytes: u64, app_limited: bool, rtt: &RttEstimator) {
+    fn on_ack(
+        &mut self,
+        now: Instant,
+        sent: Instant,
+        bytes: u64,
+        app_limited: bool,
+        rtt: &RttEstimator,
+    ) {
         self.is_queued = rtt.get().as_secs_f64() > QUEUED_ROUND_TRIP * rtt.min().as_secs_f64();
         if sent > self.round_start {
             (self.round_start, self.lost_in_round) = (now, 0);
@@ -47,12 +62,21 @@ impl Controller for LossFilter {
         self.cubic.on_ack(now, sent, bytes, app_limited, rtt);
     }
 
-    fn on_congestion_event(&mut self, now: Instant, sent: Instant, is_persistent: bool, lost_bytes: u64) {
+    fn on_congestion_event(
+        &mut self,
+        now: Instant,
+        sent: Instant,
+        is_persistent: bool,
+        lost_bytes: u64,
+    ) {
         self.lost_in_round += lost_bytes;
-        let by_chance = (CHANCE_SHARE * self.window() as f64) as u64 + CHANCE_PACKETS * u64::from(self.mtu);
+        let by_chance =
+            (CHANCE_SHARE * self.window() as f64) as u64 + CHANCE_PACKETS * u64::from(self.mtu);
         let is_marked_by_router = lost_bytes == 0;
-        if is_persistent || is_marked_by_router || self.is_queued || self.lost_in_round > by_chance {
-            self.cubic.on_congestion_event(now, sent, is_persistent, lost_bytes);
+        if is_persistent || is_marked_by_router || self.is_queued || self.lost_in_round > by_chance
+        {
+            self.cubic
+                .on_congestion_event(now, sent, is_persistent, lost_bytes);
         }
     }
 
@@ -70,7 +94,10 @@ impl Controller for LossFilter {
     }
 
     fn clone_box(&self) -> Box<dyn Controller> {
-        Box::new(Self { cubic: self.cubic.clone_box(), ..*self })
+        Box::new(Self {
+            cubic: self.cubic.clone_box(),
+            ..*self
+        })
     }
 
     fn into_any(self: Box<Self>) -> Box<dyn Any> {
@@ -88,8 +115,13 @@ mod tests {
     fn the_odd_loss_keeps_the_window_and_heavy_or_marked_loss_cuts_it() {
         let window_after = |losses: &[u64]| {
             let start = Instant::now();
-            let (mut controller, later) = (Arc::new(TolerantCubic).build(start, 1200), start + Duration::from_secs(1));
-            losses.iter().for_each(|&bytes| controller.on_congestion_event(later, later, false, bytes));
+            let (mut controller, later) = (
+                Arc::new(TolerantCubic).build(start, 1200),
+                start + Duration::from_secs(1),
+            );
+            losses
+                .iter()
+                .for_each(|&bytes| controller.on_congestion_event(later, later, false, bytes));
             controller.window()
         };
         assert_eq!(window_after(&[1200; 3]), INITIAL_WINDOW);

@@ -37,7 +37,13 @@ pub enum CloseReason {
 }
 
 impl CloseReason {
-    const ALL: [Self; 5] = [Self::Done, Self::Stopping, Self::Full, Self::Revoked, Self::Unaudited];
+    const ALL: [Self; 5] = [
+        Self::Done,
+        Self::Stopping,
+        Self::Full,
+        Self::Revoked,
+        Self::Unaudited,
+    ];
 
     pub(super) fn code(self) -> VarInt {
         VarInt::from_u32(self as u32)
@@ -64,7 +70,9 @@ pub enum ConnectionError {
     #[error("it does not admit this key: give its administrator what `fedmat id` prints")]
     NotAdmitted,
     /// A worker dialled a worker, an analyst an analyst, or the peer is another program.
-    #[error("something else listens there: `--join` needs `fedmat run --listen`, and a site needs `fedmat worker`")]
+    #[error(
+        "something else listens there: `--join` needs `fedmat run --listen`, and a site needs `fedmat worker`"
+    )]
     WrongRole,
     /// The two ends speak different protocols.
     #[error("it runs {theirs}, and this is {ours}: install the same release at both ends")]
@@ -89,7 +97,10 @@ impl ConnectionError {
     /// Whether waiting could help.
     pub(super) fn may_pass(&self) -> bool {
         use CloseReason::{Done, Full, Stopping};
-        matches!(self, Self::Lookup(_) | Self::NoAnswer | Self::Lost | Self::Closed(Done | Stopping | Full))
+        matches!(
+            self,
+            Self::Lookup(_) | Self::NoAnswer | Self::Lost | Self::Closed(Done | Stopping | Full)
+        )
     }
 }
 
@@ -99,13 +110,17 @@ impl From<quinn::ConnectionError> for ConnectionError {
         let alert = |alert: AlertDescription| TransportErrorCode::crypto(alert.into());
         match cause {
             Quic::ApplicationClosed(close) => {
-                let known = CloseReason::ALL.into_iter().find(|why| why.code() == close.error_code);
+                let known = CloseReason::ALL
+                    .into_iter()
+                    .find(|why| why.code() == close.error_code);
                 Self::Closed(known.unwrap_or(CloseReason::Done))
             }
             Quic::ConnectionClosed(close) => match close.error_code {
                 code if code == alert(AlertDescription::AccessDenied) => Self::NotAdmitted,
                 code if code == alert(AlertDescription::NoApplicationProtocol) => Self::WrongRole,
-                TransportErrorCode::CONNECTION_REFUSED | TransportErrorCode::APPLICATION_ERROR => Self::Lost,
+                TransportErrorCode::CONNECTION_REFUSED | TransportErrorCode::APPLICATION_ERROR => {
+                    Self::Lost
+                }
                 code => Self::Protocol(code.to_string()),
             },
             Quic::TimedOut | Quic::Reset | Quic::LocallyClosed => Self::Lost,
@@ -114,7 +129,8 @@ impl From<quinn::ConnectionError> for ConnectionError {
     }
 }
 
-/// The first message each way. It is JSON and never changes, so that any two releases can name each other.
+/// The first message each way. It is JSON and never changes, so that any two releases can name each
+/// other.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Hello {
     pub protocol: u32,
@@ -125,11 +141,18 @@ impl Hello {
     const LARGEST: usize = 1024;
 
     pub fn ours() -> Self {
-        Self { protocol: PROTOCOL_VERSION, release: env!("CARGO_PKG_VERSION").to_owned() }
+        Self {
+            protocol: PROTOCOL_VERSION,
+            release: env!("CARGO_PKG_VERSION").to_owned(),
+        }
     }
 
     fn describe(&self) -> String {
-        format!("fedmat {} (protocol {})", self.release.escape_debug(), self.protocol)
+        format!(
+            "fedmat {} (protocol {})",
+            self.release.escape_debug(),
+            self.protocol
+        )
     }
 }
 
@@ -150,7 +173,8 @@ impl TryFrom<quinn::Connection> for Connection {
     type Error = ConnectionError;
 
     fn try_from(quic: quinn::Connection) -> Result<Self, ConnectionError> {
-        let peer = tls::proved_id(&quic).ok_or_else(|| ConnectionError::Protocol("it proved no key".to_owned()))?;
+        let peer = tls::proved_id(&quic)
+            .ok_or_else(|| ConnectionError::Protocol("it proved no key".to_owned()))?;
         Ok(Self { quic, peer })
     }
 }
@@ -208,17 +232,30 @@ impl Connection {
         call: impl Future<Output = Result<Call, ConnectionError>>,
         ours: Hello,
     ) -> Result<(), ConnectionError> {
-        let mut call = timeout(2 * HANDSHAKE_TIMEOUT, call).await.map_err(|_| ConnectionError::Lost)??;
+        let mut call = timeout(2 * HANDSHAKE_TIMEOUT, call)
+            .await
+            .map_err(|_| ConnectionError::Lost)??;
         let text = serde_json::to_vec(&ours).expect("a greeting is plain data");
-        call.send(Encoded::raw(text)).await.map_err(|_| self.fault())?;
-        let answer = timeout(2 * HANDSHAKE_TIMEOUT, call.receive.read_to_end(Hello::LARGEST)).await;
-        let answer = answer.map_err(|_| ConnectionError::Lost)?.map_err(|_| self.fault())?;
+        call.send(Encoded::raw(text))
+            .await
+            .map_err(|_| self.fault())?;
+        let answer = timeout(
+            2 * HANDSHAKE_TIMEOUT,
+            call.receive.read_to_end(Hello::LARGEST),
+        )
+        .await;
+        let answer = answer
+            .map_err(|_| ConnectionError::Lost)?
+            .map_err(|_| self.fault())?;
         let theirs: Hello = serde_json::from_slice(&answer)
             .map_err(|_| ConnectionError::Protocol("its greeting cannot be read".to_owned()))?;
         if theirs.protocol == ours.protocol {
             return Ok(());
         }
-        Err(ConnectionError::Version { ours: ours.describe(), theirs: theirs.describe() })
+        Err(ConnectionError::Version {
+            ours: ours.describe(),
+            theirs: theirs.describe(),
+        })
     }
 }
 

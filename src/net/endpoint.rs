@@ -5,17 +5,20 @@ use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use quinn::{ConnectionId, ConnectionIdGenerator, EndpointConfig, MtuDiscoveryConfig, TransportConfig};
+use quinn::{
+    ConnectionId, ConnectionIdGenerator, EndpointConfig, MtuDiscoveryConfig, TransportConfig,
+};
 use ring::hmac;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
 use super::congestion::TolerantCubic;
-use super::connection::{Connection, ConnectionError, CloseReason};
+use super::connection::{CloseReason, Connection, ConnectionError};
 use super::tls::{self, Admit, Dialler};
 use super::{Identity, PeerId};
 
-/// Long enough for two lost packets in a handshake, and short enough to report a blocked port promptly.
+/// Long enough for two lost packets in a handshake, and short enough to report a blocked port
+/// promptly.
 pub(super) const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
 /// A peer that is silent this long is gone. Shorter outages pass unnoticed.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(11);
@@ -44,10 +47,17 @@ impl Endpoint {
         // Some systems refuse a size that Linux would cap, and their default still works.
         options.set_recv_buffer_size(SOCKET_BUFFER).ok();
         options.set_send_buffer_size(SOCKET_BUFFER).ok();
-        // A restarted worker derives the same key, so it can tell its old peers at once that it has lost them.
-        let reset_key = identity.derive("stateless reset", socket.local_addr()?.to_string().as_bytes());
-        let mut config = EndpointConfig::new(Arc::new(hmac::Key::new(hmac::HMAC_SHA256, &reset_key)));
-        config.max_udp_payload_size(MAX_PACKET).map_err(io::Error::other)?;
+        // A restarted worker derives the same key, so it can tell its old peers at once that it has
+        // lost them.
+        let reset_key = identity.derive(
+            "stateless reset",
+            socket.local_addr()?.to_string().as_bytes(),
+        );
+        let mut config =
+            EndpointConfig::new(Arc::new(hmac::Key::new(hmac::HMAC_SHA256, &reset_key)));
+        config
+            .max_udp_payload_size(MAX_PACKET)
+            .map_err(io::Error::other)?;
         config.cid_generator(|| Box::new(RandomIds));
         let quic = quinn::Endpoint::new(config, None, socket, Arc::new(quinn::TokioRuntime))?;
         Ok(Self { quic, identity })
@@ -55,8 +65,12 @@ impl Endpoint {
 
     /// Starts to accept the peers that `admit` knows.
     pub fn listen(&self, dialler: Dialler, admit: Admit) {
-        let mut config = quinn::ServerConfig::with_crypto(tls::server(&self.identity, dialler, admit));
-        config.transport_config(transport()).max_incoming(1024).incoming_buffer_size_total(8 << 20);
+        let mut config =
+            quinn::ServerConfig::with_crypto(tls::server(&self.identity, dialler, admit));
+        config
+            .transport_config(transport())
+            .max_incoming(1024)
+            .incoming_buffer_size_total(8 << 20);
         self.quic.set_server_config(Some(config));
     }
 
@@ -78,11 +92,17 @@ impl Incoming {
 
     /// Makes the peer show that it receives packets at its address before it costs a handshake.
     pub fn challenge(self) -> Option<Self> {
-        self.0.retry().err().map(|validated| Self(validated.into_incoming()))
+        self.0
+            .retry()
+            .err()
+            .map(|validated| Self(validated.into_incoming()))
     }
 
     pub async fn answer(self) -> Result<Connection, ConnectionError> {
-        timeout(HANDSHAKE_TIMEOUT, self.0).await.map_err(|_| ConnectionError::NoAnswer)??.try_into()
+        timeout(HANDSHAKE_TIMEOUT, self.0)
+            .await
+            .map_err(|_| ConnectionError::NoAnswer)??
+            .try_into()
     }
 }
 
@@ -100,7 +120,10 @@ pub(crate) async fn dial(
     config.transport_config(transport());
     let race = async {
         let mut attempts = JoinSet::new();
-        for target in tokio::net::lookup_host(address).await.map_err(ConnectionError::Lookup)? {
+        for target in tokio::net::lookup_host(address)
+            .await
+            .map_err(ConnectionError::Lookup)?
+        {
             attempts.spawn(attempt(target, identity.clone(), config.clone()));
         }
         let mut failure = ConnectionError::NoAnswer;
@@ -113,8 +136,14 @@ pub(crate) async fn dial(
         }
         Err(failure)
     };
-    let outcome = timeout(HANDSHAKE_TIMEOUT, race).await.unwrap_or(Err(ConnectionError::NoAnswer));
-    outcome.map_err(|cause| stranger.get().map_or(cause, |&id| ConnectionError::WrongKey(id)))
+    let outcome = timeout(HANDSHAKE_TIMEOUT, race)
+        .await
+        .unwrap_or(Err(ConnectionError::NoAnswer));
+    outcome.map_err(|cause| {
+        stranger
+            .get()
+            .map_or(cause, |&id| ConnectionError::WrongKey(id))
+    })
 }
 
 async fn attempt(
@@ -123,13 +152,21 @@ async fn attempt(
     config: quinn::ClientConfig,
 ) -> Result<Connection, ConnectionError> {
     let local = match target {
-        _ if target.ip().is_loopback() && target.is_ipv4() => SocketAddr::from((Ipv4Addr::LOCALHOST, 0)),
+        _ if target.ip().is_loopback() && target.is_ipv4() => {
+            SocketAddr::from((Ipv4Addr::LOCALHOST, 0))
+        }
         SocketAddr::V4(_) => (Ipv4Addr::UNSPECIFIED, 0).into(),
         SocketAddr::V6(_) => (Ipv6Addr::UNSPECIFIED, 0).into(),
     };
     let endpoint = UdpSocket::bind(local).and_then(|socket| Endpoint::new(socket, identity));
-    let connecting = endpoint.map_err(ConnectionError::Socket)?.quic.connect_with(config, target, "fedmat");
-    connecting.map_err(|cause| ConnectionError::Socket(io::Error::other(cause)))?.await?.try_into()
+    let connecting = endpoint
+        .map_err(ConnectionError::Socket)?
+        .quic
+        .connect_with(config, target, "fedmat");
+    connecting
+        .map_err(|cause| ConnectionError::Socket(io::Error::other(cause)))?
+        .await?
+        .try_into()
 }
 
 fn transport() -> Arc<TransportConfig> {
@@ -155,8 +192,8 @@ pub(crate) async fn flush_closes() {
     tokio::time::sleep(Duration::from_millis(1)).await;
 }
 
-/// quinn's own ids carry a tag that only the process that made them knows, so a restarted worker would drop
-/// its old peers' packets instead of resetting them.
+/// quinn's own ids carry a tag that only the process that made them knows, so a restarted worker
+/// would drop its old peers' packets instead of resetting them.
 struct RandomIds;
 
 impl ConnectionIdGenerator for RandomIds {

@@ -66,16 +66,27 @@ struct SiteEntry {
     id: PeerId,
 }
 
-/// Where an installation keeps its key, its known sites and its logs. Nothing is made until it is needed.
+/// Where an installation keeps its key, its known sites and its logs. Nothing is made until it is
+/// needed.
 #[derive(Clone, Debug)]
 pub struct Home(PathBuf);
 
 impl Home {
     /// `$FEDMAT_HOME`, or else the platform's folder for this user's application data.
     pub fn from_env() -> Result<Self, HomeError> {
-        let usual = || Some(directories::ProjectDirs::from("", "", "fedmat")?.data_local_dir().to_owned());
+        let usual = || {
+            Some(
+                directories::ProjectDirs::from("", "", "fedmat")?
+                    .data_local_dir()
+                    .to_owned(),
+            )
+        };
         let chosen = std::env::var_os("FEDMAT_HOME").filter(|folder| !folder.is_empty());
-        chosen.map(PathBuf::from).or_else(usual).map(Self).ok_or(HomeError::Homeless)
+        chosen
+            .map(PathBuf::from)
+            .or_else(usual)
+            .map(Self)
+            .ok_or(HomeError::Homeless)
     }
 
     /// The given folder.
@@ -98,31 +109,45 @@ impl Home {
         let path = self.0.join("key.toml");
         let failed = |cause| HomeError::Io(path.clone(), cause);
         if !path.exists() {
-            let key = KeyFile { version: FORMAT_VERSION, ed25519_pkcs8: BASE64.encode(Identity::generate().pkcs8()) };
+            let key = KeyFile {
+                version: FORMAT_VERSION,
+                ed25519_pkcs8: BASE64.encode(Identity::generate().pkcs8()),
+            };
             // When two processes make a key at once, both go on with the one that arrived first.
             match self.draft(&key).map_err(failed)?.persist_noclobber(&path) {
-                Err(lost) if lost.error.kind() != ErrorKind::AlreadyExists => return Err(failed(lost.error)),
+                Err(lost) if lost.error.kind() != ErrorKind::AlreadyExists => {
+                    return Err(failed(lost.error));
+                }
                 _ => {}
             }
         }
         #[cfg(unix)]
-        if std::os::unix::fs::MetadataExt::mode(&fs::metadata(&path).map_err(failed)?) & 0o077 != 0 {
+        if std::os::unix::fs::MetadataExt::mode(&fs::metadata(&path).map_err(failed)?) & 0o077 != 0
+        {
             return Err(HomeError::Exposed(path));
         }
         let key: KeyFile = read(&path)?;
-        let identity = BASE64.decode(key.ed25519_pkcs8.as_bytes()).ok().and_then(|der| Identity::from_pkcs8(&der));
+        let identity = BASE64
+            .decode(key.ed25519_pkcs8.as_bytes())
+            .ok()
+            .and_then(|der| Identity::from_pkcs8(&der));
         identity.ok_or_else(|| HomeError::Damaged(path, "it holds no Ed25519 key".to_owned()))
     }
 
     /// The known sites, by name.
     pub fn sites(&self) -> Result<Vec<Site>, HomeError> {
         let sites = self.read_sites()?.sites.into_iter();
-        sites.map(|(name, entry)| Ok(Site::new(name, entry.address, entry.id)?)).collect()
+        sites
+            .map(|(name, entry)| Ok(Site::new(name, entry.address, entry.id)?))
+            .collect()
     }
 
     /// Remembers a site. A known name keeps its address and id, so that no pin changes by accident.
     pub fn add_site(&self, site: &Site) -> Result<(), HomeError> {
-        let entry = SiteEntry { address: site.address().map(str::to_owned), id: site.id() };
+        let entry = SiteEntry {
+            address: site.address().map(str::to_owned),
+            id: site.id(),
+        };
         self.edit_sites(|sites| match sites.insert(site.name().to_owned(), entry) {
             Some(old) if (old.address.as_deref(), old.id) != (site.address(), site.id()) => {
                 Err(HomeError::Taken(site.name().to_owned()))
@@ -133,7 +158,12 @@ impl Home {
 
     /// Forgets a site.
     pub fn remove_site(&self, name: &str) -> Result<(), HomeError> {
-        self.edit_sites(|sites| sites.remove(name).map(drop).ok_or_else(|| HomeError::Unknown(name.to_owned())))
+        self.edit_sites(|sites| {
+            sites
+                .remove(name)
+                .map(drop)
+                .ok_or_else(|| HomeError::Unknown(name.to_owned()))
+        })
     }
 
     fn sites_path(&self) -> PathBuf {
@@ -142,7 +172,14 @@ impl Home {
 
     fn read_sites(&self) -> Result<SitesFile, HomeError> {
         let path = self.sites_path();
-        if path.exists() { read(&path) } else { Ok(SitesFile { version: FORMAT_VERSION, sites: BTreeMap::new() }) }
+        if path.exists() {
+            read(&path)
+        } else {
+            Ok(SitesFile {
+                version: FORMAT_VERSION,
+                sites: BTreeMap::new(),
+            })
+        }
     }
 
     fn edit_sites(
@@ -150,18 +187,27 @@ impl Home {
         edit: impl FnOnce(&mut BTreeMap<String, SiteEntry>) -> Result<(), HomeError>,
     ) -> Result<(), HomeError> {
         let failed = |cause| HomeError::Io(self.sites_path(), cause);
-        let lock = private_folder(&self.0).and_then(|()| File::create(self.0.join("sites.lock"))).map_err(failed)?;
+        let lock = private_folder(&self.0)
+            .and_then(|()| File::create(self.0.join("sites.lock")))
+            .map_err(failed)?;
         lock.lock().map_err(failed)?;
         let mut file = self.read_sites()?;
         edit(&mut file.sites)?;
-        self.draft(&file).and_then(|draft| Ok(draft.persist(self.sites_path())?)).map(drop).map_err(failed)
+        self.draft(&file)
+            .and_then(|draft| Ok(draft.persist(self.sites_path())?))
+            .map(drop)
+            .map_err(failed)
     }
 
     /// A finished temporary file that only its owner can read.
     fn draft(&self, contents: &impl Serialize) -> io::Result<NamedTempFile> {
         private_folder(&self.0)?;
         let mut draft = NamedTempFile::new_in(&self.0)?;
-        draft.write_all(toml::to_string(contents).map_err(io::Error::other)?.as_bytes())?;
+        draft.write_all(
+            toml::to_string(contents)
+                .map_err(io::Error::other)?
+                .as_bytes(),
+        )?;
         draft.as_file().sync_all()?;
         Ok(draft)
     }
@@ -182,7 +228,8 @@ fn read<T: DeserializeOwned>(path: &Path) -> Result<T, HomeError> {
     }
     let text = fs::read_to_string(path).map_err(|cause| HomeError::Io(path.to_owned(), cause))?;
     // The full error quotes the line, which may hold the private key.
-    let damaged = |cause: toml::de::Error| HomeError::Damaged(path.to_owned(), cause.message().to_owned());
+    let damaged =
+        |cause: toml::de::Error| HomeError::Damaged(path.to_owned(), cause.message().to_owned());
     match toml::from_str::<Versioned>(&text).map_err(damaged)?.version {
         FORMAT_VERSION => toml::from_str(&text).map_err(damaged),
         other => Err(HomeError::Version(path.to_owned(), other)),

@@ -16,7 +16,8 @@ const CHECKSUM_BYTES: usize = 3;
 
 /// The public half of an [`Identity`]: how analysts and sites name each other.
 ///
-/// As text it is `fm1` and 56 letters and digits, the last of which are a checksum that catches typing mistakes.
+/// As text it is `fm1` and 56 letters and digits, the last of which are a checksum that catches
+/// typing mistakes.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub struct PeerId(pub(super) [u8; KEY_BYTES]);
@@ -30,7 +31,10 @@ impl fmt::Display for PeerId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let checksum = digest::digest(&digest::SHA256, &self.0);
         let bytes = [&self.0, &checksum.as_ref()[..CHECKSUM_BYTES]].concat();
-        f.pad(&format!("{ID_PREFIX}{}", BASE32_NOPAD.encode(&bytes).to_lowercase()))
+        f.pad(&format!(
+            "{ID_PREFIX}{}",
+            BASE32_NOPAD.encode(&bytes).to_lowercase()
+        ))
     }
 }
 
@@ -45,9 +49,15 @@ impl FromStr for PeerId {
 
     fn from_str(text: &str) -> Result<Self, InvalidId> {
         let digits = text.strip_prefix(ID_PREFIX).ok_or(InvalidId)?;
-        let bytes = BASE32_NOPAD.decode(digits.to_uppercase().as_bytes()).map_err(|_| InvalidId)?;
+        let bytes = BASE32_NOPAD
+            .decode(digits.to_uppercase().as_bytes())
+            .map_err(|_| InvalidId)?;
         let id = Self(*bytes.first_chunk().ok_or(InvalidId)?);
-        if id.to_string() == text { Ok(id) } else { Err(InvalidId) }
+        if id.to_string() == text {
+            Ok(id)
+        } else {
+            Err(InvalidId)
+        }
     }
 }
 
@@ -78,14 +88,18 @@ impl Identity {
     /// # Panics
     /// If the operating system has no random numbers.
     pub fn generate() -> Self {
-        let pkcs8 = Ed25519KeyPair::generate_pkcs8(&rand::SystemRandom::new()).expect("the system has random numbers");
+        let pkcs8 = Ed25519KeyPair::generate_pkcs8(&rand::SystemRandom::new())
+            .expect("the system has random numbers");
         Self::from_pkcs8(pkcs8.as_ref()).expect("a generated key is valid")
     }
 
     /// The key in a PKCS #8 document, if that holds an Ed25519 key.
     pub fn from_pkcs8(der: &[u8]) -> Option<Self> {
         let pair = Ed25519KeyPair::from_pkcs8_maybe_unchecked(der).ok()?;
-        Some(Self { pkcs8: der.into(), id: PeerId(pair.public_key().as_ref().try_into().ok()?) })
+        Some(Self {
+            pkcs8: der.into(),
+            id: PeerId(pair.public_key().as_ref().try_into().ok()?),
+        })
     }
 
     /// The private key as a PKCS #8 document, for hosts that keep their own secrets.
@@ -104,7 +118,10 @@ impl Identity {
         for part in [purpose.as_bytes(), &[0], context] {
             mac.update(part);
         }
-        mac.sign().as_ref().try_into().expect("SHA-256 has 32 bytes")
+        mac.sign()
+            .as_ref()
+            .try_into()
+            .expect("SHA-256 has 32 bytes")
     }
 }
 
@@ -127,7 +144,14 @@ mod tests {
         assert!(text[..text.len() - 1].parse::<PeerId>().is_err());
         for position in 0..text.len() {
             let mut mistyped = text.clone();
-            mistyped.replace_range(position..=position, if &text[position..=position] == "a" { "b" } else { "a" });
+            mistyped.replace_range(
+                position..=position,
+                if &text[position..=position] == "a" {
+                    "b"
+                } else {
+                    "a"
+                },
+            );
             assert!(mistyped.parse::<PeerId>().is_err(), "{mistyped}");
         }
     }

@@ -1,7 +1,7 @@
 //! What an analyst can ask of a worker, and what comes back.
 //!
-//! The type parameter `B` is how a request holds its blocks. It is `()` between decoding a header and reading
-//! the values that follow it.
+//! The type parameter `B` is how a request holds its blocks. It is `()` between decoding a header
+//! and reading the values that follow it.
 
 use serde::{Deserialize, Serialize, Serializer};
 
@@ -10,8 +10,8 @@ use crate::matrix::{Block, Shape};
 use crate::ops::{ComputeError, Program, ProgramError, Signature, Slot};
 use crate::policy::{Level, Thresholds};
 
-/// Names a value that a worker holds for one connection. The analyst chooses it, and never reuses one that a
-/// successful request has defined.
+/// Names a value that a worker holds for one connection. The analyst chooses it, and never reuses
+/// one that a successful request has defined.
 pub type ValueId = u64;
 
 /// One message to a worker.
@@ -57,7 +57,14 @@ pub struct Fragment<B = Block> {
 
 impl Default for Fragment {
     fn default() -> Self {
-        Self { free: vec![], inputs: vec![], program: Program::default(), keep: vec![], fetch: vec![], save: vec![] }
+        Self {
+            free: vec![],
+            inputs: vec![],
+            program: Program::default(),
+            keep: vec![],
+            fetch: vec![],
+            save: vec![],
+        }
     }
 }
 
@@ -74,7 +81,8 @@ pub enum Input<B = Block> {
 /// Where a result is written at a site.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Save {
-    /// The path under which this analyst can open it again. The site chooses the file's name and format.
+    /// The path under which this analyst can open it again. The site chooses the file's name and
+    /// format.
     pub path: String,
     /// A name for each column.
     pub names: Option<Vec<String>>,
@@ -163,12 +171,19 @@ pub enum FailureKind {
 impl Failure {
     /// A failure that blames no slot.
     pub fn new(kind: FailureKind, message: impl ToString) -> Self {
-        Self { kind, slot: None, message: message.to_string() }
+        Self {
+            kind,
+            slot: None,
+            message: message.to_string(),
+        }
     }
 
     /// The same failure, blaming `slot`.
     pub fn at(self, slot: Slot) -> Self {
-        Self { slot: Some(slot), ..self }
+        Self {
+            slot: Some(slot),
+            ..self
+        }
     }
 }
 
@@ -186,15 +201,24 @@ impl From<ProgramError> for Failure {
             ComputeError::Cancelled => FailureKind::Cancelled,
             _ => FailureKind::Compute,
         };
-        Self { slot, ..Self::new(kind, cause) }
+        Self {
+            slot,
+            ..Self::new(kind, cause)
+        }
     }
 }
 
 impl Opened {
     pub(super) fn is_consistent(&self) -> bool {
-        // Far above any real matrix, and low enough that the sizes of all sites add up without overflow.
+        // Far above any real matrix, and low enough that the sizes of all sites add up without
+        // overflow.
         const MAX_SIDE: u64 = 1 << 48;
-        let Schema { shape, names, kinds, .. } = &self.schema;
+        let Schema {
+            shape,
+            names,
+            kinds,
+            ..
+        } = &self.schema;
         shape.rows.max(shape.cols) as u64 <= MAX_SIDE
             && names.as_ref().is_none_or(|names| names.len() == shape.cols)
             && kinds.as_ref().is_none_or(|kinds| kinds.len() == shape.cols)
@@ -205,14 +229,21 @@ impl Fragment {
     /// The slots that it keeps, fetches and saves, in that order.
     pub(crate) fn outputs(&self) -> impl Iterator<Item = Slot> {
         let kept = self.keep.iter().map(|&(slot, _)| slot);
-        kept.chain(self.fetch.iter().copied()).chain(self.save.iter().map(|&(slot, _)| slot))
+        kept.chain(self.fetch.iter().copied())
+            .chain(self.save.iter().map(|&(slot, _)| slot))
     }
 
     /// The shape of every slot. This checks every slot that the fragment names.
-    pub(crate) fn shapes(&self, inputs: impl IntoIterator<Item = Shape>) -> Result<Vec<Shape>, Failure> {
+    pub(crate) fn shapes(
+        &self,
+        inputs: impl IntoIterator<Item = Shape>,
+    ) -> Result<Vec<Shape>, Failure> {
         let shapes = self.program.shapes(inputs)?;
         if self.outputs().any(|slot| slot >= shapes.len()) {
-            return Err(Failure::new(FailureKind::Malformed, "the fragment asks for a value that it does not compute"));
+            return Err(Failure::new(
+                FailureKind::Malformed,
+                "the fragment asks for a value that it does not compute",
+            ));
         }
         Ok(shapes)
     }
@@ -238,12 +269,22 @@ impl Request {
     }
 
     pub(super) fn inputs(&self) -> &[Input] {
-        if let Self::Run(fragment) = self { &fragment.inputs } else { &[] }
+        if let Self::Run(fragment) = self {
+            &fragment.inputs
+        } else {
+            &[]
+        }
     }
 
     /// The held values that it reads.
     pub(super) fn reads(&self) -> impl Iterator<Item = ValueId> {
-        self.inputs().iter().filter_map(|input| if let Input::Held(id) = input { Some(*id) } else { None })
+        self.inputs().iter().filter_map(|input| {
+            if let Input::Held(id) = input {
+                Some(*id)
+            } else {
+                None
+            }
+        })
     }
 }
 

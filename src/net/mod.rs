@@ -13,10 +13,10 @@ mod site;
 mod tls;
 mod wire;
 
-pub(crate) use connection::{Call, Connection, Hello};
-pub use connection::{ConnectionError};
 #[doc(hidden)]
-pub use connection::{CloseReason};
+pub use connection::CloseReason;
+pub use connection::ConnectionError;
+pub(crate) use connection::{Call, Connection, Hello};
 pub(crate) use endpoint::{Endpoint, Incoming, dial, flush_closes};
 pub(crate) use home::private_folder;
 pub use home::{Home, HomeError};
@@ -27,9 +27,12 @@ pub use links::{LinkError, LinkStats, SiteStats};
 pub use links::{LinkOptions, Links, SiteId};
 pub(crate) use message::Response;
 #[doc(hidden)]
-pub use message::{Failure, FailureKind, Fragment, Input, Listed, Open, Opened, Reply, Request, Save, Usage, ValueId};
+pub use message::{
+    Failure, FailureKind, Fragment, Input, Listed, Open, Opened, Reply, Request, Save, Usage,
+    ValueId,
+};
 pub use site::{InvalidSite, Site};
 pub(crate) use site::{check_address, check_name};
 pub(crate) use tls::{Admit, Dialler};
-pub use wire::{PROTOCOL_VERSION};
+pub use wire::PROTOCOL_VERSION;
 pub(crate) use wire::{Encoded, RequestHead, read_response};

@@ -1,7 +1,8 @@
 //! Puts a stream's packets back in order.
 //!
-//! quinn would do that, but it closes the connection once a stream has about a thousand gaps, which one burst of loss
-//! makes on a long, fast link. Taking packets as they come also keeps a lost one from stalling those behind it.
+//! quinn would do that, but it closes the connection once a stream has about a thousand gaps, which
+//! one burst of loss makes on a long, fast link. Taking packets as they come also keeps a lost one
+//! from stalling those behind it.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -14,7 +15,8 @@ use tokio::io::{AsyncRead, ReadBuf};
 
 use crate::matrix::{Buffer, Pool};
 
-/// Packets that wait for an earlier one may take this much memory. More is charged to the pool, in steps of this size.
+/// Packets that wait for an earlier one may take this much memory. More is charged to the pool, in
+/// steps of this size.
 const ALLOWANCE: usize = 16 << 20;
 /// About what a waiting packet takes beside its bytes.
 const BYTES_A_PACKET: usize = 96;
@@ -46,7 +48,15 @@ pub(super) struct InOrder<'a, S> {
 impl<'a, S: Packets> InOrder<'a, S> {
     pub fn new(stream: &'a mut S, pool: &'a Pool) -> Self {
         let (current, waiting) = (Bytes::new(), BTreeMap::new());
-        Self { stream, current, next: 0, waiting, waiting_bytes: 0, pool, charges: Vec::new() }
+        Self {
+            stream,
+            current,
+            next: 0,
+            waiting,
+            waiting_bytes: 0,
+            pool,
+            charges: Vec::new(),
+        }
     }
 
     /// The next packet, or nothing at the stream's end.
@@ -61,7 +71,11 @@ impl<'a, S: Packets> InOrder<'a, S> {
             }
             self.waiting_bytes += bytes.len() + BYTES_A_PACKET;
             if self.waiting_bytes / ALLOWANCE > self.charges.len() {
-                self.charges.push(self.pool.take(ALLOWANCE / size_of::<f64>()).map_err(io::Error::other)?);
+                self.charges.push(
+                    self.pool
+                        .take(ALLOWANCE / size_of::<f64>())
+                        .map_err(io::Error::other)?,
+                );
             }
             // The copy lets go of the whole batch of datagrams that these bytes arrived in.
             self.waiting.insert(offset, Bytes::copy_from_slice(&bytes));
@@ -71,9 +85,15 @@ impl<'a, S: Packets> InOrder<'a, S> {
 }
 
 impl<S: Packets> AsyncRead for InOrder<'_, S> {
-    fn poll_read(mut self: Pin<&mut Self>, context: &mut Context, out: &mut ReadBuf) -> Poll<io::Result<()>> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        context: &mut Context,
+        out: &mut ReadBuf,
+    ) -> Poll<io::Result<()>> {
         while self.current.is_empty() {
-            let Some(packet) = ready!(self.poll_packet(context))? else { break };
+            let Some(packet) = ready!(self.poll_packet(context))? else {
+                break;
+            };
             self.next += packet.len() as u64;
             self.current = packet;
         }
@@ -100,12 +120,18 @@ mod tests {
     }
 
     fn packets(message: &[u8], size: usize) -> Vec<(u64, Bytes)> {
-        (0..).step_by(size).zip(message.chunks(size).map(Bytes::copy_from_slice)).collect()
+        (0..)
+            .step_by(size)
+            .zip(message.chunks(size).map(Bytes::copy_from_slice))
+            .collect()
     }
 
     async fn read(mut packets: Vec<(u64, Bytes)>, pool: &Pool) -> io::Result<Vec<u8>> {
         let mut message = Vec::new();
-        InOrder::new(&mut packets, pool).read_to_end(&mut message).await.map(|_| message)
+        InOrder::new(&mut packets, pool)
+            .read_to_end(&mut message)
+            .await
+            .map(|_| message)
     }
 
     #[tokio::test]

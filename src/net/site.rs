@@ -6,7 +6,9 @@ use super::PeerId;
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum InvalidSite {
     /// The name has a character that would be ambiguous in a data address.
-    #[error("`{0}` cannot name a site: use letters, digits, `_`, `-` and `.`, and start with a letter or digit")]
+    #[error(
+        "`{0}` cannot name a site: use letters, digits, `_`, `-` and `.`, and start with a letter or digit"
+    )]
     Name(String),
     /// The address is not a host and a port.
     #[error("`{0}` is not an address of the form HOST:PORT")]
@@ -23,7 +25,11 @@ pub struct Site {
 
 impl Site {
     /// A site at `address`, given as `HOST:PORT`. A site with no address is one that dials in.
-    pub fn new(name: impl Into<String>, address: Option<String>, id: PeerId) -> Result<Self, InvalidSite> {
+    pub fn new(
+        name: impl Into<String>,
+        address: Option<String>,
+        id: PeerId,
+    ) -> Result<Self, InvalidSite> {
         let name = name.into();
         check_name(&name)?;
         address.as_deref().map(check_address).transpose()?;
@@ -47,14 +53,24 @@ impl Site {
 }
 
 pub(crate) fn check_name(name: &str) -> Result<(), InvalidSite> {
-    let plain =
-        name.starts_with(char::is_alphanumeric) && name.chars().all(|c| c.is_alphanumeric() || "_-.".contains(c));
-    if plain { Ok(()) } else { Err(InvalidSite::Name(name.to_owned())) }
+    let plain = name.starts_with(char::is_alphanumeric)
+        && name
+            .chars()
+            .all(|c| c.is_alphanumeric() || "_-.".contains(c));
+    if plain {
+        Ok(())
+    } else {
+        Err(InvalidSite::Name(name.to_owned()))
+    }
 }
 
 pub(crate) fn check_address(address: &str) -> Result<(), InvalidSite> {
     match address.rsplit_once(':') {
-        Some((host, port)) if !host.is_empty() && !host.contains('/') && port.parse::<u16>().is_ok() => Ok(()),
+        Some((host, port))
+            if !host.is_empty() && !host.contains('/') && port.parse::<u16>().is_ok() =>
+        {
+            Ok(())
+        }
         _ => Err(InvalidSite::Address(address.to_owned())),
     }
 }

@@ -1,8 +1,8 @@
 //! What each operation does to the positions along an axis of each input.
 //!
-//! The release policy follows from this. If an operation keeps the axis of records, its result is records too. If it
-//! folds that axis, the result is an aggregate, which may leave after checks. If it reorders the axis, nothing that is
-//! computed from the result may leave at `summaries`.
+//! The release policy follows from this. If an operation keeps the axis of records, its result is
+//! records too. If it folds that axis, the result is an aggregate, which may leave after checks. If
+//! it reorders the axis, nothing that is computed from the result may leave at `summaries`.
 
 use super::{Op, ReleaseClass};
 use crate::matrix::{Axis, Shape};
@@ -21,20 +21,42 @@ pub enum AxisEffect {
 impl Op {
     /// The effect on `axis` of the input at `position`, for inputs of these shapes.
     pub fn axis_effect(&self, inputs: &[Shape], position: usize, axis: Axis) -> AxisEffect {
-        let kept_if = |kept| if kept { AxisEffect::Kept(axis) } else { AxisEffect::Reordered };
-        let folded_if = |folded| if folded { AxisEffect::Folded } else { AxisEffect::Reordered };
+        let kept_if = |kept| {
+            if kept {
+                AxisEffect::Kept(axis)
+            } else {
+                AxisEffect::Reordered
+            }
+        };
+        let folded_if = |folded| {
+            if folded {
+                AxisEffect::Folded
+            } else {
+                AxisEffect::Reordered
+            }
+        };
         match self {
             _ if self.is_elementwise() => AxisEffect::Kept(axis),
             Self::Reduce(_, over) if over.folds(axis) => AxisEffect::Folded,
             Self::Reduce(..) => AxisEffect::Kept(axis),
-            &Self::MatMul { transpose_left, transpose_right } => {
-                let (transposed, outer) = [(transpose_left, Axis::Rows), (transpose_right, Axis::Cols)][position];
-                if (axis == outer) != transposed { AxisEffect::Kept(outer) } else { AxisEffect::Folded }
+            &Self::MatMul {
+                transpose_left,
+                transpose_right,
+            } => {
+                let (transposed, outer) =
+                    [(transpose_left, Axis::Rows), (transpose_right, Axis::Cols)][position];
+                if (axis == outer) != transposed {
+                    AxisEffect::Kept(outer)
+                } else {
+                    AxisEffect::Folded
+                }
             }
             Self::Gram(inner) => folded_if(axis == *inner),
             Self::Table(_) | Self::QrFactor => folded_if(axis == Axis::Rows),
             Self::Transpose => AxisEffect::Kept(axis.other()),
-            Self::Slice(rect) | Self::Assign(rect) => kept_if(rect.span(axis).len() == inputs[0].len(axis)),
+            Self::Slice(rect) | Self::Assign(rect) => {
+                kept_if(rect.span(axis).len() == inputs[0].len(axis))
+            }
             Self::Bind(along) => kept_if(axis != *along),
             Self::Scan(_) | Self::Reverse => kept_if(axis == Axis::Cols),
             Self::TakeRows => kept_if(position == 0 && axis == Axis::Cols),
@@ -43,9 +65,14 @@ impl Op {
             Self::Guarded(op) => op.axis_effect(position, axis),
             Self::ArgExtreme { .. } => kept_if(axis == Axis::Rows),
             // The last input holds parameters.
-            Self::Cox(_) | Self::GroupDeviations | Self::BinCounts => folded_if(axis == Axis::Rows && position + 1 < inputs.len()),
+            Self::Cox(_) | Self::GroupDeviations | Self::BinCounts => {
+                folded_if(axis == Axis::Rows && position + 1 < inputs.len())
+            }
             Self::Custom(signature) => {
-                match (axis == Axis::Rows && inputs[position].rows == inputs[0].rows, signature.class) {
+                match (
+                    axis == Axis::Rows && inputs[position].rows == inputs[0].rows,
+                    signature.class,
+                ) {
                     (true, ReleaseClass::PerRecord) => AxisEffect::Kept(axis),
                     (by_record, class) => folded_if(by_record && class == ReleaseClass::Sum),
                 }

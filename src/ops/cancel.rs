@@ -27,6 +27,10 @@ impl Cancel {
 
     /// Fails if the work should stop.
     pub fn check(&self) -> Result<(), ComputeError> {
-        if self.is_cancelled() { Err(ComputeError::Cancelled) } else { Ok(()) }
+        if self.is_cancelled() {
+            Err(ComputeError::Cancelled)
+        } else {
+            Ok(())
+        }
     }
 }

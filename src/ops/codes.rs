@@ -1,10 +1,14 @@
 //! The number by which each operation travels between machines.
 //!
-//! A code is never changed or used again, so two releases either agree on what an operation means or refuse it.
+//! A code is never changed or used again, so two releases either agree on what an operation means
+//! or refuse it.
 
-use super::{ArgRule, Code, Distribution, Factor, FrameOp, Guarded, Op, Over, Reduction, Scan, Ties};
+use super::{
+    ArgRule, Code, Distribution, Factor, FrameOp, Guarded, Op, Over, Reduction, Scan, Ties,
+};
 
-/// Serialises an enum as its variant's code and then that variant's fields. The compiler insists on a code for each.
+/// Serialises an enum as its variant's code and then that variant's fields. The compiler insists on
+/// a code for each.
 macro_rules! wire_codes {
     ($name:ident: $($code:literal $variant:ident $(($($item:ident),*))? $({ $($field:ident),* })?),* $(,)?) => {
         impl serde::Serialize for $name {

@@ -6,8 +6,8 @@ use crate::matrix::Shape;
 
 /// The name, shape rule and release class of a host's operation.
 ///
-/// The first input is a site's records, one a row. Any other input with as many rows is split as the first is,
-/// and the rest reach each site whole.
+/// The first input is a site's records, one a row. Any other input with as many rows is split as
+/// the first is, and the rest reach each site whole.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Signature {
     /// The name that analysts call it by.
@@ -40,7 +40,8 @@ pub enum ReleaseClass {
     PerRecord,
     /// The result depends on the order of records, or singles one out. It leaves only at `rows`.
     Positional,
-    /// The result is a sum over records. The sites' results pass the checks on any aggregate, and are added.
+    /// The result is a sum over records. The sites' results pass the checks on any aggregate, and
+    /// are added.
     Sum,
 }
 

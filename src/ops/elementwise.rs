@@ -1,6 +1,7 @@
 //! The element-wise families. A member is one row of a table here, and one WGSL function.
 //!
-//! DML and formulas can call it by its name, and Python reaches it through NumPy's function of that name.
+//! DML and formulas can call it by its name, and Python reaches it through NumPy's function of that
+//! name.
 
 use super::codes::wire_codes;
 use super::math::{self, flag};
@@ -30,8 +31,9 @@ macro_rules! last {
     };
 }
 
-/// A row gives the code on the wire, the member, its name, its cost and its function. The system's own function rounds best, so where that
-/// would stop a loop from vectorising, the row gives loops another after a semicolon.
+/// A row gives the code on the wire, the member, its name, its cost and its function. The system's
+/// own function rounds best, so where that would stop a loop from vectorising, the row gives loops
+/// another after a semicolon.
 macro_rules! family {
     ($(#[$doc:meta])* $family:ident, $kernel:ident, $args:tt: $cells:ty {
         $($code:literal $member:ident $name:literal $cost:literal => $body:expr $(; $in_loops:expr)?,)*

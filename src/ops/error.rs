@@ -17,14 +17,22 @@ pub struct ShapeError {
 impl ShapeError {
     /// `op` needs something other than the shapes it `got`.
     pub fn new(op: impl ToString, needs: impl Into<String>, got: &[Shape]) -> Self {
-        Self { op: op.to_string(), needs: needs.into(), got: got.to_vec() }
+        Self {
+            op: op.to_string(),
+            needs: needs.into(),
+            got: got.to_vec(),
+        }
     }
 }
 
 fn list(shapes: &[Shape]) -> String {
     match shapes {
         [] => "nothing".to_owned(),
-        _ => shapes.iter().map(Shape::to_string).collect::<Vec<_>>().join(" and "),
+        _ => shapes
+            .iter()
+            .map(Shape::to_string)
+            .collect::<Vec<_>>()
+            .join(" and "),
     }
 }
 

@@ -1,4 +1,5 @@
-//! `exp`, `log` and what is built from them, without branches or tables, so that a loop over them vectorises.
+//! `exp`, `log` and what is built from them, without branches or tables, so that a loop over them
+//! vectorises.
 
 use std::f64::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E};
 
@@ -65,8 +66,15 @@ fn two_to_the(whole: f64) -> f64 {
 #[inline(always)]
 fn split_exp(x: f64, extra: f64) -> (f64, f64, f64) {
     let power = x.mul_add(LOG2_E, ROUNDER) - ROUNDER;
-    let (first, lost) = exact_sum(power.mul_add(-LN_2_HIGH, x), power.mul_add(-LN_2_LOW, extra));
-    (power, first, (first * first).mul_add(polynomial(first, EXP_SERIES), lost))
+    let (first, lost) = exact_sum(
+        power.mul_add(-LN_2_HIGH, x),
+        power.mul_add(-LN_2_LOW, extra),
+    );
+    (
+        power,
+        first,
+        (first * first).mul_add(polynomial(first, EXP_SERIES), lost),
+    )
 }
 
 #[inline(always)]
@@ -93,14 +101,24 @@ pub fn tanh(x: f64) -> f64 {
     (exp_minus_one / (exp_minus_one + 2.0)).copysign(x)
 }
 
-/// Splits a positive `x` into 2^power * (1 + fraction), with 1 + fraction between the roots of 1/2 and 2.
+/// Splits a positive `x` into 2^power * (1 + fraction), with 1 + fraction between the roots of 1/2
+/// and 2.
 #[inline(always)]
 fn split_log(x: f64) -> (f64, f64) {
     const ONE: u64 = 1f64.to_bits();
     let subnormal = x < f64::MIN_POSITIVE;
-    let bits = if subnormal { x * (1u64 << 54) as f64 } else { x }.to_bits();
+    let bits = if subnormal {
+        x * (1u64 << 54) as f64
+    } else {
+        x
+    }
+    .to_bits();
     let biased = bits.wrapping_add(ONE - FRAC_1_SQRT_2.to_bits()) >> 52;
-    let bias = if subnormal { ROUNDER + 1077.0 } else { ROUNDER + 1023.0 };
+    let bias = if subnormal {
+        ROUNDER + 1077.0
+    } else {
+        ROUNDER + 1023.0
+    };
     let fraction = f64::from_bits(bits.wrapping_sub(biased << 52).wrapping_add(ONE)) - 1.0;
     (f64::from_bits(ROUNDER.to_bits() | biased) - bias, fraction)
 }
@@ -110,7 +128,11 @@ fn split_log(x: f64) -> (f64, f64) {
 fn or_log_of_edge(value: f64, x: f64) -> f64 {
     let edge = if x < 0.0 { f64::NAN } else { x };
     let edge = if x == 0.0 { f64::NEG_INFINITY } else { edge };
-    if (x > 0.0) & (x < f64::INFINITY) { value } else { edge }
+    if (x > 0.0) & (x < f64::INFINITY) {
+        value
+    } else {
+        edge
+    }
 }
 
 /// The natural logarithm, within 1 unit in the last place.
@@ -118,11 +140,20 @@ fn or_log_of_edge(value: f64, x: f64) -> f64 {
 pub fn log(x: f64) -> f64 {
     let (power, f) = split_log(x);
     let (s, half_square) = (f / (2.0 + f), 0.5 * f * f);
-    let tail = (s * s).mul_add(polynomial(s * s, LOG_SERIES), 2.0 / 3.0).mul_add(s * s, half_square);
-    or_log_of_edge(power.mul_add(LN_2_HIGH, f - (half_square - s.mul_add(tail, power * LN_2_LOW))), x)
+    let tail = (s * s)
+        .mul_add(polynomial(s * s, LOG_SERIES), 2.0 / 3.0)
+        .mul_add(s * s, half_square);
+    or_log_of_edge(
+        power.mul_add(
+            LN_2_HIGH,
+            f - (half_square - s.mul_add(tail, power * LN_2_LOW)),
+        ),
+        x,
+    )
 }
 
-/// The logarithm of a positive, finite `x` as a sum of two numbers, since `pow` magnifies its error up to 700 times.
+/// The logarithm of a positive, finite `x` as a sum of two numbers, since `pow` magnifies its error
+/// up to 700 times.
 #[inline(always)]
 fn long_log(x: f64) -> (f64, f64) {
     const TWO_THIRDS_LOW: f64 = f64::EPSILON / 6.0;
@@ -135,9 +166,17 @@ fn long_log(x: f64) -> (f64, f64) {
     let (cube, cube_low) = exact_product(square, s);
     let (third, third_low) = exact_product(cube, 2.0 / 3.0);
     let series = square.mul_add(polynomial(square, LOG_SERIES), TWO_THIRDS_LOW);
-    let low = cube.mul_add(series, square_low.mul_add(s, cube_low).mul_add(2.0 / 3.0, third_low));
+    let low = cube.mul_add(
+        series,
+        square_low
+            .mul_add(s, cube_low)
+            .mul_add(2.0 / 3.0, third_low),
+    );
     // The slope of 2 atanh(s) is 2 (1 + s^2 + s^4 + ...).
-    let low = (2.0 * s_low).mul_add(square.mul_add(square, square) + 1.0, power.mul_add(LN_2_LOW, low));
+    let low = (2.0 * s_low).mul_add(
+        square.mul_add(square, square) + 1.0,
+        power.mul_add(LN_2_LOW, low),
+    );
     let (atanh, atanh_low) = exact_sum(2.0 * s, third);
     let (high, high_low) = exact_sum(power * LN_2_HIGH, atanh);
     exact_sum(high, high_low + (atanh_low + low))
@@ -149,12 +188,28 @@ pub fn pow(a: f64, b: f64) -> f64 {
     let size = a.abs();
     let (high, low) = long_log(size);
     let (exponent, lost) = exact_product(or_log_of_edge(high, size), b);
-    let extra = if exponent.abs() < 750.0 { low.mul_add(b, lost) } else { 0.0 };
+    let extra = if exponent.abs() < 750.0 {
+        low.mul_add(b, lost)
+    } else {
+        0.0
+    };
     let is_one = (b == 0.0) | ((size == 1.0) & !b.is_nan());
-    let magnitude = if is_one { 1.0 } else { exp_of_sum(exponent, extra) };
+    let magnitude = if is_one {
+        1.0
+    } else {
+        exp_of_sum(exponent, extra)
+    };
     let (is_whole, is_even) = (b.floor() == b, (0.5 * b).floor() * 2.0 == b);
-    let signed = if is_whole & !is_even { magnitude.copysign(a) } else { magnitude };
-    if (a < 0.0) & (size < f64::INFINITY) & !is_whole { f64::NAN } else { signed }
+    let signed = if is_whole & !is_even {
+        magnitude.copysign(a)
+    } else {
+        magnitude
+    };
+    if (a < 0.0) & (size < f64::INFINITY) & !is_whole {
+        f64::NAN
+    } else {
+        signed
+    }
 }
 
 #[cfg(test)]
@@ -163,15 +218,34 @@ mod tests {
 
     const EDGES: [f64; 15] = {
         let infinity = f64::INFINITY;
-        [0.0, -0.0, 0.5, -0.5, 1.0, -1.0, 2.0, -2.0, 3.0, -3.0, 5e-324, f64::MAX, infinity, -infinity, f64::NAN]
+        [
+            0.0,
+            -0.0,
+            0.5,
+            -0.5,
+            1.0,
+            -1.0,
+            2.0,
+            -2.0,
+            3.0,
+            -3.0,
+            5e-324,
+            f64::MAX,
+            infinity,
+            -infinity,
+            f64::NAN,
+        ]
     };
 
     fn arguments() -> impl Iterator<Item = f64> {
-        (-80_000..80_000).map(|i| f64::from(i) * 0.009_371).chain(EDGES)
+        (-80_000..80_000)
+            .map(|i| f64::from(i) * 0.009_371)
+            .chain(EDGES)
     }
 
     fn assert_within(units: u64, ours: f64, reference: f64, input: impl std::fmt::Debug) {
-        let close = ours.is_nan() && reference.is_nan() || ours.to_bits().abs_diff(reference.to_bits()) <= units;
+        let close = ours.is_nan() && reference.is_nan()
+            || ours.to_bits().abs_diff(reference.to_bits()) <= units;
         assert!(close, "{input:?} gave {ours:e}, not {reference:e}");
     }
 
@@ -189,7 +263,15 @@ mod tests {
     #[test]
     fn pow_keeps_its_stated_error() {
         let edges = EDGES.into_iter().flat_map(|a| EDGES.map(|b| (a, b)));
-        let pairs = arguments().flat_map(|x| [(x, 1.7), (x, -7.0), (x.exp(), 0.9), (2.5, x), (1.0 + x * 6e-4, 1200.3)]);
+        let pairs = arguments().flat_map(|x| {
+            [
+                (x, 1.7),
+                (x, -7.0),
+                (x.exp(), 0.9),
+                (2.5, x),
+                (1.0 + x * 6e-4, 1200.3),
+            ]
+        });
         for (a, b) in pairs.chain(edges) {
             assert_within(1, pow(a, b), if b.is_nan() { b } else { a.powf(b) }, (a, b));
         }

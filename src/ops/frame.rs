@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 use super::{AxisEffect, Number};
 use crate::matrix::{Axis, Shape, Text};
 
-/// An operation that reads or makes a frame. Each has one input. Slices, filters and binding need none of their own.
+/// An operation that reads or makes a frame. Each has one input. Slices, filters and binding need
+/// none of their own.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum FrameOp {
     /// These columns of a frame or a matrix, in this order.
@@ -22,7 +23,8 @@ pub enum FrameOp {
     LevelCount,
     /// The number of records that have a column's rarest value, or 0 if it has no value.
     RarestLevel,
-    /// A column's distinct values in ascending order, cut or padded with missing values to this many.
+    /// A column's distinct values in ascending order, cut or padded with missing values to this
+    /// many.
     Levels(usize),
     /// A frame as a matrix, with the columns of each coding in turn.
     Encode(Arc<[Coding]>),
@@ -48,21 +50,34 @@ pub struct Coding {
 pub enum Code {
     /// The value itself.
     Value,
-    /// Its place in this list, from 1, or NaN. In a column of numbers the labels are read as numbers.
+    /// Its place in this list, from 1, or NaN. In a column of numbers the labels are read as
+    /// numbers.
     Levels(Vec<String>),
-    /// Its bin between these ascending edges, from 1. A bin includes its upper edge, and the outer ones are open.
+    /// Its bin between these ascending edges, from 1. A bin includes its upper edge, and the outer
+    /// ones are open.
     Bins(Vec<Number>),
     /// Java's hash of its text, as SystemDS uses it, reduced to a number from 1 to this.
     Hash(u32),
 }
 
 impl Code {
-    /// The number that each code decodes to, unless that is text. The list is empty where a code stays as it is.
+    /// The number that each code decodes to, unless that is text. The list is empty where a code
+    /// stays as it is.
     pub fn values(&self) -> Option<Vec<f64>> {
-        let number = |label: &String| label.parse().ok().filter(|&number| Text::label(number) == *label);
+        let number = |label: &String| {
+            label
+                .parse()
+                .ok()
+                .filter(|&number| Text::label(number) == *label)
+        };
         match self {
             Self::Value | Self::Hash(_) => Some(Vec::new()),
-            Self::Bins(edges) => Some(edges.windows(2).map(|ends| ends[0].0.midpoint(ends[1].0)).collect()),
+            Self::Bins(edges) => Some(
+                edges
+                    .windows(2)
+                    .map(|ends| ends[0].0.midpoint(ends[1].0))
+                    .collect(),
+            ),
             Self::Levels(levels) => levels.iter().map(number).collect(),
         }
     }
@@ -106,25 +121,44 @@ impl FrameOp {
     /// What becomes of the positions along `axis` of the input.
     pub(super) fn axis_effect(&self, _position: usize, axis: Axis) -> AxisEffect {
         match (self, axis) {
-            (Self::LevelCount | Self::RarestLevel | Self::Levels(_), Axis::Rows) => AxisEffect::Folded,
-            (Self::ToMatrix | Self::ToFrame | Self::Missing, _) | (_, Axis::Rows) => AxisEffect::Kept(axis),
+            (Self::LevelCount | Self::RarestLevel | Self::Levels(_), Axis::Rows) => {
+                AxisEffect::Folded
+            }
+            (Self::ToMatrix | Self::ToFrame | Self::Missing, _) | (_, Axis::Rows) => {
+                AxisEffect::Kept(axis)
+            }
             (_, Axis::Cols) => AxisEffect::Reordered,
         }
     }
 
     /// The shape of the result, or what the operation needs of its input.
     pub(super) fn shape_or_need(&self, inputs: &[Shape]) -> Result<Shape, String> {
-        let &[x] = inputs else { return Err("one input".to_owned()) };
-        let width = |codings: &[Coding]| codings.iter().map(Coding::width).fold(0, usize::saturating_add);
+        let &[x] = inputs else {
+            return Err("one input".to_owned());
+        };
+        let width = |codings: &[Coding]| {
+            codings
+                .iter()
+                .map(Coding::width)
+                .fold(0, usize::saturating_add)
+        };
         let (holds, need, shape) = match self {
             Self::ToMatrix | Self::ToFrame | Self::Missing => return Ok(x),
-            Self::Select(cols) => {
-                (cols.iter().all(|&col| col < x.cols), "each of the columns", Shape::new(x.rows, cols.len()))
-            }
+            Self::Select(cols) => (
+                cols.iter().all(|&col| col < x.cols),
+                "each of the columns",
+                Shape::new(x.rows, cols.len()),
+            ),
             Self::LevelCount | Self::RarestLevel => (x.cols == 1, "one column", Shape::SCALAR),
-            &Self::Levels(count) => (x.cols == 1 && count <= x.rows, "one column", Shape::new(count, 1)),
+            &Self::Levels(count) => (
+                x.cols == 1 && count <= x.rows,
+                "one column",
+                Shape::new(count, 1),
+            ),
             Self::Encode(codings) => (
-                codings.iter().all(|coding| coding.source < x.cols && coding.is_valid()),
+                codings
+                    .iter()
+                    .all(|coding| coding.source < x.cols && coding.is_valid()),
                 "a column for each coding",
                 Shape::new(x.rows, width(codings)),
             ),

@@ -23,7 +23,11 @@ pub fn max(a: f64, b: f64) -> f64 {
 /// -1, 0 or 1, and NaN for NaN.
 #[inline(always)]
 pub fn sign(x: f64) -> f64 {
-    if x.is_nan() { x } else { flag(x > 0.0) - flag(x < 0.0) }
+    if x.is_nan() {
+        x
+    } else {
+        flag(x > 0.0) - flag(x < 0.0)
+    }
 }
 
 /// Rounds halves up. Adding 0.5 first would round 0.49999999999999994 to 1.
@@ -36,8 +40,16 @@ pub fn round(x: f64) -> f64 {
 /// An integer that sorts as `x` does, with both zeros equal and NaN last.
 #[inline]
 pub fn sort_key(x: f64) -> u64 {
-    let bits = if x.is_nan() { f64::INFINITY.to_bits() + 1 } else { (x + 0.0).to_bits() };
-    if bits >> 63 == 1 { !bits } else { bits | 1 << 63 }
+    let bits = if x.is_nan() {
+        f64::INFINITY.to_bits() + 1
+    } else {
+        (x + 0.0).to_bits()
+    };
+    if bits >> 63 == 1 {
+        !bits
+    } else {
+        bits | 1 << 63
+    }
 }
 
 /// The number with this [`sort_key`].
@@ -56,15 +68,23 @@ mod tests {
 
     #[test]
     fn round_takes_halves_up() {
-        assert_eq!([-2.5, 2.5, 0.499_999_999_999_999_94, f64::INFINITY].map(round), [-2.0, 3.0, 0.0, f64::INFINITY]);
+        assert_eq!(
+            [-2.5, 2.5, 0.499_999_999_999_999_94, f64::INFINITY].map(round),
+            [-2.0, 3.0, 0.0, f64::INFINITY]
+        );
         assert!(round(f64::NAN).is_nan());
     }
 }
 
-/// The quotient rounded down, and the remainder with the sign of the divisor, as Python and NumPy have them.
+/// The quotient rounded down, and the remainder with the sign of the divisor, as Python and NumPy
+/// have them.
 pub fn floored_division(a: f64, b: f64) -> (f64, f64) {
     let remainder = a % b;
     let is_opposed = remainder != 0.0 && (remainder < 0.0) != (b < 0.0);
-    let quotient = if b == 0.0 { a / b } else { round((a - remainder) / b) - flag(is_opposed) };
+    let quotient = if b == 0.0 {
+        a / b
+    } else {
+        round((a - remainder) / b) - flag(is_opposed)
+    };
     (quotient, if is_opposed { remainder + b } else { remainder })
 }

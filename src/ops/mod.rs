@@ -1,13 +1,13 @@
 //! The closed set of operations, each defined once: its shape, how it flows through row panels,
 //! and its release class. Element-wise operations, reductions and scans are families.
 
+mod axis_effect;
 mod cancel;
 mod codes;
 mod custom;
 mod elementwise;
 mod error;
 mod exponential;
-mod axis_effect;
 pub(crate) mod frame;
 mod guarded;
 pub(crate) mod math;
@@ -20,21 +20,21 @@ pub(crate) mod samples;
 mod scan;
 mod shape_rule;
 
-pub use cancel::{Cancel};
+#[doc(hidden)]
+pub use axis_effect::AxisEffect;
+pub use cancel::Cancel;
 pub use custom::{Extent, ReleaseClass, Signature};
 pub use elementwise::{Binary, Unary};
 #[doc(hidden)]
 pub use elementwise::{BinaryKernel, UnaryKernel};
 pub use error::{ComputeError, ShapeError};
 #[doc(hidden)]
-pub use axis_effect::{AxisEffect};
-#[doc(hidden)]
 pub use frame::{Code, Coding, FrameOp};
 #[doc(hidden)]
-pub use guarded::{Guarded};
+pub use guarded::Guarded;
 pub use op::{ArgRule, Distribution, Factor, Number, Op, Ties};
 pub(crate) use pass::{Flow, Pass};
 pub use program::{Program, ProgramError, Slot, Step};
 pub use reduction::{Over, Reduction};
-pub use scan::{Scan};
-pub(crate) use shape_rule::{broadcast};
+pub use scan::Scan;
+pub(crate) use shape_rule::broadcast;

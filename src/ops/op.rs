@@ -10,7 +10,8 @@ use crate::matrix::{Axis, Rect, Shape};
 
 /// One operation on the blocks of one machine. Its result's shape follows from its inputs' shapes.
 ///
-/// Element-wise operations broadcast: an input with one row or one column is repeated to fit the others.
+/// Element-wise operations broadcast: an input with one row or one column is repeated to fit the
+/// others.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Op {
     /// A function of each cell.
@@ -24,7 +25,8 @@ pub enum Op {
     /// Folds cells together.
     Reduce(Reduction, Over),
     /// For each column, the number of cells that differ from its commonest value, counted up to
-    /// `enough`. NaN equals NaN here. The release policy adds this step to check what enters an aggregate.
+    /// `enough`. NaN equals NaN here. The release policy adds this step to check what enters an
+    /// aggregate.
     NonModalCount {
         /// The count at which the search stops.
         enough: usize,
@@ -38,7 +40,8 @@ pub enum Op {
     },
     /// tsmm, summing along the axis: `t(X) %*% X` for rows and `X %*% t(X)` for columns.
     Gram(Axis),
-    /// A scan of the first input. An optional second input is the carry: the result row above the first.
+    /// A scan of the first input. An optional second input is the carry: the result row above the
+    /// first.
     Scan(Scan),
     /// A rectangle of the input.
     Slice(Rect),
@@ -54,7 +57,8 @@ pub enum Op {
     Reverse,
     /// A column as a diagonal matrix, or the diagonal of a square matrix as a column.
     Diagonal,
-    /// The row numbers, from 1, that sort the input's rows by its columns in turn. Ties keep their order.
+    /// The row numbers, from 1, that sort the input's rows by its columns in turn. Ties keep their
+    /// order.
     SortIndex {
         /// Whether the largest comes first.
         decreasing: bool,
@@ -68,8 +72,8 @@ pub enum Op {
     },
     /// From an ascending column and a column of probes: how many cells are at most each probe.
     Rank,
-    /// From columns `i, j, weight`: the total weight at each cell `(i, j)`, counted from 1. `j` and `weight`
-    /// may be single numbers. Entries outside the shape are dropped.
+    /// From columns `i, j, weight`: the total weight at each cell `(i, j)`, counted from 1. `j` and
+    /// `weight` may be single numbers. Entries outside the shape are dropped.
     Table(Shape),
     /// The column `from + step * i`.
     Seq {
@@ -112,14 +116,14 @@ pub enum Op {
     Guarded(Guarded),
     /// An operation that the worker's host has registered under exactly this signature.
     Custom(Box<Signature>),
-    /// The upper triangle R with `t(R) %*% R == t(X) %*% X` and no negative pivot. A column that depends on earlier
-    /// ones to working precision has a row of zeros.
+    /// The upper triangle R with `t(R) %*% R == t(X) %*% X` and no negative pivot. A column that
+    /// depends on earlier ones to working precision has a row of zeros.
     QrFactor,
-    /// From covariates, times, event flags and a row of coefficients: the Cox model's information matrix, above the
-    /// score, above a row that starts with the partial log-likelihood.
+    /// From covariates, times, event flags and a row of coefficients: the Cox model's information
+    /// matrix, above the score, above a row that starts with the partial log-likelihood.
     Cox(Ties),
-    /// For each row and each set of neighbouring columns, the position in the set, from 1, of its least or largest
-    /// cell. A set with no number gives 1.
+    /// For each row and each set of neighbouring columns, the position in the set, from 1, of its
+    /// least or largest cell. A set with no number gives 1.
     ArgExtreme {
         /// Whether the largest is wanted.
         largest: bool,
@@ -128,12 +132,14 @@ pub enum Op {
         /// The columns in a set.
         set: usize,
     },
-    /// From records, a column of labels for each set of centres, and those sets one below another. A row for each
-    /// centre: the sums of the deviations from it of the records whose label, from 1, names it, their count, and the
-    /// sum of their squared distances. A label that names no centre counts nowhere.
+    /// From records, a column of labels for each set of centres, and those sets one below another.
+    /// A row for each centre: the sums of the deviations from it of the records whose label, from
+    /// 1, names it, their count, and the sum of their squared distances. A label that names no
+    /// centre counts nowhere.
     GroupDeviations,
-    /// From records and a row of ascending edges for each of their columns, a row for each column: how many values lie
-    /// up to the first edge, between each edge and the next, and above the last. NaN counts nowhere.
+    /// From records and a row of ascending edges for each of their columns, a row for each column:
+    /// how many values lie up to the first edge, between each edge and the next, and above the
+    /// last. NaN counts nowhere.
     BinCounts,
 }
 
@@ -204,13 +210,22 @@ impl Hash for Number {
 impl Op {
     /// Whether each cell of the result comes from the same cell of each input, after broadcasting.
     pub fn is_elementwise(&self) -> bool {
-        matches!(self, Self::Unary(_) | Self::Binary(_) | Self::IfElse | Self::Repeat(_))
+        matches!(
+            self,
+            Self::Unary(_) | Self::Binary(_) | Self::IfElse | Self::Repeat(_)
+        )
     }
 
     /// The plain product of two matrices.
-    pub const MATMUL: Self = Self::MatMul { transpose_left: false, transpose_right: false };
+    pub const MATMUL: Self = Self::MatMul {
+        transpose_left: false,
+        transpose_right: false,
+    };
     /// `t(A) %*% B`.
-    pub const CROSSPROD: Self = Self::MatMul { transpose_left: true, transpose_right: false };
+    pub const CROSSPROD: Self = Self::MatMul {
+        transpose_left: true,
+        transpose_right: false,
+    };
 }
 
 /// The name that a script's author knows the operation by.

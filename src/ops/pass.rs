@@ -36,19 +36,34 @@ impl Op {
         let small = |side: Shape| side.cells() <= MAX_SMALL_SIDE || side.rows.min(side.cols) == 1;
         match self {
             _ if self.is_elementwise() => Flow::Rowwise(output.rows),
-            Self::Bind(Axis::Cols) | Self::Reduce(_, Over::Cols) | Self::ArgExtreme { .. } => Flow::Rowwise(output.rows),
+            Self::Bind(Axis::Cols) | Self::Reduce(_, Over::Cols) | Self::ArgExtreme { .. } => {
+                Flow::Rowwise(output.rows)
+            }
             Self::Slice(_) if output.rows == inputs[0].rows => Flow::Rowwise(output.rows),
-            Self::MatMul { transpose_left: false, .. } if small(inputs[1]) => Flow::Rowwise(output.rows),
-            Self::Reduce(..) | Self::NonModalCount { .. } | Self::GroupDeviations | Self::BinCounts => Flow::Fold(inputs[0].rows),
-            &Self::CROSSPROD | Self::Gram(Axis::Rows) if small(output) => Flow::Fold(inputs[0].rows),
+            Self::MatMul {
+                transpose_left: false,
+                ..
+            } if small(inputs[1]) => Flow::Rowwise(output.rows),
+            Self::Reduce(..)
+            | Self::NonModalCount { .. }
+            | Self::GroupDeviations
+            | Self::BinCounts => Flow::Fold(inputs[0].rows),
+            &Self::CROSSPROD | Self::Gram(Axis::Rows) if small(output) => {
+                Flow::Fold(inputs[0].rows)
+            }
             _ => Flow::Whole,
         }
     }
 
-    /// Whether, in a pass over `rows` rows, the input at `position` is read a panel at a time rather than whole.
+    /// Whether, in a pass over `rows` rows, the input at `position` is read a panel at a time
+    /// rather than whole.
     pub fn streams(&self, position: usize, input: Shape, rows: usize) -> bool {
         match self {
-            Self::MatMul { transpose_left: false, .. } | Self::BinCounts => position == 0,
+            Self::MatMul {
+                transpose_left: false,
+                ..
+            }
+            | Self::BinCounts => position == 0,
             Self::GroupDeviations => position < 2,
             _ => input.rows == rows,
         }
@@ -57,8 +72,9 @@ impl Op {
 
 /// Operations that a device runs in one pass down the rows.
 ///
-/// Every step is [`Flow::Rowwise`] or [`Flow::Fold`] over `rows` rows, and no value is empty. An input that a
-/// step does not [stream](Op::streams) is an input of the pass, and no step reads the result of a fold.
+/// Every step is [`Flow::Rowwise`] or [`Flow::Fold`] over `rows` rows, and no value is empty. An
+/// input that a step does not [stream](Op::streams) is an input of the pass, and no step reads the
+/// result of a fold.
 #[derive(Clone, Debug)]
 pub struct Pass {
     /// The number of rows that it reads.
@@ -78,7 +94,12 @@ impl Pass {
         let mut program = Program::new(shapes.len());
         let outputs = vec![program.push(op.clone(), Vec::from_iter(0..shapes.len()))];
         shapes.push(output);
-        Some(Self { rows, program, shapes, outputs })
+        Some(Self {
+            rows,
+            program,
+            shapes,
+            outputs,
+        })
     }
 
     /// The shapes of the inputs of the step that computes `slot`.
@@ -90,7 +111,9 @@ impl Pass {
     /// Whether `slot` is the result of a fold.
     pub fn is_fold(&self, slot: Slot) -> bool {
         let flow = |op: &Op| op.flow(&self.operand_shapes(slot), self.shapes[slot]);
-        self.program.step(slot).is_some_and(|step| matches!(flow(&step.op), Flow::Fold(_)))
+        self.program
+            .step(slot)
+            .is_some_and(|step| matches!(flow(&step.op), Flow::Fold(_)))
     }
 
     /// [`Program::is_symmetric`] for a slot of this pass.
@@ -100,7 +123,12 @@ impl Pass {
 
     /// Roughly the arithmetic of all steps, where an addition is 1.
     pub fn cost(&self) -> usize {
-        let cost = |(slot, step): (Slot, &super::Step)| step.op.cost(&self.operand_shapes(slot), self.shapes[slot]);
-        self.program.numbered().map(cost).fold(0, usize::saturating_add)
+        let cost = |(slot, step): (Slot, &super::Step)| {
+            step.op.cost(&self.operand_shapes(slot), self.shapes[slot])
+        };
+        self.program
+            .numbered()
+            .map(cost)
+            .fold(0, usize::saturating_add)
     }
 }

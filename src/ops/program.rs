@@ -39,7 +39,10 @@ pub struct ProgramError {
 impl ProgramError {
     /// Blames `slot` for `cause`.
     pub fn at(slot: Slot, cause: impl Into<ComputeError>) -> Self {
-        Self { slot: Some(slot), cause: cause.into() }
+        Self {
+            slot: Some(slot),
+            cause: cause.into(),
+        }
     }
 }
 
@@ -52,12 +55,18 @@ impl From<ComputeError> for ProgramError {
 impl Program {
     /// A program that is given `inputs` values and has no steps yet.
     pub fn new(inputs: usize) -> Self {
-        Self { inputs, steps: Vec::new() }
+        Self {
+            inputs,
+            steps: Vec::new(),
+        }
     }
 
     /// Adds a step and returns the slot of its result.
     pub fn push(&mut self, op: Op, inputs: impl Into<Vec<Slot>>) -> Slot {
-        self.steps.push(Step { op, inputs: inputs.into() });
+        self.steps.push(Step {
+            op,
+            inputs: inputs.into(),
+        });
         self.slots() - 1
     }
 
@@ -73,11 +82,14 @@ impl Program {
 
     /// Each step with the slot of its result.
     pub fn numbered(&self) -> impl DoubleEndedIterator<Item = (Slot, &Step)> {
-        self.steps.iter().enumerate().map(|(index, step)| (self.inputs + index, step))
+        self.steps
+            .iter()
+            .enumerate()
+            .map(|(index, step)| (self.inputs + index, step))
     }
 
-    /// For each slot, whether computing it again inside its readers costs less than storing it: true of a few
-    /// light maps over a large input, such as `X - colMeans(X)`.
+    /// For each slot, whether computing it again inside its readers costs less than storing it:
+    /// true of a few light maps over a large input, such as `X - colMeans(X)`.
     pub fn cheap_slots(&self, shapes: &[Shape]) -> Vec<bool> {
         const SMALLEST: usize = 1 << 15;
         const READ: usize = 2;
@@ -85,7 +97,10 @@ impl Program {
         let mut costs = vec![READ; self.inputs];
         for (slot, step) in self.numbered() {
             let cells = shapes[slot].cells();
-            let large = step.inputs.iter().filter(|&&input| shapes[input].cells() == cells);
+            let large = step
+                .inputs
+                .iter()
+                .filter(|&&input| shapes[input].cells() == cells);
             let own = match step.op {
                 Op::Unary(member) => member.cost(),
                 Op::Binary(member) => member.cost(),
@@ -98,35 +113,55 @@ impl Program {
                 usize::MAX
             });
         }
-        costs.iter().enumerate().map(|(slot, &cost)| slot >= self.inputs && cost <= BUDGET).collect()
+        costs
+            .iter()
+            .enumerate()
+            .map(|(slot, &cost)| slot >= self.inputs && cost <= BUDGET)
+            .collect()
     }
 
     /// Whether `slot` is `t(X) %*% X` or a weighted form of it, so that one triangle is enough.
     pub fn is_symmetric(&self, slot: Slot, shapes: &[Shape]) -> bool {
         let weighs = |weighted: Slot, plain: Slot| {
-            self.step(weighted).is_some_and(|step| match (&step.op, step.inputs.as_slice()) {
-                (Op::Binary(Binary::Mul), &[a, b]) => {
-                    (a == plain && shapes[b].cols == 1) || (b == plain && shapes[a].cols == 1)
-                }
+            self.step(weighted)
+                .is_some_and(|step| match (&step.op, step.inputs.as_slice()) {
+                    (Op::Binary(Binary::Mul), &[a, b]) => {
+                        (a == plain && shapes[b].cols == 1) || (b == plain && shapes[a].cols == 1)
+                    }
+                    _ => false,
+                })
+        };
+        self.step(slot)
+            .is_some_and(|step| match (&step.op, step.inputs.as_slice()) {
+                (Op::Gram(_), _) => true,
+                (&Op::CROSSPROD, &[left, right]) => weighs(left, right) || weighs(right, left),
                 _ => false,
             })
-        };
-        self.step(slot).is_some_and(|step| match (&step.op, step.inputs.as_slice()) {
-            (Op::Gram(_), _) => true,
-            (&Op::CROSSPROD, &[left, right]) => weighs(left, right) || weighs(right, left),
-            _ => false,
-        })
     }
 
     /// The shape of every slot. This checks the whole program, so it is safe on one from a peer.
-    pub fn shapes(&self, inputs: impl IntoIterator<Item = Shape>) -> Result<Vec<Shape>, ProgramError> {
+    pub fn shapes(
+        &self,
+        inputs: impl IntoIterator<Item = Shape>,
+    ) -> Result<Vec<Shape>, ProgramError> {
         let mut shapes: Vec<Shape> = inputs.into_iter().collect();
         if shapes.len() != self.inputs {
-            return Err(ComputeError::Domain("the program was given the wrong number of inputs").into());
+            return Err(
+                ComputeError::Domain("the program was given the wrong number of inputs").into(),
+            );
         }
         for (slot, step) in self.numbered() {
-            let operands: Option<Vec<Shape>> = step.inputs.iter().map(|&input| shapes.get(input).copied()).collect();
-            let ahead = || ProgramError::at(slot, ComputeError::Domain("a step reads a value that comes after it"));
+            let operands: Option<Vec<Shape>> = step
+                .inputs
+                .iter()
+                .map(|&input| shapes.get(input).copied())
+                .collect();
+            let ahead = || {
+                ProgramError::at(
+                    slot,
+                    ComputeError::Domain("a step reads a value that comes after it"),
+                )
+            };
             let shape = step.op.shape(&operands.ok_or_else(ahead)?);
             shapes.push(shape.map_err(|cause| ProgramError::at(slot, cause))?);
         }

@@ -21,7 +21,8 @@ impl Reduction {
     /// Every member.
     pub const ALL: &[Self] = &[Self::Sum, Self::Prod, Self::Min, Self::Max];
 
-    /// The member's name in DML, the operation that merges two partial results, and the result for no cells.
+    /// The member's name in DML, the operation that merges two partial results, and the result for
+    /// no cells.
     fn definition(self) -> (&'static str, Binary, f64) {
         match self {
             Self::Sum => ("sum", Binary::Add, 0.0),
@@ -46,7 +47,8 @@ impl Reduction {
         self.definition().2
     }
 
-    /// Runs `kernel` with [`Self::merge`] inlined. Unlike [`Binary::specialize`], this compiles four loops only.
+    /// Runs `kernel` with [`Self::merge`] inlined. Unlike [`Binary::specialize`], this compiles
+    /// four loops only.
     #[inline(always)]
     pub fn specialize<K: BinaryKernel>(self, kernel: K) -> K::Output {
         match self {

@@ -3,11 +3,16 @@
 use super::*;
 use crate::matrix::{Axis, Rect, Shape};
 
-/// Each operation and its inputs, out of these: data (12 x 3), a frame, a column of 12, a square, a sparse matrix, and
-/// a row of 3.
+/// Each operation and its inputs, out of these: data (12 x 3), a frame, a column of 12, a square, a
+/// sparse matrix, and a row of 3.
 pub fn samples() -> Vec<(Op, &'static [Slot])> {
     let (shape, rect, one) = (Shape::new(12, 3), Rect::new(2..5, 0..3), Number(1.0));
-    let coding = |source, code| Coding { source, fill: None, code, one_hot: true };
+    let coding = |source, code| Coding {
+        source,
+        fill: None,
+        code,
+        one_hot: true,
+    };
     let levels = Code::Levels(vec!["f".to_owned(), "m".to_owned()]);
     let bins = Code::Bins([0.0, 20.0, 40.0, 60.0].map(Number).into());
     vec![
@@ -33,9 +38,32 @@ pub fn samples() -> Vec<(Op, &'static [Slot])> {
         (Op::Filter { rows: 12 }, &[0, 2]),
         (Op::Rank, &[2, 2]),
         (Op::Table(shape), &[2, 2, 2]),
-        (Op::Seq { from: one, step: one, len: 9 }, &[]),
-        (Op::Random { shape, distribution: Distribution::Poisson(one), density: Number(0.5), seed: 1 }, &[]),
-        (Op::Sample { population: 9, size: 3, replace: false, seed: 1 }, &[]),
+        (
+            Op::Seq {
+                from: one,
+                step: one,
+                len: 9,
+            },
+            &[],
+        ),
+        (
+            Op::Random {
+                shape,
+                distribution: Distribution::Poisson(one),
+                density: Number(0.5),
+                seed: 1,
+            },
+            &[],
+        ),
+        (
+            Op::Sample {
+                population: 9,
+                size: 3,
+                replace: false,
+                seed: 1,
+            },
+            &[],
+        ),
         (Op::Solve, &[0, 2]),
         (Op::Factor(Factor::Svd), &[3]),
         (Op::Frame(FrameOp::Select([1, 0].into())), &[1]),
@@ -44,11 +72,25 @@ pub fn samples() -> Vec<(Op, &'static [Slot])> {
         (Op::Frame(FrameOp::LevelCount), &[2]),
         (Op::Frame(FrameOp::Levels(4)), &[2]),
         (
-            Op::Frame(FrameOp::Encode([coding(1, levels), coding(0, bins.clone()), coding(1, Code::Hash(3))].into())),
+            Op::Frame(FrameOp::Encode(
+                [
+                    coding(1, levels),
+                    coding(0, bins.clone()),
+                    coding(1, Code::Hash(3)),
+                ]
+                .into(),
+            )),
             &[1],
         ),
         (Op::Frame(FrameOp::Decode([coding(0, bins)].into())), &[3]),
-        (Op::ArgExtreme { largest: true, rule: ArgRule::Last, set: 1 }, &[0]),
+        (
+            Op::ArgExtreme {
+                largest: true,
+                rule: ArgRule::Last,
+                set: 1,
+            },
+            &[0],
+        ),
         (Op::GroupDeviations, &[0, 2, 5]),
         (Op::BinCounts, &[2, 5]),
         (Op::QrFactor, &[0]),

@@ -48,14 +48,15 @@ impl Scan {
         self.reduction().map_or(0.0, Reduction::identity)
     }
 
-    /// Whether a carry worked out from totals can be wrong by more than rounding while every value of
-    /// the serial loop is in range: a stretch's own product can overflow, underflow or meet 0 x Inf.
+    /// Whether a carry worked out from totals can be wrong by more than rounding while every value
+    /// of the serial loop is in range: a stretch's own product can overflow, underflow or meet 0 x
+    /// Inf.
     pub fn multiplies(self) -> bool {
         matches!(self, Self::Prod | Self::SumProd)
     }
 
-    /// Whether the carry that a stretch was started from can stand for the value that the stretch before
-    /// it really ended on. Where it cannot, the stretch is scanned again from the real one.
+    /// Whether the carry that a stretch was started from can stand for the value that the stretch
+    /// before it really ended on. Where it cannot, the stretch is scanned again from the real one.
     pub fn accepts_carry(self, predicted: f64, real: f64) -> bool {
         let close = !self.multiplies() || (predicted - real).abs() <= 1e-11 * real.abs();
         let both_finite = predicted.is_finite() && real.is_finite();

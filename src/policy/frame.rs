@@ -6,10 +6,18 @@ use crate::ops::{FrameOp, Op, Slot};
 
 /// Adds the checks for the aggregate at `slot`, whose `operands` have passed rule 4.
 ///
-/// Every aggregate from a frame tells of a column's levels, so each level must have a whole group of records (rule 6).
-pub(super) fn guard(checks: &mut Checks, _op: FrameOp, slot: Slot, operands: &[Operand]) -> Result<(), Reason> {
+/// Every aggregate from a frame tells of a column's levels, so each level must have a whole group
+/// of records (rule 6).
+pub(super) fn guard(
+    checks: &mut Checks,
+    _op: FrameOp,
+    slot: Slot,
+    operands: &[Operand],
+) -> Result<(), Reason> {
     for operand in operands {
-        let rarest = checks.program.push(Op::Frame(FrameOp::RarestLevel), [operand.slot]);
+        let rarest = checks
+            .program
+            .push(Op::Frame(FrameOp::RarestLevel), [operand.slot]);
         checks.require(Test::Counts, rarest, operand.slot, slot);
     }
     Ok(())
@@ -20,9 +28,12 @@ pub(super) fn source_column(op: &FrameOp, col: usize) -> Option<usize> {
     match op {
         FrameOp::Select(cols) => cols.get(col).copied(),
         FrameOp::ToMatrix | FrameOp::ToFrame | FrameOp::Missing => Some(col),
-        FrameOp::Encode(codings) => {
-            codings.iter().flat_map(|coding| std::iter::repeat_n(coding.source, coding.width())).nth(col)
+        FrameOp::Encode(codings) => codings
+            .iter()
+            .flat_map(|coding| std::iter::repeat_n(coding.source, coding.width()))
+            .nth(col),
+        FrameOp::LevelCount | FrameOp::RarestLevel | FrameOp::Levels(_) | FrameOp::Decode(_) => {
+            None
         }
-        FrameOp::LevelCount | FrameOp::RarestLevel | FrameOp::Levels(_) | FrameOp::Decode(_) => None,
     }
 }

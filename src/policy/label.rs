@@ -1,5 +1,5 @@
-//! What a value is, as far as releasing it goes. A label follows from an operation and its inputs' labels, never
-//! from the result's shape.
+//! What a value is, as far as releasing it goes. A label follows from an operation and its inputs'
+//! labels, never from the result's shape.
 
 use std::collections::BTreeSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -28,10 +28,16 @@ pub(super) struct Source {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 enum Kind {
-    /// Sent by the analyst, a summary, or made from such values. It may differ from one row, or column, to the next.
+    /// Sent by the analyst, a summary, or made from such values. It may differ from one row, or
+    /// column, to the next.
     Open { varies: [bool; 2] },
-    /// One entry a record along `axis`. Values of one `cohort` hold the same records in the same order.
-    Records { axis: Axis, cohort: u64, touched_by: Option<Arc<str>> },
+    /// One entry a record along `axis`. Values of one `cohort` hold the same records in the same
+    /// order.
+    Records {
+        axis: Axis,
+        cohort: u64,
+        touched_by: Option<Arc<str>>,
+    },
 }
 
 /// A value's sources and kind.
@@ -39,7 +45,8 @@ enum Kind {
 pub struct Label {
     pub(super) sources: Vec<Source>,
     kind: Kind,
-    /// Equal for values that were computed in the same way, which tells when two filters keep the same records.
+    /// Equal for values that were computed in the same way, which tells when two filters keep the
+    /// same records.
     digest: u64,
     /// What to call each column in a refusal.
     columns: Option<Arc<[String]>>,
@@ -63,34 +70,59 @@ fn digest(of: impl Hash) -> u64 {
 }
 
 impl Label {
-    /// The label of the dataset `name`, whose rows are its records and whose columns may have `names`.
+    /// The label of the dataset `name`, whose rows are its records and whose columns may have
+    /// `names`.
     pub fn dataset(name: &str, shape: Shape, names: Option<&[String]>) -> Self {
         let column = |index: usize| match names.and_then(|names| names.get(index)) {
             Some(column) => format!("column `{column}` of {name}"),
             None => format!("column {} of {name}", index + 1),
         };
-        let mut headings: Vec<String> = names.into_iter().flatten().map(|name| normalize(name).to_lowercase()).collect();
+        let mut headings: Vec<String> = names
+            .into_iter()
+            .flatten()
+            .map(|name| normalize(name).to_lowercase())
+            .collect();
         headings.sort_unstable();
         Self {
-            sources: vec![Source { dataset: name.into(), unchecked: false, table: digest((shape.cols, headings)) }],
-            kind: Kind::Records { axis: Axis::Rows, cohort: 0, touched_by: None },
+            sources: vec![Source {
+                dataset: name.into(),
+                unchecked: false,
+                table: digest((shape.cols, headings)),
+            }],
+            kind: Kind::Records {
+                axis: Axis::Rows,
+                cohort: 0,
+                touched_by: None,
+            },
             digest: digest(name),
-            columns: (shape.cols <= MAX_CELLS_DESCRIBED).then(|| (0..shape.cols).map(column).collect()),
+            columns: (shape.cols <= MAX_CELLS_DESCRIBED)
+                .then(|| (0..shape.cols).map(column).collect()),
         }
     }
 
     /// The label of a block that the analyst has sent.
     pub fn upload(block: &Block) -> Self {
         let shape = block.shape();
-        let small = block.as_dense().filter(|_| shape.cells() <= MAX_CELLS_DESCRIBED);
+        let small = block
+            .as_dense()
+            .filter(|_| shape.cells() <= MAX_CELLS_DESCRIBED);
         let bits = small.map(|dense| dense.view().cells().map(f64::to_bits).collect::<Vec<_>>());
         let digest = bits.map_or_else(rand::random, |bits| digest((shape, bits)));
-        Self { digest, ..Self::from_analyst(AXES.map(|axis| shape.len(axis) > 1)) }
+        Self {
+            digest,
+            ..Self::from_analyst(AXES.map(|axis| shape.len(axis) > 1))
+        }
     }
 
-    /// The label of an analyst's value that varies, or does not, from row to row and from column to column.
+    /// The label of an analyst's value that varies, or does not, from row to row and from column to
+    /// column.
     pub(crate) fn from_analyst(varies: [bool; 2]) -> Self {
-        Self { sources: Vec::new(), kind: Kind::Open { varies }, digest: 0, columns: None }
+        Self {
+            sources: Vec::new(),
+            kind: Kind::Open { varies },
+            digest: 0,
+            columns: None,
+        }
     }
 
     /// The datasets that the value comes from.
@@ -106,44 +138,89 @@ impl Label {
         }
     }
 
-    /// Whether `parts` hold different records of one table, so that stacked along `axis` they count as a site's
-    /// records. They must come from different datasets with the same columns, or a record could count twice.
+    /// Whether `parts` hold different records of one table, so that stacked along `axis` they count
+    /// as a site's records. They must come from different datasets with the same columns, or a
+    /// record could count twice.
     pub(crate) fn are_parts_of_one_table(parts: &[&Self], axis: Axis) -> bool {
-        let tables = |part: &Self| part.sources.iter().map(|source| source.table).collect::<BTreeSet<u64>>();
+        let tables = |part: &Self| {
+            part.sources
+                .iter()
+                .map(|source| source.table)
+                .collect::<BTreeSet<u64>>()
+        };
         let mut seen = BTreeSet::new();
         parts.iter().all(|part| {
             matches!(part.kind, Kind::Records { axis: along, touched_by: None, .. } if along == axis)
                 && tables(part) == tables(parts[0])
-                // Some file systems open one file under names that differ in letter case or in Unicode form.
+                // Some file systems open one file under names that differ in letter case or in
+                // Unicode form.
                 && part.datasets().all(|dataset| seen.insert(normalize(dataset).to_lowercase()))
         })
     }
 
     /// What to call a column of the value.
     pub(super) fn column(&self, index: usize) -> String {
-        let known = self.columns.as_ref().and_then(|columns| columns.get(index)).filter(|name| !name.is_empty());
+        let known = self
+            .columns
+            .as_ref()
+            .and_then(|columns| columns.get(index))
+            .filter(|name| !name.is_empty());
         let datasets = || self.datasets().collect::<Vec<_>>().join(" and ");
-        known.cloned().unwrap_or_else(|| format!("column {} of a value computed from {}", index + 1, datasets()))
+        known.cloned().unwrap_or_else(|| {
+            format!(
+                "column {} of a value computed from {}",
+                index + 1,
+                datasets()
+            )
+        })
     }
 
     /// The label of the result of `op`, whose shape rule has accepted `shapes` and given `output`.
     pub fn derive(op: &Op, inputs: &[&Self], shapes: &[Shape], output: Shape) -> (Self, Verdict) {
-        let mut sources: Vec<Source> = inputs.iter().flat_map(|input| &input.sources).cloned().collect();
+        let mut sources: Vec<Source> = inputs
+            .iter()
+            .flat_map(|input| &input.sources)
+            .cloned()
+            .collect();
         sources.sort_unstable();
         sources.dedup_by(|later, earlier| {
             earlier.unchecked |= later.dataset == earlier.dataset && later.unchecked;
             later.dataset == earlier.dataset
         });
-        let (kind, verdict) = Step { op, inputs, shapes, output }.kind();
-        let digest = digest((op, inputs.iter().map(|input| input.digest).collect::<Vec<_>>()));
-        let columns = matches!(kind, Kind::Records { .. }).then(|| columns(op, inputs, shapes, output)).flatten();
-        (Self { sources, kind, digest, columns }, verdict)
+        let (kind, verdict) = Step {
+            op,
+            inputs,
+            shapes,
+            output,
+        }
+        .kind();
+        let digest = digest((
+            op,
+            inputs.iter().map(|input| input.digest).collect::<Vec<_>>(),
+        ));
+        let columns = matches!(kind, Kind::Records { .. })
+            .then(|| columns(op, inputs, shapes, output))
+            .flatten();
+        (
+            Self {
+                sources,
+                kind,
+                digest,
+                columns,
+            },
+            verdict,
+        )
     }
 }
 
 fn columns(op: &Op, inputs: &[&Label], shapes: &[Shape], output: Shape) -> Option<Arc<[String]>> {
     let name = |input: usize, col: usize| {
-        inputs[input].columns.as_ref().and_then(|names| names.get(col)).cloned().unwrap_or_default()
+        inputs[input]
+            .columns
+            .as_ref()
+            .and_then(|names| names.get(col))
+            .cloned()
+            .unwrap_or_default()
     };
     match op {
         _ if output.cols > MAX_CELLS_DESCRIBED => None,
@@ -157,11 +234,18 @@ fn columns(op: &Op, inputs: &[&Label], shapes: &[Shape], output: Shape) -> Optio
         ),
         Op::Frame(op) => Some(
             (0..output.cols)
-                .map(|col| super::frame::source_column(op, col).map(|col| name(0, col)).unwrap_or_default())
+                .map(|col| {
+                    super::frame::source_column(op, col)
+                        .map(|col| name(0, col))
+                        .unwrap_or_default()
+                })
                 .collect(),
         ),
         _ if op.is_elementwise() || matches!(op, Op::Filter { .. } | Op::Bind(Axis::Rows)) => {
-            inputs.iter().filter_map(|input| input.columns.clone()).find(|names| names.len() == output.cols)
+            inputs
+                .iter()
+                .filter_map(|input| input.columns.clone())
+                .find(|names| names.len() == output.cols)
         }
         _ => None,
     }
@@ -175,31 +259,58 @@ struct Step<'a> {
 }
 
 impl Step<'_> {
-    /// For each axis on which the step has this `effect`, of the inputs that hold no records: whether the input varies
-    /// along it.
+    /// For each axis on which the step has this `effect`, of the inputs that hold no records:
+    /// whether the input varies along it.
     fn open_axes(&self, effect: AxisEffect) -> impl Iterator<Item = bool> {
-        self.inputs.iter().enumerate().flat_map(move |(position, input)| {
-            AXES.into_iter().filter_map(move |axis| match input.kind {
-                Kind::Open { varies } if self.op.axis_effect(self.shapes, position, axis) == effect => {
-                    Some(varies[axis as usize])
-                }
-                _ => None,
+        self.inputs
+            .iter()
+            .enumerate()
+            .flat_map(move |(position, input)| {
+                AXES.into_iter().filter_map(move |axis| match input.kind {
+                    Kind::Open { varies }
+                        if self.op.axis_effect(self.shapes, position, axis) == effect =>
+                    {
+                        Some(varies[axis as usize])
+                    }
+                    _ => None,
+                })
             })
-        })
     }
 
     /// The inputs that hold records.
     fn records(&self) -> impl Iterator<Item = Records<'_>> {
-        self.inputs.iter().enumerate().filter_map(|(position, input)| {
-            let Kind::Records { axis, cohort, ref touched_by } = input.kind else { return None };
-            let (effect, count) = (self.op.axis_effect(self.shapes, position, axis), self.shapes[position].len(axis));
-            Some(Records { axis, effect, cohort, count, touched_by: touched_by.as_ref() })
-        })
+        self.inputs
+            .iter()
+            .enumerate()
+            .filter_map(|(position, input)| {
+                let Kind::Records {
+                    axis,
+                    cohort,
+                    ref touched_by,
+                } = input.kind
+                else {
+                    return None;
+                };
+                let (effect, count) = (
+                    self.op.axis_effect(self.shapes, position, axis),
+                    self.shapes[position].len(axis),
+                );
+                Some(Records {
+                    axis,
+                    effect,
+                    cohort,
+                    count,
+                    touched_by: touched_by.as_ref(),
+                })
+            })
     }
 
     /// Whether it selects records by their values.
     fn filters(&self, records: &Records) -> bool {
-        matches!((self.op, records.effect), (Op::Filter { .. }, AxisEffect::Kept(Axis::Rows)))
+        matches!(
+            (self.op, records.effect),
+            (Op::Filter { .. }, AxisEffect::Kept(Axis::Rows))
+        )
     }
 
     /// Rule 3: what makes the result depend on the position of records, if anything does.
@@ -207,10 +318,17 @@ impl Step<'_> {
         if let Some(earlier) = self.records().find_map(|records| records.touched_by) {
             return Some(earlier.clone());
         }
-        let repeats = matches!(first.effect, AxisEffect::Kept(axis) if self.output.len(axis) != first.count);
-        let lines_up = |other: Records| (other.effect, other.cohort, other.count) == (first.effect, first.cohort, first.count);
+        let repeats =
+            matches!(first.effect, AxisEffect::Kept(axis) if self.output.len(axis) != first.count);
+        let lines_up = |other: Records| {
+            (other.effect, other.cohort, other.count) == (first.effect, first.cohort, first.count)
+        };
         let cause = if first.effect == AxisEffect::Reordered || (repeats && !self.filters(first)) {
-            if let Op::Slice(_) = self.op { "a slice of rows".to_owned() } else { format!("`{}`", self.op) }
+            if let Op::Slice(_) = self.op {
+                "a slice of rows".to_owned()
+            } else {
+                format!("`{}`", self.op)
+            }
         } else if !self.records().all(lines_up) {
             format!("`{}` on values that do not hold the same records", self.op)
         } else if self.open_axes(first.effect).any(|varies| varies) {
@@ -223,34 +341,81 @@ impl Step<'_> {
 
     /// Whole datasets have the cohort 0, however they are cut into files.
     fn stacked_cohort(&self) -> u64 {
-        let parts: Vec<(u64, usize)> = self.records().map(|records| (records.cohort, records.count)).collect();
-        if parts.iter().all(|&(cohort, _)| cohort == 0) { 0 } else { digest(parts) }
+        let parts: Vec<(u64, usize)> = self
+            .records()
+            .map(|records| (records.cohort, records.count))
+            .collect();
+        if parts.iter().all(|&(cohort, _)| cohort == 0) {
+            0
+        } else {
+            digest(parts)
+        }
     }
 
     fn kind(&self) -> (Kind, Verdict) {
         let Some(first) = self.records().next() else {
             let varies = AXES.map(|axis| {
-                let constant = self.open_axes(AxisEffect::Kept(axis)).reduce(|a, b| a || b) == Some(false);
+                let constant =
+                    self.open_axes(AxisEffect::Kept(axis)).reduce(|a, b| a || b) == Some(false);
                 self.output.len(axis) > 1 && !constant
             });
             return (Kind::Open { varies }, Verdict::Harmless);
         };
-        if *self.op == Op::Bind(first.axis) && Label::are_parts_of_one_table(self.inputs, first.axis) {
-            return (Kind::Records { axis: first.axis, cohort: self.stacked_cohort(), touched_by: None }, Verdict::Harmless);
+        if *self.op == Op::Bind(first.axis)
+            && Label::are_parts_of_one_table(self.inputs, first.axis)
+        {
+            return (
+                Kind::Records {
+                    axis: first.axis,
+                    cohort: self.stacked_cohort(),
+                    touched_by: None,
+                },
+                Verdict::Harmless,
+            );
         }
-        let summary = Kind::Open { varies: AXES.map(|axis| self.output.len(axis) > 1) };
+        let summary = Kind::Open {
+            varies: AXES.map(|axis| self.output.len(axis) > 1),
+        };
         let not_releasable = || Verdict::NeedsRows(Reason::NotReleasable(self.op.to_string()));
         match (first.effect, self.touched_by(&first)) {
-            _ if matches!(self.op, Op::Rank | Op::NonModalCount { .. }) => (summary, not_releasable()),
-            (AxisEffect::Folded, Some(cause)) => (summary, Verdict::NeedsRows(Reason::Positional(cause.to_string()))),
-            (AxisEffect::Folded, None) => (summary, if may_release(self.op) { Verdict::Aggregate } else { not_releasable() }),
+            _ if matches!(self.op, Op::Rank | Op::NonModalCount { .. }) => {
+                (summary, not_releasable())
+            }
+            (AxisEffect::Folded, Some(cause)) => (
+                summary,
+                Verdict::NeedsRows(Reason::Positional(cause.to_string())),
+            ),
+            (AxisEffect::Folded, None) => (
+                summary,
+                if may_release(self.op) {
+                    Verdict::Aggregate
+                } else {
+                    not_releasable()
+                },
+            ),
             (AxisEffect::Kept(axis), touched_by) => {
-                let cohort = if self.filters(&first) { digest((first.cohort, self.inputs[1].digest)) } else { first.cohort };
-                (Kind::Records { axis, cohort, touched_by }, Verdict::Harmless)
+                let cohort = if self.filters(&first) {
+                    digest((first.cohort, self.inputs[1].digest))
+                } else {
+                    first.cohort
+                };
+                (
+                    Kind::Records {
+                        axis,
+                        cohort,
+                        touched_by,
+                    },
+                    Verdict::Harmless,
+                )
             }
-            (AxisEffect::Reordered, touched_by) => {
-                (Kind::Records { axis: first.axis, cohort: first.cohort, touched_by }, Verdict::Harmless)
-            }
+            (AxisEffect::Reordered, touched_by) => (
+                Kind::Records {
+                    axis: first.axis,
+                    cohort: first.cohort,
+                    touched_by,
+                },
+                Verdict::Harmless,
+            ),
         }
     }
 }
@@ -264,8 +429,8 @@ struct Records<'a> {
     touched_by: Option<&'a Arc<str>>,
 }
 
-/// Rule 2: whether what `op` makes of records, where it folds them, may leave once it has passed the checks.
-/// Every operation is named, so that a new one cannot be left undecided.
+/// Rule 2: whether what `op` makes of records, where it folds them, may leave once it has passed
+/// the checks. Every operation is named, so that a new one cannot be left undecided.
 fn may_release(op: &Op) -> bool {
     match op {
         Op::Reduce(member, _) => *member != Reduction::Prod,
@@ -274,9 +439,26 @@ fn may_release(op: &Op) -> bool {
         // These give the counts of small groups, which only the guarded operations may work with.
         Op::GroupDeviations | Op::BinCounts | Op::NonModalCount { .. } | Op::Rank => false,
         // These fold no records.
-        Op::Unary(_) | Op::Binary(_) | Op::IfElse | Op::Repeat(_) | Op::ArgExtreme { .. } | Op::Scan(_) | Op::Slice(_)
-        | Op::Transpose | Op::Bind(_) | Op::Assign(_) | Op::Reshape(_) | Op::Reverse | Op::Diagonal | Op::SortIndex { .. }
-        | Op::TakeRows | Op::Filter { .. } | Op::Seq { .. } | Op::Random { .. } | Op::Sample { .. } | Op::Solve
+        Op::Unary(_)
+        | Op::Binary(_)
+        | Op::IfElse
+        | Op::Repeat(_)
+        | Op::ArgExtreme { .. }
+        | Op::Scan(_)
+        | Op::Slice(_)
+        | Op::Transpose
+        | Op::Bind(_)
+        | Op::Assign(_)
+        | Op::Reshape(_)
+        | Op::Reverse
+        | Op::Diagonal
+        | Op::SortIndex { .. }
+        | Op::TakeRows
+        | Op::Filter { .. }
+        | Op::Seq { .. }
+        | Op::Random { .. }
+        | Op::Sample { .. }
+        | Op::Solve
         | Op::Factor(_) => false,
     }
 }

@@ -1,4 +1,5 @@
-//! What may leave a site. Every outgoing value passes [`Gate::run`]; `docs/release-policy.md` gives the rules.
+//! What may leave a site. Every outgoing value passes [`Gate::run`]; `docs/release-policy.md` gives
+//! the rules.
 
 mod checks;
 mod frame;
@@ -13,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 #[doc(hidden)]
 pub use gate::{Gate, GateError, Held, Outcome, Release};
-pub use guarded::{Withheld};
+pub use guarded::Withheld;
 pub(crate) use guarded::run_unrestricted;
 #[doc(hidden)]
 pub use label::{Label, Verdict};
@@ -21,7 +22,9 @@ pub use label::{Label, Verdict};
 pub use refusal::{Reason, Refusal};
 
 /// What an analyst may receive from a dataset. The stricter level sorts first.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 #[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 #[serde(rename_all = "lowercase")]
 pub enum Level {
@@ -63,6 +66,10 @@ pub struct Thresholds {
 
 impl Default for Thresholds {
     fn default() -> Self {
-        Self { min_records: 10, records_per_column: 3, min_group: 5 }
+        Self {
+            min_records: 10,
+            records_per_column: 3,
+            min_group: 5,
+        }
     }
 }

@@ -20,13 +20,19 @@ pub enum Reason {
     )]
     NotReleasable(String),
     /// Rule 3.
-    #[error("rule 3: this depends on the position of records, through {0}; select records by their values instead")]
+    #[error(
+        "rule 3: this depends on the position of records, through {0}; select records by their values instead"
+    )]
     Positional(String),
     /// Rule 4.
-    #[error("rule 4: a summary needs at least {0} records at this site; leave the site out, or select more records")]
+    #[error(
+        "rule 4: a summary needs at least {0} records at this site; leave the site out, or select more records"
+    )]
     FewRecords(usize),
     /// Rule 4.
-    #[error("rule 4: a summary of {cols} columns needs at least {needed} records at this site; use fewer columns")]
+    #[error(
+        "rule 4: a summary of {cols} columns needs at least {needed} records at this site; use fewer columns"
+    )]
     TooWide {
         /// The operand's columns.
         cols: usize,
@@ -34,7 +40,9 @@ pub enum Reason {
         needed: usize,
     },
     /// Rule 5.
-    #[error("rule 5: fewer than {group} records differ from the commonest value of {column}; leave that column out")]
+    #[error(
+        "rule 5: fewer than {group} records differ from the commonest value of {column}; leave that column out"
+    )]
     RareValue {
         /// The column.
         column: String,
@@ -63,7 +71,9 @@ pub enum Reason {
 
 /// A site will not release, or not compute, a value.
 #[derive(Clone, Debug, thiserror::Error)]
-#[error("refused at release level `summaries`, {reason}, or ask the site's owner for `rows` (--release rows)")]
+#[error(
+    "refused at release level `summaries`, {reason}, or ask the site's owner for `rows` (--release rows)"
+)]
 pub struct Refusal {
     /// The value.
     pub slot: Slot,

@@ -92,7 +92,11 @@ impl AuditEvent {
     }
 
     pub(super) fn refused(self, reason: impl ToString) -> Self {
-        Self { verdict: Verdict::Refused, reason: Some(reason.to_string()), ..self }
+        Self {
+            verdict: Verdict::Refused,
+            reason: Some(reason.to_string()),
+            ..self
+        }
     }
 }
 
@@ -113,22 +117,35 @@ struct Tail {
 }
 
 impl AuditLog {
-    /// The size at which the file moves aside, unless [`rotate_at`](Self::rotate_at) says otherwise.
+    /// The size at which the file moves aside, unless [`rotate_at`](Self::rotate_at) says
+    /// otherwise.
     pub const DEFAULT_SIZE: u64 = 64 << 20;
 
-    /// A log at `path`. Nothing is written until a worker starts with it, and no old file is ever deleted.
+    /// A log at `path`. Nothing is written until a worker starts with it, and no old file is ever
+    /// deleted.
     pub fn new(path: impl Into<PathBuf>) -> Self {
-        Self { path: path.into(), rotate_at: Self::DEFAULT_SIZE, keep: usize::MAX, tail: Mutex::default() }
+        Self {
+            path: path.into(),
+            rotate_at: Self::DEFAULT_SIZE,
+            keep: usize::MAX,
+            tail: Mutex::default(),
+        }
     }
 
     /// Moves the file aside when it reaches this size.
     pub fn rotate_at(self, bytes: u64) -> Self {
-        Self { rotate_at: bytes, ..self }
+        Self {
+            rotate_at: bytes,
+            ..self
+        }
     }
 
     /// Deletes all but this many of the files that have moved aside.
     pub fn keep(self, files: usize) -> Self {
-        Self { keep: files, ..self }
+        Self {
+            keep: files,
+            ..self
+        }
     }
 
     /// The current file.
@@ -165,7 +182,8 @@ impl AuditLog {
             lines.push(b'\n');
         }
         let mut tail = self.tail.lock();
-        // Opening each time costs microseconds, and means that a deleted or moved file never swallows a line.
+        // Opening each time costs microseconds, and means that a deleted or moved file never
+        // swallows a line.
         let mut file = self.open()?;
         if file.metadata()?.len() >= self.rotate_at {
             file.sync_data()?;
@@ -173,13 +191,20 @@ impl AuditLog {
             file = self.open()?;
         }
         let written = file.write_all(&lines[usize::from(!tail.torn)..]);
-        *tail = Tail { torn: written.is_err(), unsynced: true };
+        *tail = Tail {
+            torn: written.is_err(),
+            unsynced: true,
+        };
         written
     }
 
     /// Makes sure that what was appended is on the disk.
     pub(super) fn sync(&self) -> io::Result<()> {
-        if std::mem::take(&mut self.tail.lock().unsynced) { self.open()?.sync_data() } else { Ok(()) }
+        if std::mem::take(&mut self.tail.lock().unsynced) {
+            self.open()?.sync_data()
+        } else {
+            Ok(())
+        }
     }
 
     fn open(&self) -> io::Result<File> {
@@ -190,7 +215,10 @@ impl AuditLog {
     }
 
     fn folder(&self) -> &Path {
-        self.path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+        self.path
+            .parent()
+            .filter(|parent| !parent.as_os_str().is_empty())
+            .unwrap_or(Path::new("."))
     }
 
     fn rotated_prefix(&self) -> String {
@@ -199,11 +227,17 @@ impl AuditLog {
 
     fn rotated(&self) -> io::Result<Vec<PathBuf>> {
         let prefix = self.rotated_prefix();
-        let is_stamp = |rest: &str| rest.ends_with('Z') && rest.starts_with(|c: char| c.is_ascii_digit());
+        let is_stamp =
+            |rest: &str| rest.ends_with('Z') && rest.starts_with(|c: char| c.is_ascii_digit());
         let mut files = Vec::new();
         for entry in fs::read_dir(self.folder())? {
             let entry = entry?;
-            if entry.file_name().to_string_lossy().strip_prefix(&prefix).is_some_and(is_stamp) {
+            if entry
+                .file_name()
+                .to_string_lossy()
+                .strip_prefix(&prefix)
+                .is_some_and(is_stamp)
+            {
                 files.push(entry.path());
             }
         }
@@ -212,8 +246,17 @@ impl AuditLog {
     }
 
     fn rotate(&self) -> io::Result<()> {
-        let stamp = humantime::format_rfc3339_nanos(SystemTime::now()).to_string().replace(['-', ':'], "");
-        fs::rename(&self.path, self.folder().join(self.rotated_prefix() + &stamp))?;
-        self.rotated()?.iter().rev().skip(self.keep).try_for_each(fs::remove_file)
+        let stamp = humantime::format_rfc3339_nanos(SystemTime::now())
+            .to_string()
+            .replace(['-', ':'], "");
+        fs::rename(
+            &self.path,
+            self.folder().join(self.rotated_prefix() + &stamp),
+        )?;
+        self.rotated()?
+            .iter()
+            .rev()
+            .skip(self.keep)
+            .try_for_each(fs::remove_file)
     }
 }

@@ -13,7 +13,10 @@ use tokio::sync::watch;
 use super::catalog::Catalog;
 use super::server::{self, Ports};
 use super::shared::{AuditHook, Phase, Shared};
-use super::{Admission, AuditEvent, AuditLog, DataSource, Dataset, DatasetError, Grant, Grants, Limits, Worker};
+use super::{
+    Admission, AuditEvent, AuditLog, DataSource, Dataset, DatasetError, Grant, Grants, Limits,
+    Worker,
+};
 use crate::engine::{CustomOp, DeviceError, DeviceOptions, Engine, EngineOptions};
 use crate::net::{Dialler, Endpoint, Identity, InvalidSite, PeerId, check_address};
 use crate::policy::{Level, Thresholds};
@@ -76,17 +79,27 @@ pub struct WorkerBuilder {
 impl WorkerBuilder {
     /// The key that the worker proves. By default it makes one, which ends with it.
     pub fn identity(self, identity: Identity) -> Self {
-        Self { identity: Some(identity), ..self }
+        Self {
+            identity: Some(identity),
+            ..self
+        }
     }
 
     /// Serves the files in a folder. Nothing outside it opens.
     pub fn data(self, folder: impl Into<PathBuf>) -> Self {
-        Self { data: Some(folder.into()), ..self }
+        Self {
+            data: Some(folder.into()),
+            ..self
+        }
     }
 
-    /// Lets analysts write results that stay at the site into this folder, which lies outside the data folder.
+    /// Lets analysts write results that stay at the site into this folder, which lies outside the
+    /// data folder.
     pub fn output(self, folder: impl Into<PathBuf>) -> Self {
-        Self { output: Some(folder.into()), ..self }
+        Self {
+            output: Some(folder.into()),
+            ..self
+        }
     }
 
     /// Serves a dataset from memory. It takes precedence over the source and the folder.
@@ -97,21 +110,32 @@ impl WorkerBuilder {
 
     /// Serves the host's own datasets. They take precedence over the folder.
     pub fn source(self, source: impl DataSource) -> Self {
-        Self { source: Some(Box::new(source)), ..self }
+        Self {
+            source: Some(Box::new(source)),
+            ..self
+        }
     }
 
-    /// The UDP address to listen on. By default it is a free port on loopback, or none if the worker
-    /// [joins](Self::join) an analyst.
+    /// The UDP address to listen on. By default it is a free port on loopback, or none if the
+    /// worker [joins](Self::join) an analyst.
     pub fn listen(self, address: SocketAddr) -> Self {
-        Self { listen: Some(address), socket: None, ..self }
+        Self {
+            listen: Some(address),
+            socket: None,
+            ..self
+        }
     }
 
     /// Listens on a socket that the host has bound.
     pub fn socket(self, socket: UdpSocket) -> Self {
-        Self { socket: Some(socket), ..self }
+        Self {
+            socket: Some(socket),
+            ..self
+        }
     }
 
-    /// Dials an analyst at `HOST:PORT`, and again whenever there is no connection. The analyst still needs a grant.
+    /// Dials an analyst at `HOST:PORT`, and again whenever there is no connection. The analyst
+    /// still needs a grant.
     pub fn join(mut self, address: impl Into<String>) -> Self {
         self.join.push(address.into());
         self
@@ -119,13 +143,19 @@ impl WorkerBuilder {
 
     /// Serves `/metrics` and `/health` over HTTP at this loopback address.
     pub fn metrics(self, address: SocketAddr) -> Self {
-        Self { metrics: Some(address), ..self }
+        Self {
+            metrics: Some(address),
+            ..self
+        }
     }
 
-    /// Runs the network on the host's tokio runtime, which needs its I/O and time drivers. Kernels go to its
-    /// blocking threads. By default the worker has a thread of its own.
+    /// Runs the network on the host's tokio runtime, which needs its I/O and time drivers. Kernels
+    /// go to its blocking threads. By default the worker has a thread of its own.
     pub fn runtime(self, runtime: Handle) -> Self {
-        Self { runtime: Some(runtime), ..self }
+        Self {
+            runtime: Some(runtime),
+            ..self
+        }
     }
 
     /// Admits an analyst to every dataset, at the [`release`](Self::release) level.
@@ -134,9 +164,13 @@ impl WorkerBuilder {
         self
     }
 
-    /// The level of the analysts that [`allow`](Self::allow) admits: [`Level::Summaries`] by default.
+    /// The level of the analysts that [`allow`](Self::allow) admits: [`Level::Summaries`] by
+    /// default.
     pub fn release(self, level: Level) -> Self {
-        Self { release: level, ..self }
+        Self {
+            release: level,
+            ..self
+        }
     }
 
     /// Adds a grant.
@@ -145,9 +179,13 @@ impl WorkerBuilder {
         self
     }
 
-    /// Leaves every decision about analysts to the host, in place of [`allow`](Self::allow) and [`grant`](Self::grant).
+    /// Leaves every decision about analysts to the host, in place of [`allow`](Self::allow) and
+    /// [`grant`](Self::grant).
     pub fn admission(self, admission: impl Admission) -> Self {
-        Self { admission: Some(Arc::new(admission)), ..self }
+        Self {
+            admission: Some(Arc::new(admission)),
+            ..self
+        }
     }
 
     /// The numbers in the release rules.
@@ -180,17 +218,29 @@ impl WorkerBuilder {
 
     /// Appends audit events to a file. By default none is kept.
     pub fn audit_log(self, log: AuditLog) -> Self {
-        Self { audit_log: Some(log), ..self }
+        Self {
+            audit_log: Some(log),
+            ..self
+        }
     }
 
-    /// Calls `hook` with each audit event before what it describes happens. If the hook fails, nothing is released.
-    pub fn on_audit(self, hook: impl Fn(&AuditEvent) -> io::Result<()> + Send + Sync + 'static) -> Self {
-        Self { audit_hook: Some(Box::new(hook)), ..self }
+    /// Calls `hook` with each audit event before what it describes happens. If the hook fails,
+    /// nothing is released.
+    pub fn on_audit(
+        self,
+        hook: impl Fn(&AuditEvent) -> io::Result<()> + Send + Sync + 'static,
+    ) -> Self {
+        Self {
+            audit_hook: Some(Box::new(hook)),
+            ..self
+        }
     }
 
     /// Starts the worker. It is reachable when this returns.
     pub fn start(mut self) -> Result<Worker, StartError> {
-        self.join.iter().try_for_each(|address| check_address(address))?;
+        self.join
+            .iter()
+            .try_for_each(|address| check_address(address))?;
         let (socket, http) = self.bind()?;
         let address = socket.as_ref().map(UdpSocket::local_addr).transpose()?;
         let metrics_address = http.as_ref().map(TcpListener::local_addr).transpose()?;
@@ -199,10 +249,23 @@ impl WorkerBuilder {
 
         let open_ports = |runtime: &Handle| {
             let _context = runtime.enter();
-            let endpoint = socket.map(|socket| Endpoint::new(socket, shared.identity.clone())).transpose()?;
-            endpoint.iter().for_each(|endpoint| endpoint.listen(Dialler::Analyst, shared.doorkeeper()));
-            let metrics = http.map(|http| http.set_nonblocking(true).and_then(|()| http.try_into())).transpose()?;
-            io::Result::Ok(server::serve(shared.clone(), Ports { endpoint, join, metrics }))
+            let endpoint = socket
+                .map(|socket| Endpoint::new(socket, shared.identity.clone()))
+                .transpose()?;
+            endpoint
+                .iter()
+                .for_each(|endpoint| endpoint.listen(Dialler::Analyst, shared.doorkeeper()));
+            let metrics = http
+                .map(|http| http.set_nonblocking(true).and_then(|()| http.try_into()))
+                .transpose()?;
+            io::Result::Ok(server::serve(
+                shared.clone(),
+                Ports {
+                    endpoint,
+                    join,
+                    metrics,
+                },
+            ))
         };
         let (running, stopped) = std::sync::mpsc::channel();
         let is_hosted = host_runtime.is_some();
@@ -210,21 +273,37 @@ impl WorkerBuilder {
             let serving = open_ports(&runtime)?;
             runtime.spawn(async move { (serving.await, drop(running)) });
         } else {
-            let runtime = runtime::Builder::new_current_thread().enable_all().thread_name("fedmat-job").build()?;
+            let runtime = runtime::Builder::new_current_thread()
+                .enable_all()
+                .thread_name("fedmat-job")
+                .build()?;
             let serving = open_ports(runtime.handle())?;
-            thread::Builder::new().name("fedmat-worker".to_owned()).spawn(move || {
-                runtime.block_on(serving);
-                runtime.shutdown_background();
-                drop(running);
-            })?;
+            thread::Builder::new()
+                .name("fedmat-worker".to_owned())
+                .spawn(move || {
+                    runtime.block_on(serving);
+                    runtime.shutdown_background();
+                    drop(running);
+                })?;
         }
-        Ok(Worker { shared, address, metrics_address, stopped: Mutex::new(stopped), is_hosted })
+        Ok(Worker {
+            shared,
+            address,
+            metrics_address,
+            stopped: Mutex::new(stopped),
+            is_hosted,
+        })
     }
 
     fn bind(&mut self) -> Result<(Option<UdpSocket>, Option<TcpListener>), StartError> {
-        let listen = self.listen.or(self.join.is_empty().then(|| (Ipv4Addr::LOCALHOST, 0).into()));
+        let listen = self.listen.or(self
+            .join
+            .is_empty()
+            .then(|| (Ipv4Addr::LOCALHOST, 0).into()));
         let socket = match (self.socket.take(), listen) {
-            (None, Some(at)) => Some(UdpSocket::bind(at).map_err(|cause| StartError::Listen(at, cause))?),
+            (None, Some(at)) => {
+                Some(UdpSocket::bind(at).map_err(|cause| StartError::Listen(at, cause))?)
+            }
             (socket, _) => socket,
         };
         let http = match self.metrics {
@@ -237,14 +316,28 @@ impl WorkerBuilder {
 
     fn into_shared(self) -> Result<Shared, StartError> {
         let memory_limit = self.limits.memory_bytes();
-        let engine = Engine::new(EngineOptions { memory_limit: Some(memory_limit), ..self.engine })?;
-        let catalog = Catalog::new(self.data, self.output, self.datasets, self.source, engine.pool())?;
+        let engine = Engine::new(EngineOptions {
+            memory_limit: Some(memory_limit),
+            ..self.engine
+        })?;
+        let catalog = Catalog::new(
+            self.data,
+            self.output,
+            self.datasets,
+            self.source,
+            engine.pool(),
+        )?;
         if let Some(log) = &self.audit_log {
-            log.prepare().map_err(|cause| StartError::Audit(log.path().to_owned(), cause))?;
+            log.prepare()
+                .map_err(|cause| StartError::Audit(log.path().to_owned(), cause))?;
         }
-        let allowed = self.allowed.into_iter().map(|analyst| Grant::new(analyst, Grant::ALL).level(self.release));
-        let admission =
-            self.admission.unwrap_or_else(|| Arc::new(catalog.resolve(Grants::from_iter(allowed.chain(self.grants)))));
+        let allowed = self
+            .allowed
+            .into_iter()
+            .map(|analyst| Grant::new(analyst, Grant::ALL).level(self.release));
+        let admission = self.admission.unwrap_or_else(|| {
+            Arc::new(catalog.resolve(Grants::from_iter(allowed.chain(self.grants))))
+        });
         let shared = Shared {
             identity: self.identity.unwrap_or_else(Identity::generate),
             engine,

@@ -1,4 +1,5 @@
-//! Finds a dataset in memory, in the host's source or in the data folder, and removes its hidden columns.
+//! Finds a dataset in memory, in the host's source or in the data folder, and removes its hidden
+//! columns.
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
@@ -32,11 +33,17 @@ impl Catalog {
             (None, None) => None,
             (None, Some(_)) => return Err(StartError::OutputWithoutData),
             (Some(data), output) => {
-                let files = output.into_iter().try_fold(Datasets::open(&data, pool.clone())?, Datasets::with_output)?;
+                let files = output
+                    .into_iter()
+                    .try_fold(Datasets::open(&data, pool.clone())?, Datasets::with_output)?;
                 Some((data, files))
             }
         };
-        Ok(Self { memory: RwLock::new(memory.into_iter().collect()), source, folder })
+        Ok(Self {
+            memory: RwLock::new(memory.into_iter().collect()),
+            source,
+            folder,
+        })
     }
 
     pub fn files(&self) -> Option<&Datasets> {
@@ -51,7 +58,9 @@ impl Catalog {
     }
 
     fn source_of(&self, name: &str) -> Option<&dyn DataSource> {
-        self.source.as_deref().filter(|source| source.names().iter().any(|known| known == name))
+        self.source
+            .as_deref()
+            .filter(|source| source.names().iter().any(|known| known == name))
     }
 
     fn is_hosted(&self, name: &str) -> bool {
@@ -61,7 +70,12 @@ impl Catalog {
     pub fn names(&self) -> BTreeSet<String> {
         let mut names: BTreeSet<String> = self.memory.read().keys().cloned().collect();
         names.extend(self.source.iter().flat_map(|source| source.names()));
-        names.extend(self.files().into_iter().flat_map(Datasets::list).map(|file| file.name));
+        names.extend(
+            self.files()
+                .into_iter()
+                .flat_map(Datasets::list)
+                .map(|file| file.name),
+        );
         names
     }
 
@@ -76,13 +90,19 @@ impl Catalog {
 
     /// The same grants, in terms of [names](Self::name).
     pub fn resolve(&self, grants: Grants) -> Grants {
-        let Some((root, _)) = &self.folder else { return grants };
+        let Some((root, _)) = &self.folder else {
+            return grants;
+        };
         grants.resolve(|path| {
             if self.is_hosted(path) {
                 return Some(path.to_owned());
             }
             let real = root.join(path).canonicalize().ok()?;
-            let parts = real.strip_prefix(root.canonicalize().ok()?).ok()?.iter().map(|part| part.to_str());
+            let parts = real
+                .strip_prefix(root.canonicalize().ok()?)
+                .ok()?
+                .iter()
+                .map(|part| part.to_str());
             Some(parts.collect::<Option<Vec<_>>>()?.join("/"))
         })
     }
@@ -100,12 +120,21 @@ impl Catalog {
             (Some(dataset), ..) => dataset,
             (_, Some(source), _) => source.load(name).map_err(|cause| {
                 tracing::warn!(dataset = name, %cause, "the host's source failed");
-                Failure::new(FailureKind::Dataset, format!("the site cannot load {name:?}: its log says why"))
+                Failure::new(
+                    FailureKind::Dataset,
+                    format!("the site cannot load {name:?}: its log says why"),
+                )
             })?,
-            (.., Some(files)) => engine.install(|| read(files, name, options, access))?.into(),
+            (.., Some(files)) => engine
+                .install(|| read(files, name, options, access))?
+                .into(),
             (.., None) => return Err(DatasetError::NotFound(name.to_owned()).into()),
         };
-        conform(hide(dataset, name, &access.hidden, engine)?, options, engine)
+        conform(
+            hide(dataset, name, &access.hidden, engine)?,
+            options,
+            engine,
+        )
     }
 }
 
@@ -116,40 +145,80 @@ fn read(
     access: &Access,
 ) -> Result<datasets::Dataset, DatasetError> {
     if access.hidden.is_empty() {
-        return files.load(name, options, if access.level == Level::Rows { Trust::Full } else { Trust::Guarded });
+        return files.load(
+            name,
+            options,
+            if access.level == Level::Rows {
+                Trust::Full
+            } else {
+                Trust::Guarded
+            },
+        );
     }
-    // Another separator or header could move a hidden column's cells under a name that is not hidden. And a hidden
-    // column may be text, in a file whose other columns make a matrix.
-    files.load(name, &ReadOptions { frame: true, cols: None, ..options.clone() }, Trust::Guarded)
+    // Another separator or header could move a hidden column's cells under a name that is not
+    // hidden. And a hidden column may be text, in a file whose other columns make a matrix.
+    files.load(
+        name,
+        &ReadOptions {
+            frame: true,
+            cols: None,
+            ..options.clone()
+        },
+        Trust::Guarded,
+    )
 }
 
-fn hide(dataset: Dataset, name: &str, hidden: &BTreeSet<ColumnRef>, engine: &Engine) -> Result<Dataset, Failure> {
+fn hide(
+    dataset: Dataset,
+    name: &str,
+    hidden: &BTreeSet<ColumnRef>,
+    engine: &Engine,
+) -> Result<Dataset, Failure> {
     if hidden.is_empty() {
         return Ok(dataset);
     }
     let is = |col: usize, column: &ColumnRef| match (column, &dataset.names) {
         (ColumnRef::Number(number), _) => *number == col + 1,
-        (ColumnRef::Name(name), Some(names)) => names[col].trim().to_lowercase() == name.trim().to_lowercase(),
+        (ColumnRef::Name(name), Some(names)) => {
+            names[col].trim().to_lowercase() == name.trim().to_lowercase()
+        }
         (ColumnRef::Name(_), None) => false,
     };
     let all = 0..dataset.value.shape().cols;
-    if let Some(missing) = hidden.iter().find(|column| !all.clone().any(|col| is(col, column))) {
-        tracing::warn!(dataset = name, "a grant hides {missing}, which the dataset does not have");
-        let message =
-            format!("{name:?} lacks a column that your grant hides, so it stays closed: tell the site's owner");
+    if let Some(missing) = hidden
+        .iter()
+        .find(|column| !all.clone().any(|col| is(col, column)))
+    {
+        tracing::warn!(
+            dataset = name,
+            "a grant hides {missing}, which the dataset does not have"
+        );
+        let message = format!(
+            "{name:?} lacks a column that your grant hides, so it stays closed: tell the site's owner"
+        );
         return Err(Failure::new(FailureKind::Refused, message));
     }
-    let shown: Vec<usize> = all.filter(|&col| !hidden.iter().any(|column| is(col, column))).collect();
-    let columns = on_host(&dataset.value, engine)?.to_columns(engine.pool()).map_err(computing)?;
+    let shown: Vec<usize> = all
+        .filter(|&col| !hidden.iter().any(|column| is(col, column)))
+        .collect();
+    let columns = on_host(&dataset.value, engine)?
+        .to_columns(engine.pool())
+        .map_err(computing)?;
     Ok(Dataset {
         value: Block::from(columns.select(shown.iter().copied())).into(),
-        names: dataset.names.map(|names| shown.iter().map(|&col| names[col].clone()).collect()),
+        names: dataset
+            .names
+            .map(|names| shown.iter().map(|&col| names[col].clone()).collect()),
         version: format!("{} {shown:?}", dataset.version),
     })
 }
 
 /// Makes a frame or a matrix of it, as the analyst asked.
-pub(super) fn conform(dataset: Dataset, options: &ReadOptions, engine: &Engine) -> Result<Dataset, Failure> {
+pub(super) fn conform(
+    dataset: Dataset,
+    options: &ReadOptions,
+    engine: &Engine,
+) -> Result<Dataset, Failure> {
     let block: Block = match (dataset.value.on_host(), options.frame) {
         (Some(Block::Frame(frame)), false) => match frame.to_dense(engine.pool()) {
             Ok(dense) => dense.into(),
@@ -157,13 +226,22 @@ pub(super) fn conform(dataset: Dataset, options: &ReadOptions, engine: &Engine) 
             Err(text) => return Err(Failure::new(FailureKind::Dataset, text)),
         },
         (Some(Block::Frame(_)), true) | (_, false) => return Ok(dataset),
-        (_, true) => on_host(&dataset.value, engine)?.to_columns(engine.pool()).map_err(computing)?.into(),
+        (_, true) => on_host(&dataset.value, engine)?
+            .to_columns(engine.pool())
+            .map_err(computing)?
+            .into(),
     };
-    Ok(Dataset { value: block.into(), ..dataset })
+    Ok(Dataset {
+        value: block.into(),
+        ..dataset
+    })
 }
 
 pub(super) fn on_host(value: &Value, engine: &Engine) -> Result<Block, Failure> {
-    Ok(engine.fetch(std::slice::from_ref(value)).map_err(computing)?.remove(0))
+    Ok(engine
+        .fetch(std::slice::from_ref(value))
+        .map_err(computing)?
+        .remove(0))
 }
 
 fn computing(cause: impl Into<ComputeError>) -> Failure {
@@ -175,7 +253,12 @@ impl Dataset {
         let names = self.names.as_deref().map(<[String]>::to_vec);
         match self.value.on_host() {
             Some(block) => Table { block, names }.schema(),
-            None => Schema { shape: self.value.shape(), names, kinds: None, nonzeros: None },
+            None => Schema {
+                shape: self.value.shape(),
+                names,
+                kinds: None,
+                nonzeros: None,
+            },
         }
     }
 }
@@ -191,8 +274,14 @@ impl From<DatasetError> for Failure {
         if matches!(cause, DatasetError::Read(_) | DatasetError::Save { .. }) {
             tracing::warn!("{}", cause.for_site_log());
         }
-        let is_memory =
-            matches!(&cause, DatasetError::Read(read) if matches!(read.problem(), crate::io::Problem::Memory(_)));
-        Self::new(if is_memory { FailureKind::Limit } else { FailureKind::Dataset }, cause)
+        let is_memory = matches!(&cause, DatasetError::Read(read) if matches!(read.problem(), crate::io::Problem::Memory(_)));
+        Self::new(
+            if is_memory {
+                FailureKind::Limit
+            } else {
+                FailureKind::Dataset
+            },
+            cause,
+        )
     }
 }

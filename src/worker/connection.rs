@@ -13,7 +13,8 @@ use super::{Access, Action, AuditEvent, Dataset, DatasetError};
 use crate::engine::Cancel;
 use crate::io::Table;
 use crate::net::{
-    Failure, FailureKind, Fragment, Input, Listed, Open, Opened, Reply, Request, RequestHead, Save, Usage, ValueId,
+    Failure, FailureKind, Fragment, Input, Listed, Open, Opened, Reply, Request, RequestHead, Save,
+    Usage, ValueId,
 };
 use crate::ops::{ComputeError, ProgramError, Slot};
 use crate::policy::{Gate, GateError, Held, Label, Level, Outcome, Release};
@@ -39,8 +40,17 @@ pub(super) struct AnalystConnection {
 
 impl AnalystConnection {
     pub fn new(permit: ConnectionPermit, address: SocketAddr) -> Self {
-        let usage = Usage { device: permit.shared.engine.devices().name(), ..Usage::default() };
-        Self { address, values: Mutex::default(), reliance: Mutex::default(), usage: Mutex::new(usage), permit }
+        let usage = Usage {
+            device: permit.shared.engine.devices().name(),
+            ..Usage::default()
+        };
+        Self {
+            address,
+            values: Mutex::default(),
+            reliance: Mutex::default(),
+            usage: Mutex::new(usage),
+            permit,
+        }
     }
 
     fn shared(&self) -> &Shared {
@@ -53,28 +63,40 @@ impl AnalystConnection {
 
     /// Whether the analyst still has all the access that this connection has used.
     pub fn is_still_granted(&self) -> bool {
-        self.shared().admission().admits(self.permit.analyst) && self.is_granted(&self.reliance.lock())
+        self.shared().admission().admits(self.permit.analyst)
+            && self.is_granted(&self.reliance.lock())
     }
 
     fn is_granted(&self, reliance: &Reliance) -> bool {
-        reliance.iter().all(|(dataset, earlier)| self.access(dataset).is_some_and(|now| now.covers(earlier)))
+        reliance
+            .iter()
+            .all(|(dataset, earlier)| self.access(dataset).is_some_and(|now| now.covers(earlier)))
     }
 
     fn access(&self, dataset: &str) -> Option<Access> {
-        self.shared().admission().access(self.permit.analyst, dataset)
+        self.shared()
+            .admission()
+            .access(self.permit.analyst, dataset)
     }
 
-    /// Reads a request. Its frees apply before its uploads arrive, or a full worker could never be emptied.
+    /// Reads a request. Its frees apply before its uploads arrive, or a full worker could never be
+    /// emptied.
     pub async fn receive(&self, stream: &mut (impl AsyncRead + Unpin)) -> Result<Request, Failure> {
         let shared = self.shared();
-        let head = RequestHead::read(stream, shared.engine.pool()).await.map_err(|cause| self.noted(cause.into()))?;
-        head.frees().iter().for_each(|id| drop(self.values.lock().remove(id)));
+        let head = RequestHead::read(stream, shared.engine.pool())
+            .await
+            .map_err(|cause| self.noted(cause.into()))?;
+        head.frees()
+            .iter()
+            .for_each(|id| drop(self.values.lock().remove(id)));
         let (size, limit) = (head.size(), shared.limits.message.bytes());
         if size <= limit && shared.engine.pool().check(size).is_err() {
             shared.make_room();
         }
-        let request =
-            head.finish(stream, shared.engine.pool(), limit).await.map_err(|cause| self.noted(cause.into()))?;
+        let request = head
+            .finish(stream, shared.engine.pool(), limit)
+            .await
+            .map_err(|cause| self.noted(cause.into()))?;
         shared.count(|metrics| metrics.received_bytes += size as u64);
         Ok(request)
     }
@@ -99,7 +121,10 @@ impl AnalystConnection {
     }
 
     fn event(&self, action: Action, datasets: Vec<String>) -> AuditEvent {
-        AuditEvent { datasets, ..AuditEvent::new(self.permit.analyst, Some(self.address), action) }
+        AuditEvent {
+            datasets,
+            ..AuditEvent::new(self.permit.analyst, Some(self.address), action)
+        }
     }
 
     /// A refusal stands even if it cannot be recorded.
@@ -109,75 +134,132 @@ impl AnalystConnection {
     }
 
     fn list(&self) -> Result<Vec<Listed>, Failure> {
-        let granted = |path: String| Some(Listed { level: self.access(&path)?.level, path });
-        self.shared().audit(&[self.event(Action::List, Vec::new())])?;
-        Ok(self.shared().catalog.names().into_iter().filter_map(granted).collect())
+        let granted = |path: String| {
+            Some(Listed {
+                level: self.access(&path)?.level,
+                path,
+            })
+        };
+        self.shared()
+            .audit(&[self.event(Action::List, Vec::new())])?;
+        Ok(self
+            .shared()
+            .catalog
+            .names()
+            .into_iter()
+            .filter_map(granted)
+            .collect())
     }
 
     fn open_all(&self, opens: &[Open], cancel: &Cancel) -> Result<Vec<Opened>, Failure> {
         let shared = self.shared();
-        shared.limits.check_values(self.values.lock().len() + opens.len())?;
+        shared
+            .limits
+            .check_values(self.values.lock().len() + opens.len())?;
         let (mut values, mut replies, mut events) = (Vec::new(), Vec::new(), Vec::new());
         for (position, open) in opens.iter().enumerate() {
             cancel.check().map_err(ProgramError::from)?;
-            let (dataset, Provenance { label, reliance }) = self.open(open).map_err(|failure| failure.at(position))?;
+            let (dataset, Provenance { label, reliance }) =
+                self.open(open).map_err(|failure| failure.at(position))?;
             let event = self.event(Action::Open, reliance.keys().cloned().collect());
-            events.push(AuditEvent { shape: Some(dataset.value.shape()), ..event });
+            events.push(AuditEvent {
+                shape: Some(dataset.value.shape()),
+                ..event
+            });
             replies.push(Opened {
                 schema: dataset.schema(),
-                level: reliance.values().map(|access| access.level).min().unwrap_or(Level::Rows),
+                level: reliance
+                    .values()
+                    .map(|access| access.level)
+                    .min()
+                    .unwrap_or(Level::Rows),
                 thresholds: shared.thresholds,
-                fingerprint: shared.identity.derive("fingerprint", dataset.version.as_bytes()),
+                fingerprint: shared
+                    .identity
+                    .derive("fingerprint", dataset.version.as_bytes()),
                 operations: shared.engine.signatures().cloned().collect(),
             });
             self.rely_on(reliance);
-            values.push((open.id, Held { value: dataset.value, label }));
+            values.push((
+                open.id,
+                Held {
+                    value: dataset.value,
+                    label,
+                },
+            ));
         }
         shared.audit(&events)?;
         self.values.lock().extend(values);
         Ok(replies)
     }
 
-    /// Keeps the widest access that each dataset was opened with, since values from then may still be held.
+    /// Keeps the widest access that each dataset was opened with, since values from then may still
+    /// be held.
     fn rely_on(&self, more: Reliance) {
         let mut reliance = self.reliance.lock();
         for (dataset, access) in more {
             let widest = reliance.entry(dataset).or_insert_with(|| access.clone());
             widest.level = widest.level.max(access.level);
-            widest.hidden.retain(|column| access.hidden.contains(column));
+            widest
+                .hidden
+                .retain(|column| access.hidden.contains(column));
         }
     }
 
     fn open(&self, open: &Open) -> Result<(Dataset, Provenance), Failure> {
-        let Shared { catalog, engine, .. } = self.shared();
+        let Shared {
+            catalog, engine, ..
+        } = self.shared();
         let absent = || DatasetError::NotFound(open.path.clone());
         let name = match catalog.name(&open.path) {
             Err(DatasetError::NotFound(_)) => None,
             Err(outside) => {
-                self.record_refusal(self.event(Action::Request, Vec::new()), "a path outside the data folder");
+                self.record_refusal(
+                    self.event(Action::Request, Vec::new()),
+                    "a path outside the data folder",
+                );
                 return Err(outside.into());
             }
             Ok(name) => Some(name),
         };
-        if let Some((access, name)) = name.as_ref().and_then(|name| Some((self.access(name)?, name))) {
-            let loaded = catalog.load(name, &open.options, &access, engine).inspect_err(|failure| {
-                if failure.kind == FailureKind::Refused {
-                    self.record_refusal(self.event(Action::Open, vec![name.clone()]), failure);
-                }
-            })?;
+        if let Some((access, name)) = name
+            .as_ref()
+            .and_then(|name| Some((self.access(name)?, name)))
+        {
+            let loaded = catalog
+                .load(name, &open.options, &access, engine)
+                .inspect_err(|failure| {
+                    if failure.kind == FailureKind::Refused {
+                        self.record_refusal(self.event(Action::Open, vec![name.clone()]), failure);
+                    }
+                })?;
             let label = Label::dataset(name, loaded.value.shape(), loaded.names.as_deref());
-            return Ok((loaded, Provenance { label, reliance: Reliance::from([(name.clone(), access)]) }));
+            return Ok((
+                loaded,
+                Provenance {
+                    label,
+                    reliance: Reliance::from([(name.clone(), access)]),
+                },
+            ));
         }
         let analyst = self.permit.analyst.to_string();
-        let saved = catalog.files().map(|files| files.load_saved::<Provenance>(&analyst, &open.path)).transpose()?;
+        let saved = catalog
+            .files()
+            .map(|files| files.load_saved::<Provenance>(&analyst, &open.path))
+            .transpose()?;
         match (saved.flatten(), name) {
             (Some((saved, provenance)), _) if self.is_granted(&provenance.reliance) => {
                 return Ok((conform(saved.into(), &open.options, engine)?, provenance));
             }
             (Some((_, Provenance { reliance, .. })), _) => {
-                self.record_refusal(self.event(Action::Open, reliance.into_keys().collect()), "the grant has narrowed");
+                self.record_refusal(
+                    self.event(Action::Open, reliance.into_keys().collect()),
+                    "the grant has narrowed",
+                );
             }
-            (None, Some(name)) => self.record_refusal(self.event(Action::Open, vec![name]), "no grant covers it"),
+            (None, Some(name)) => {
+                self.record_refusal(self.event(Action::Open, vec![name]), "no grant covers it")
+            }
             (None, None) => {}
         }
         Err(absent().into())
@@ -186,16 +268,34 @@ impl AnalystConnection {
     fn run(&self, fragment: Fragment, cancel: &Cancel) -> Result<Reply, Failure> {
         let shared = self.shared();
         let mut values = self.values.lock();
-        let Fragment { free: _, inputs, program, keep, fetch, save } = fragment;
-        shared.limits.check_program(&program, keep.len() + fetch.len() + save.len())?;
+        let Fragment {
+            free: _,
+            inputs,
+            program,
+            keep,
+            fetch,
+            save,
+        } = fragment;
+        shared
+            .limits
+            .check_program(&program, keep.len() + fetch.len() + save.len())?;
         shared.limits.check_values(values.len() + keep.len())?;
-        let unknown = || Failure::new(FailureKind::Malformed, "the fragment reads a value that the site does not hold");
+        let unknown = || {
+            Failure::new(
+                FailureKind::Malformed,
+                "the fragment reads a value that the site does not hold",
+            )
+        };
         let held = inputs.into_iter().map(|input| match input {
             Input::Held(id) => values.get(&id).cloned().ok_or_else(unknown),
             Input::Upload(block) => Ok(Held::upload(block)),
         });
         let inputs: Vec<Held> = held.collect::<Result<_, _>>()?;
-        let staying: Vec<Slot> = keep.iter().map(|&(slot, _)| slot).chain(save.iter().map(|&(slot, _)| slot)).collect();
+        let staying: Vec<Slot> = keep
+            .iter()
+            .map(|&(slot, _)| slot)
+            .chain(save.iter().map(|&(slot, _)| slot))
+            .collect();
 
         let level_of = |dataset: &str| self.reliance.lock().get(dataset).map(|access| access.level);
         // It follows from the site's key, so that a restarted worker draws the same folds.
@@ -203,21 +303,32 @@ impl AnalystConnection {
             let secret = shared.identity.derive("folds", &seed.to_le_bytes());
             u64::from_le_bytes(std::array::from_fn(|index| secret[index]))
         };
-        let gate = Gate { level_of: &level_of, thresholds: shared.thresholds, key_seed: &key_seed };
-        let attempt = |inputs| self.counting(|| gate.run(&shared.engine, &program, inputs, &staying, &fetch, cancel));
+        let gate = Gate {
+            level_of: &level_of,
+            thresholds: shared.thresholds,
+            key_seed: &key_seed,
+        };
+        let attempt = |inputs| {
+            self.counting(|| gate.run(&shared.engine, &program, inputs, &staying, &fetch, cancel))
+        };
         let outcome = match attempt(inputs.clone()) {
-            Err(GateError::Failed(ProgramError { cause: ComputeError::Memory(_), .. })) if shared.make_room() => {
-                attempt(inputs)
-            }
+            Err(GateError::Failed(ProgramError {
+                cause: ComputeError::Memory(_),
+                ..
+            })) if shared.make_room() => attempt(inputs),
             outcome => outcome,
         };
         let Outcome { mut kept, released } = outcome.map_err(|error| self.explain(error))?;
 
         if !self.is_still_granted() {
-            return Err(Failure::new(FailureKind::Refused, "the grant has been withdrawn"));
+            return Err(Failure::new(
+                FailureKind::Refused,
+                "the grant has been withdrawn",
+            ));
         }
         for ((slot, place), result) in save.into_iter().zip(kept.split_off(keep.len())) {
-            self.save(place, result).map_err(|failure| failure.at(slot))?;
+            self.save(place, result)
+                .map_err(|failure| failure.at(slot))?;
         }
         let describe = |release: &Release| AuditEvent {
             computed: Some(release.computed.clone()),
@@ -227,7 +338,9 @@ impl AnalystConnection {
         shared.audit(&released.iter().map(describe).collect::<Vec<_>>())?;
         shared.count(|metrics| metrics.releases += released.len() as u64);
         values.extend(keep.into_iter().map(|(_, id)| id).zip(kept));
-        Ok(Reply::Ran(released.into_iter().map(|release| release.block).collect()))
+        Ok(Reply::Ran(
+            released.into_iter().map(|release| release.block).collect(),
+        ))
     }
 
     /// Adds the kernels that `work` runs to this connection's usage.
@@ -246,7 +359,13 @@ impl AnalystConnection {
             GateError::Failed(cause) => cause.into(),
             GateError::Refused(refusal) => {
                 let event = self.event(Action::Release, refusal.datasets.clone());
-                self.record_refusal(AuditEvent { computed: Some(refusal.computed.clone()), ..event }, &refusal.reason);
+                self.record_refusal(
+                    AuditEvent {
+                        computed: Some(refusal.computed.clone()),
+                        ..event
+                    },
+                    &refusal.reason,
+                );
                 Failure::new(FailureKind::Refused, &refusal).at(refusal.slot)
             }
         }
@@ -254,20 +373,47 @@ impl AnalystConnection {
 
     fn save(&self, Save { path, names }: Save, Held { value, label }: Held) -> Result<(), Failure> {
         let shared = self.shared();
-        let files = shared.catalog.files().filter(|files| files.has_output()).ok_or(DatasetError::NoOutput)?;
-        if names.as_ref().is_some_and(|names| names.len() != value.shape().cols) {
-            return Err(Failure::new(FailureKind::Malformed, "a saved result needs one name for each column"));
+        let files = shared
+            .catalog
+            .files()
+            .filter(|files| files.has_output())
+            .ok_or(DatasetError::NoOutput)?;
+        if names
+            .as_ref()
+            .is_some_and(|names| names.len() != value.shape().cols)
+        {
+            return Err(Failure::new(
+                FailureKind::Malformed,
+                "a saved result needs one name for each column",
+            ));
         }
-        if shared.catalog.name(&path).is_ok_and(|name| self.access(&name).is_some()) {
-            let message = format!("{path:?} is one of the site's own datasets: save under another name");
+        if shared
+            .catalog
+            .name(&path)
+            .is_ok_and(|name| self.access(&name).is_some())
+        {
+            let message =
+                format!("{path:?} is one of the site's own datasets: save under another name");
             return Err(Failure::new(FailureKind::Dataset, message));
         }
         let mut reliance = self.reliance.lock().clone();
         reliance.retain(|dataset, _| label.datasets().any(|source| source == dataset));
         let event = self.event(Action::Save, reliance.keys().cloned().collect());
-        let table = Table { block: on_host(&value, &shared.engine)?, names };
-        shared.audit(&[AuditEvent { shape: Some(value.shape()), computed: Some(path.clone()), ..event }])?;
-        Ok(files.save(&self.permit.analyst.to_string(), &path, &table, &Provenance { label, reliance })?)
+        let table = Table {
+            block: on_host(&value, &shared.engine)?,
+            names,
+        };
+        shared.audit(&[AuditEvent {
+            shape: Some(value.shape()),
+            computed: Some(path.clone()),
+            ..event
+        }])?;
+        Ok(files.save(
+            &self.permit.analyst.to_string(),
+            &path,
+            &table,
+            &Provenance { label, reliance },
+        )?)
     }
 }
 

@@ -8,10 +8,11 @@ use serde::{Deserialize, Serialize};
 use crate::net::PeerId;
 use crate::policy::Level;
 
-/// A site's decisions about its analysts. [`Grants`] is the usual one, and a host can supply its own.
+/// A site's decisions about its analysts. [`Grants`] is the usual one, and a host can supply its
+/// own.
 ///
-/// The worker asks again before every request and every release, so the answers must be quick. A connection ends
-/// when an answer that it relied on gets stricter.
+/// The worker asks again before every request and every release, so the answers must be quick. A
+/// connection ends when an answer that it relied on gets stricter.
 pub trait Admission: Send + Sync + 'static {
     /// Whether the holder of this key may connect.
     fn admits(&self, analyst: PeerId) -> bool;
@@ -26,13 +27,17 @@ pub trait Admission: Send + Sync + 'static {
 pub struct Access {
     /// What may leave the site.
     pub level: Level,
-    /// The columns that are removed before the analyst sees anything. If one is missing, the dataset does not open.
+    /// The columns that are removed before the analyst sees anything. If one is missing, the
+    /// dataset does not open.
     pub hidden: BTreeSet<ColumnRef>,
 }
 
 impl From<Level> for Access {
     fn from(level: Level) -> Self {
-        Self { level, hidden: BTreeSet::new() }
+        Self {
+            level,
+            hidden: BTreeSet::new(),
+        }
     }
 }
 
@@ -84,9 +89,15 @@ impl Grant {
     /// Stands for every dataset.
     pub const ALL: &str = "*";
 
-    /// A grant at [`Level::Summaries`]. `dataset` is the path of a file or folder in the data folder, or [`Self::ALL`].
+    /// A grant at [`Level::Summaries`]. `dataset` is the path of a file or folder in the data
+    /// folder, or [`Self::ALL`].
     pub fn new(analyst: PeerId, dataset: impl Into<String>) -> Self {
-        Self { analyst, dataset: dataset.into(), level: Level::default(), hide: Vec::new() }
+        Self {
+            analyst,
+            dataset: dataset.into(),
+            level: Level::default(),
+            hide: Vec::new(),
+        }
     }
 
     /// Sets what may leave.
@@ -100,16 +111,22 @@ impl Grant {
         self
     }
 
-    /// How many of the dataset's leading path components this grant names, if it covers the dataset.
+    /// How many of the dataset's leading path components this grant names, if it covers the
+    /// dataset.
     fn specificity(&self, dataset: &str) -> Option<usize> {
-        let named = self.dataset.split('/').filter(|part| !["", "."].contains(part) && self.dataset != Self::ALL);
+        let named = self
+            .dataset
+            .split('/')
+            .filter(|part| !["", "."].contains(part) && self.dataset != Self::ALL);
         let mut parts = dataset.split('/');
-        named.map(|part| (parts.next() == Some(part)).then_some(1)).sum()
+        named
+            .map(|part| (parts.next() == Some(part)).then_some(1))
+            .sum()
     }
 }
 
-/// A list of grants. Where several cover a dataset, the most specific sets the level, the stricter breaking a tie,
-/// and a column that any of them hides is hidden.
+/// A list of grants. Where several cover a dataset, the most specific sets the level, the stricter
+/// breaking a tie, and a column that any of them hides is hidden.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Grants(Vec<Grant>);
 
@@ -121,10 +138,17 @@ impl Grants {
 
     /// Rewrites each grant's path, so that one which names a link covers the link's target.
     pub(super) fn resolve(mut self, canonical: impl Fn(&str) -> Option<String>) -> Self {
-        for grant in self.0.iter_mut().filter(|grant| grant.dataset != Grant::ALL) {
+        for grant in self
+            .0
+            .iter_mut()
+            .filter(|grant| grant.dataset != Grant::ALL)
+        {
             match canonical(&grant.dataset) {
                 Some(name) => grant.dataset = name,
-                None => tracing::warn!(dataset = grant.dataset, "a grant names a dataset that does not exist"),
+                None => tracing::warn!(
+                    dataset = grant.dataset,
+                    "a grant names a dataset that does not exist"
+                ),
             }
         }
         self
@@ -145,8 +169,13 @@ impl Admission for Grants {
     fn access(&self, analyst: PeerId, dataset: &str) -> Option<Access> {
         let theirs = self.0.iter().filter(|grant| grant.analyst == analyst);
         let covering = theirs.filter_map(|grant| Some((grant.specificity(dataset)?, grant)));
-        let (_, deciding) = covering.clone().min_by_key(|&(depth, grant)| (std::cmp::Reverse(depth), grant.level))?;
-        Some(Access { level: deciding.level, hidden: covering.flat_map(|(_, grant)| grant.hide.clone()).collect() })
+        let (_, deciding) = covering
+            .clone()
+            .min_by_key(|&(depth, grant)| (std::cmp::Reverse(depth), grant.level))?;
+        Some(Access {
+            level: deciding.level,
+            hidden: covering.flat_map(|(_, grant)| grant.hide.clone()).collect(),
+        })
     }
 }
 
@@ -160,16 +189,24 @@ mod tests {
         let [analyst, other] = [(); 2].map(|()| Identity::generate().id());
         let grants = Grants::from_iter([
             Grant::new(analyst, Grant::ALL),
-            Grant::new(analyst, "./open/").level(Level::Rows).hide("name"),
+            Grant::new(analyst, "./open/")
+                .level(Level::Rows)
+                .hide("name"),
             Grant::new(analyst, "open/tied.csv").level(Level::Rows),
             Grant::new(analyst, "open/tied.csv").hide("age"),
             Grant::new(other, "open/a.csv"),
         ]);
-        let access =
-            |analyst, dataset| grants.access(analyst, dataset).map(|access| (access.level, access.hidden.len()));
+        let access = |analyst, dataset| {
+            grants
+                .access(analyst, dataset)
+                .map(|access| (access.level, access.hidden.len()))
+        };
         assert_eq!(access(analyst, "opened.csv"), Some((Level::Summaries, 0)));
         assert_eq!(access(analyst, "open/a.csv"), Some((Level::Rows, 1)));
-        assert_eq!(access(analyst, "open/tied.csv"), Some((Level::Summaries, 2)));
+        assert_eq!(
+            access(analyst, "open/tied.csv"),
+            Some((Level::Summaries, 2))
+        );
         assert_eq!(access(other, "open/a.csv"), Some((Level::Summaries, 0)));
         assert_eq!(access(other, "open/a.csv.bak"), None);
     }

@@ -62,7 +62,11 @@ impl Worker {
             IpAddr::V4(_) => (Ipv4Addr::LOCALHOST, address.port()).into(),
             IpAddr::V6(_) => (Ipv6Addr::LOCALHOST, address.port()).into(),
         };
-        Site::new(name, self.address.map(|address| reachable(address).to_string()), self.id())
+        Site::new(
+            name,
+            self.address.map(|address| reachable(address).to_string()),
+            self.id(),
+        )
     }
 
     /// The engine that runs its kernels.
@@ -70,7 +74,8 @@ impl Worker {
         &self.shared.engine
     }
 
-    /// Serves a dataset from memory, in place of any with this name. Runs that have the old one open keep it.
+    /// Serves a dataset from memory, in place of any with this name. Runs that have the old one
+    /// open keep it.
     pub fn set_dataset(&self, name: impl Into<String>, dataset: impl Into<Dataset>) {
         self.shared.catalog.set(name.into(), Some(dataset.into()));
     }
@@ -80,7 +85,8 @@ impl Worker {
         self.shared.catalog.set(name.to_owned(), None);
     }
 
-    /// Replaces all grants. The work of an analyst who loses something that it relied on ends at once.
+    /// Replaces all grants. The work of an analyst who loses something that it relied on ends at
+    /// once.
     pub fn set_grants(&self, grants: Grants) {
         self.set_admission(self.shared.catalog.resolve(grants));
     }
@@ -95,8 +101,9 @@ impl Worker {
         self.shared.metrics()
     }
 
-    /// Takes no more connections, lets each run go on until it pauses for a second or 30 seconds have passed, flushes
-    /// the audit log, and stops. It blocks, so on the worker's own runtime use [`shutdown_async`](Self::shutdown_async).
+    /// Takes no more connections, lets each run go on until it pauses for a second or 30 seconds
+    /// have passed, flushes the audit log, and stops. It blocks, so on the worker's own runtime use
+    /// [`shutdown_async`](Self::shutdown_async).
     pub fn shutdown(self) {
         self.shared.advance(Phase::Draining);
         self.stopped.lock().recv().ok();
@@ -120,6 +127,9 @@ impl Drop for Worker {
 
 impl fmt::Debug for Worker {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Worker").field("id", &self.id()).field("address", &self.address).finish_non_exhaustive()
+        f.debug_struct("Worker")
+            .field("id", &self.id())
+            .field("address", &self.address)
+            .finish_non_exhaustive()
     }
 }

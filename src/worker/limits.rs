@@ -32,7 +32,9 @@ impl FromStr for ByteSize {
     fn from_str(text: &str) -> Result<Self, InvalidSize> {
         let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
         let power = |units: [&str; 5], base: f64| {
-            units.iter().zip(0..).find_map(|(known, power)| known.eq_ignore_ascii_case(unit).then(|| base.powi(power)))
+            units.iter().zip(0..).find_map(|(known, power)| {
+                known.eq_ignore_ascii_case(unit).then(|| base.powi(power))
+            })
         };
         let scale = power(["", "KiB", "MiB", "GiB", "TiB"], 1024.0)
             .or_else(|| power(["B", "K", "M", "G", "T"], 1024.0))
@@ -57,7 +59,8 @@ impl TryFrom<String> for ByteSize {
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Limits {
-    /// The memory for datasets, results and uploads. By default, 80% of what the machine or its cgroup allows.
+    /// The memory for datasets, results and uploads. By default, 80% of what the machine or its
+    /// cgroup allows.
     pub memory: Option<ByteSize>,
     /// The connections at one time: 256 by default.
     pub connections: usize,
@@ -90,17 +93,33 @@ impl Default for Limits {
 impl Limits {
     pub(crate) fn memory_bytes(&self) -> usize {
         let share = || available_memory(Path::new("/")).map(|bytes| bytes / 5 * 4);
-        self.memory.unwrap_or_else(|| ByteSize(share().unwrap_or(u64::MAX))).bytes()
+        self.memory
+            .unwrap_or_else(|| ByteSize(share().unwrap_or(u64::MAX)))
+            .bytes()
     }
 
     pub(super) fn check_program(&self, program: &Program, outputs: usize) -> Result<(), Failure> {
-        within("steps", program.inputs.saturating_add(program.steps.len()).max(outputs), self.steps)?;
+        within(
+            "steps",
+            program
+                .inputs
+                .saturating_add(program.steps.len())
+                .max(outputs),
+            self.steps,
+        )?;
         if program.steps.len() <= self.depth {
             return Ok(());
         }
         let mut depths = vec![0; program.inputs];
         for step in &program.steps {
-            depths.push(1 + step.inputs.iter().filter_map(|&input| depths.get(input)).max().unwrap_or(&0));
+            depths.push(
+                1 + step
+                    .inputs
+                    .iter()
+                    .filter_map(|&input| depths.get(input))
+                    .max()
+                    .unwrap_or(&0),
+            );
         }
         within("depth", depths.into_iter().max().unwrap_or(0), self.depth)
     }
@@ -123,16 +142,35 @@ fn within(name: &str, wanted: usize, limit: usize) -> Result<(), Failure> {
 /// The least of the machine's memory and the limits of this process's cgroups and their ancestors.
 fn available_memory(root: &Path) -> Option<u64> {
     let read = |path: &Path| fs::read_to_string(root.join(path)).unwrap_or_default();
-    let kibibytes = |line: &str| line.strip_prefix("MemTotal:")?.split_whitespace().next()?.parse::<u64>().ok();
-    let mut bounds: Vec<u64> = read(Path::new("proc/meminfo")).lines().filter_map(kibibytes).map(|k| k << 10).collect();
+    let kibibytes = |line: &str| {
+        line.strip_prefix("MemTotal:")?
+            .split_whitespace()
+            .next()?
+            .parse::<u64>()
+            .ok()
+    };
+    let mut bounds: Vec<u64> = read(Path::new("proc/meminfo"))
+        .lines()
+        .filter_map(kibibytes)
+        .map(|k| k << 10)
+        .collect();
     for line in read(Path::new("proc/self/cgroup")).lines() {
         let (mount, file, group) = match line.splitn(3, ':').collect::<Vec<_>>()[..] {
             [_, "", group] => ("sys/fs/cgroup", "memory.max", group),
             [_, "memory", group] => ("sys/fs/cgroup/memory", "memory.limit_in_bytes", group),
             _ => continue,
         };
-        let limit = |group: &Path| read(&Path::new(mount).join(group).join(file)).trim().parse::<u64>().ok();
-        bounds.extend(Path::new(group.trim_start_matches('/')).ancestors().filter_map(limit));
+        let limit = |group: &Path| {
+            read(&Path::new(mount).join(group).join(file))
+                .trim()
+                .parse::<u64>()
+                .ok()
+        };
+        bounds.extend(
+            Path::new(group.trim_start_matches('/'))
+                .ancestors()
+                .filter_map(limit),
+        );
     }
     bounds.into_iter().min()
 }
@@ -150,10 +188,31 @@ mod tests {
             fs::write(path, text).unwrap();
             available_memory(root.path())
         };
-        assert_eq!(after_writing("proc/self/cgroup", "4:memory:/old\n0::/system.slice/fedmat.service\n"), None);
-        assert_eq!(after_writing("proc/meminfo", "MemTotal:       8 kB\nMemFree: 1 kB\n"), Some(8192));
-        assert_eq!(after_writing("sys/fs/cgroup/system.slice/fedmat.service/memory.max", "max\n"), Some(8192));
-        assert_eq!(after_writing("sys/fs/cgroup/system.slice/memory.max", "5000\n"), Some(5000));
-        assert_eq!(after_writing("sys/fs/cgroup/memory/memory.limit_in_bytes", "4000\n"), Some(4000));
+        assert_eq!(
+            after_writing(
+                "proc/self/cgroup",
+                "4:memory:/old\n0::/system.slice/fedmat.service\n"
+            ),
+            None
+        );
+        assert_eq!(
+            after_writing("proc/meminfo", "MemTotal:       8 kB\nMemFree: 1 kB\n"),
+            Some(8192)
+        );
+        assert_eq!(
+            after_writing(
+                "sys/fs/cgroup/system.slice/fedmat.service/memory.max",
+                "max\n"
+            ),
+            Some(8192)
+        );
+        assert_eq!(
+            after_writing("sys/fs/cgroup/system.slice/memory.max", "5000\n"),
+            Some(5000)
+        );
+        assert_eq!(
+            after_writing("sys/fs/cgroup/memory/memory.limit_in_bytes", "4000\n"),
+            Some(4000)
+        );
     }
 }

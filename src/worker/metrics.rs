@@ -53,7 +53,10 @@ metrics! {
 }
 
 fn sample(name: &str, kind: &str, help: &str, value: u64) -> String {
-    let name = format!("fedmat_{name}{}", if kind == "counter" { "_total" } else { "" });
+    let name = format!(
+        "fedmat_{name}{}",
+        if kind == "counter" { "_total" } else { "" }
+    );
     format!("# HELP {name} {help}\n# TYPE {name} {kind}\n{name} {value}\n")
 }
 
@@ -74,14 +77,25 @@ pub(super) async fn serve(listener: TcpListener, read: impl Fn() -> Metrics) {
 async fn answer(mut stream: TcpStream, metrics: Metrics) -> io::Result<()> {
     let mut lines = BufReader::new((&mut stream).take(MAX_HTTP_REQUEST)).lines();
     let request = lines.next_line().await?.unwrap_or_default();
-    while lines.next_line().await?.is_some_and(|header| !header.is_empty()) {}
+    while lines
+        .next_line()
+        .await?
+        .is_some_and(|header| !header.is_empty())
+    {}
     let (status, body) = match request.split([' ', '?']).collect::<Vec<_>>()[..] {
         ["GET", "/metrics", ..] => ("200 OK", metrics.to_prometheus()),
         ["GET", "/health", ..] if metrics.healthy => ("200 OK", "ok\n".to_owned()),
-        ["GET", "/health", ..] => ("503 Service Unavailable", "stopping, or the audit log fails\n".to_owned()),
+        ["GET", "/health", ..] => (
+            "503 Service Unavailable",
+            "stopping, or the audit log fails\n".to_owned(),
+        ),
         _ => ("404 Not Found", "try /metrics or /health\n".to_owned()),
     };
-    let headers =
-        format!("Content-Type: text/plain; version=0.0.4\r\nContent-Length: {}\r\nConnection: close", body.len());
-    stream.write_all(format!("HTTP/1.1 {status}\r\n{headers}\r\n\r\n{body}").as_bytes()).await
+    let headers = format!(
+        "Content-Type: text/plain; version=0.0.4\r\nContent-Length: {}\r\nConnection: close",
+        body.len()
+    );
+    stream
+        .write_all(format!("HTTP/1.1 {status}\r\n{headers}\r\n\r\n{body}").as_bytes())
+        .await
 }

@@ -5,6 +5,7 @@
 mod audit;
 mod builder;
 mod catalog;
+mod connection;
 pub mod datasets;
 #[cfg(test)]
 mod fuzz;
@@ -15,7 +16,6 @@ mod metrics;
 mod server;
 mod shared;
 mod source;
-mod connection;
 
 pub use audit::{Action, AuditEvent, AuditLog, Verdict};
 pub use builder::{StartError, WorkerBuilder};

@@ -1,4 +1,5 @@
-//! The worker's side of the network: accepting, dialling, and passing requests to threads that may block.
+//! The worker's side of the network: accepting, dialling, and passing requests to threads that may
+//! block.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -9,13 +10,13 @@ use tokio::sync::Semaphore;
 use tokio::task::{JoinSet, spawn_blocking};
 use tokio::time::{sleep, timeout};
 
-use super::shared::{Phase, Shared};
 use super::connection::AnalystConnection;
+use super::shared::{Phase, Shared};
 use super::{Action, AuditEvent, metrics};
 use crate::engine::Cancel;
 use crate::net::{
-    Call, Connection, ConnectionError, Dialler, Encoded, Endpoint, Failure, FailureKind, CloseReason, Hello, Incoming, Reply,
-    Response, dial, flush_closes,
+    Call, CloseReason, Connection, ConnectionError, Dialler, Encoded, Endpoint, Failure,
+    FailureKind, Hello, Incoming, Reply, Response, dial, flush_closes,
 };
 
 /// A draining worker lets a run go on while its requests come at least this often.
@@ -26,7 +27,8 @@ const REDIAL_PAUSE: Duration = Duration::from_millis(250);
 /// The pause after an analyst has answered with a refusal, which will not change in a moment.
 const REBUFFED_PAUSE: Duration = Duration::from_secs(2);
 const MAX_HANDSHAKES: usize = 256;
-/// Idle buffers go back to the operating system once nobody has been connected for this many seconds.
+/// Idle buffers go back to the operating system once nobody has been connected for this many
+/// seconds.
 const SECONDS_BEFORE_TRIM: u32 = 3;
 
 /// The ways in which a worker is reached.
@@ -53,14 +55,20 @@ pub(super) async fn serve(shared: Arc<Shared>, ports: Ports) {
 
     shared.reached(Phase::Draining).await;
     let mut permits = shared.permits.subscribe();
-    let drained = async { timeout(DRAIN_LIMIT, permits.wait_for(HashMap::is_empty)).await.is_ok() };
+    let drained = async {
+        timeout(DRAIN_LIMIT, permits.wait_for(HashMap::is_empty))
+            .await
+            .is_ok()
+    };
     tokio::select! {
         biased;
         () = shared.reached(Phase::Stopping) => {}
         _ = drained => sync_audit_log(&shared).await,
     }
     shared.advance(Phase::Stopping);
-    ports.endpoint.inspect(|endpoint| endpoint.close(CloseReason::Stopping));
+    ports
+        .endpoint
+        .inspect(|endpoint| endpoint.close(CloseReason::Stopping));
     flush_closes().await;
     chores.shutdown().await;
     shared.advance(Phase::Stopped);
@@ -71,7 +79,11 @@ async fn keep_house(shared: Arc<Shared>) {
     loop {
         sleep(Duration::from_secs(1)).await;
         sync_audit_log(&shared).await;
-        idle_seconds = if shared.permits.borrow().is_empty() { idle_seconds.saturating_add(1) } else { 0 };
+        idle_seconds = if shared.permits.borrow().is_empty() {
+            idle_seconds.saturating_add(1)
+        } else {
+            0
+        };
         if idle_seconds == SECONDS_BEFORE_TRIM {
             let shared = shared.clone();
             spawn_blocking(move || shared.engine.devices().trim());
@@ -81,7 +93,9 @@ async fn keep_house(shared: Arc<Shared>) {
 
 async fn sync_audit_log(shared: &Arc<Shared>) {
     let shared = shared.clone();
-    if let Ok(Err(cause)) = spawn_blocking(move || shared.audit_log.iter().try_for_each(|log| log.sync())).await {
+    if let Ok(Err(cause)) =
+        spawn_blocking(move || shared.audit_log.iter().try_for_each(|log| log.sync())).await
+    {
         tracing::error!(%cause, "the audit log cannot be flushed to the disk");
     }
 }
@@ -91,8 +105,15 @@ async fn accept(shared: Arc<Shared>, endpoint: Endpoint) {
     while let Some(incoming) = endpoint.accept().await {
         // Under load, a forged address must not hold a place.
         let is_busy = handshakes.available_permits() < MAX_HANDSHAKES / 2;
-        let incoming: Option<Incoming> = if is_busy { incoming.challenge() } else { Some(incoming) };
-        let (Some(incoming), Ok(permit)) = (incoming, handshakes.clone().try_acquire_owned()) else { continue };
+        let incoming: Option<Incoming> = if is_busy {
+            incoming.challenge()
+        } else {
+            Some(incoming)
+        };
+        let (Some(incoming), Ok(permit)) = (incoming, handshakes.clone().try_acquire_owned())
+        else {
+            continue;
+        };
         let shared = shared.clone();
         tokio::spawn(async move {
             let (address, answered) = (incoming.address(), incoming.answer().await);
@@ -109,17 +130,33 @@ async fn accept(shared: Arc<Shared>, endpoint: Endpoint) {
 async fn join(shared: Arc<Shared>, address: String) {
     let mut last_complaint = String::new();
     while *shared.phase.borrow() == Phase::Serving {
-        let outcome = match dial(&address, &shared.identity, Dialler::Worker, shared.doorkeeper()).await {
+        let outcome = match dial(
+            &address,
+            &shared.identity,
+            Dialler::Worker,
+            shared.doorkeeper(),
+        )
+        .await
+        {
             Ok(connection) => attend(&shared, connection).await,
             Err(cause) => Err(cause),
         };
-        let complaint = outcome.as_ref().err().map(ToString::to_string).unwrap_or_default();
+        let complaint = outcome
+            .as_ref()
+            .err()
+            .map(ToString::to_string)
+            .unwrap_or_default();
         if complaint != last_complaint && outcome.is_err() {
             tracing::warn!("cannot join the analyst at {address}: {complaint}; retrying");
         }
         last_complaint = complaint;
         let is_rebuffed = outcome.is_err_and(|cause| !matches!(cause, ConnectionError::NoAnswer));
-        sleep(if is_rebuffed { REBUFFED_PAUSE } else { REDIAL_PAUSE }).await;
+        sleep(if is_rebuffed {
+            REBUFFED_PAUSE
+        } else {
+            REDIAL_PAUSE
+        })
+        .await;
     }
 }
 
@@ -148,7 +185,10 @@ async fn attend(shared: &Arc<Shared>, connection: Connection) -> Result<(), Conn
     Ok(())
 }
 
-async fn welcome(shared: &Arc<Shared>, connection: &Connection) -> Result<AnalystConnection, ConnectionError> {
+async fn welcome(
+    shared: &Arc<Shared>,
+    connection: &Connection,
+) -> Result<AnalystConnection, ConnectionError> {
     if *shared.phase.borrow() != Phase::Serving {
         return Err(ConnectionError::Closed(CloseReason::Stopping));
     }
@@ -156,15 +196,39 @@ async fn welcome(shared: &Arc<Shared>, connection: &Connection) -> Result<Analys
     if permit.is_some() {
         connection.await_greeting(Hello::ours()).await?;
     }
-    let event = AuditEvent::new(connection.peer(), Some(connection.address()), Action::Connect);
-    let event = if permit.is_some() { event } else { event.refused("the limit on connections") };
+    let event = AuditEvent::new(
+        connection.peer(),
+        Some(connection.address()),
+        Action::Connect,
+    );
+    let event = if permit.is_some() {
+        event
+    } else {
+        event.refused("the limit on connections")
+    };
     let auditor = shared.clone();
-    let is_audited = matches!(spawn_blocking(move || auditor.audit(&[event])).await, Ok(Ok(())));
-    let permit = permit.ok_or(CloseReason::Full).and_then(|permit| if is_audited { Ok(permit) } else { Err(CloseReason::Unaudited) });
-    shared.count(|counts| {
-        *if permit.is_ok() { &mut counts.accepted_connections } else { &mut counts.refused_connections } += 1;
+    let is_audited = matches!(
+        spawn_blocking(move || auditor.audit(&[event])).await,
+        Ok(Ok(()))
+    );
+    let permit = permit.ok_or(CloseReason::Full).and_then(|permit| {
+        if is_audited {
+            Ok(permit)
+        } else {
+            Err(CloseReason::Unaudited)
+        }
     });
-    Ok(AnalystConnection::new(permit.map_err(ConnectionError::Closed)?, connection.address()))
+    shared.count(|counts| {
+        *if permit.is_ok() {
+            &mut counts.accepted_connections
+        } else {
+            &mut counts.refused_connections
+        } += 1;
+    });
+    Ok(AnalystConnection::new(
+        permit.map_err(ConnectionError::Closed)?,
+        connection.address(),
+    ))
 }
 
 async fn revoked(shared: &Shared, client: &AnalystConnection) {
@@ -175,7 +239,11 @@ async fn revoked(shared: &Shared, client: &AnalystConnection) {
 }
 
 /// Takes one request at a time, in the order that they were made.
-async fn answer_calls(shared: &Shared, connection: &Connection, client: &Arc<AnalystConnection>) -> CloseReason {
+async fn answer_calls(
+    shared: &Shared,
+    connection: &Connection,
+    client: &Arc<AnalystConnection>,
+) -> CloseReason {
     let mut last: Option<Call> = None;
     loop {
         let drained = async {
@@ -201,15 +269,24 @@ async fn answer_calls(shared: &Shared, connection: &Connection, client: &Arc<Ana
             counts.requests += 1;
             counts.failed_requests += u64::from(outcome.is_err());
         });
-        let response = Encoded::response(&Response { outcome, usage: client.usage() });
+        let response = Encoded::response(&Response {
+            outcome,
+            usage: client.usage(),
+        });
         let sent = call.send(response).await.unwrap_or(0);
         shared.count(|counts| counts.sent_bytes += sent);
         last = Some(call);
     }
 }
 
-async fn answer(shared: &Shared, call: &mut Call, client: &Arc<AnalystConnection>) -> Result<Reply, Failure> {
-    let request = client.receive(&mut call.message(shared.engine.pool())).await;
+async fn answer(
+    shared: &Shared,
+    call: &mut Call,
+    client: &Arc<AnalystConnection>,
+) -> Result<Reply, Failure> {
+    let request = client
+        .receive(&mut call.message(shared.engine.pool()))
+        .await;
     let request = request.inspect_err(|_| call.stop_receiving())?;
     let cancel = CancelOnDrop(Cancel::default());
     let (client, token) = (client.clone(), cancel.0.clone());
@@ -225,7 +302,10 @@ async fn answer(shared: &Shared, call: &mut Call, client: &Arc<AnalystConnection
     // What a panic says could quote a cell, so it stays in the site's own log.
     finished.unwrap_or_else(|cause| {
         tracing::error!(%cause, "a request failed");
-        Err(Failure::new(FailureKind::Internal, "the worker hit an internal error, which its log describes"))
+        Err(Failure::new(
+            FailureKind::Internal,
+            "the worker hit an internal error, which its log describes",
+        ))
     })
 }
 

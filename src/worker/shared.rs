@@ -91,7 +91,11 @@ impl Shared {
     }
 
     pub async fn reached(&self, phase: Phase) {
-        self.phase.subscribe().wait_for(|now| *now >= phase).await.ok();
+        self.phase
+            .subscribe()
+            .wait_for(|now| *now >= phase)
+            .await
+            .ok();
     }
 
     /// Records events. Whatever they allow must not happen unless this succeeds.
@@ -100,14 +104,20 @@ impl Shared {
             return Ok(());
         }
         let written = self.audit_log.iter().try_for_each(|log| log.append(events));
-        let written =
-            written.and_then(|()| self.audit_hook.iter().try_for_each(|hook| events.iter().try_for_each(hook)));
+        let written = written.and_then(|()| {
+            self.audit_hook
+                .iter()
+                .try_for_each(|hook| events.iter().try_for_each(hook))
+        });
         let failed_before = std::mem::replace(&mut self.tally.lock().audit_fails, written.is_err());
         written.map_err(|cause| {
             if !failed_before {
                 tracing::error!(%cause, "the audit log cannot be written, so nothing is released");
             }
-            Failure::new(FailureKind::Internal, "the site cannot write its audit log, so it releases nothing")
+            Failure::new(
+                FailureKind::Internal,
+                "the site cannot write its audit log, so it releases nothing",
+            )
         })
     }
 
@@ -118,7 +128,10 @@ impl Shared {
             let admitted = shared.admission().admits(analyst);
             if !admitted && shared.note_stranger() {
                 tracing::warn!(%analyst, "turned away a key that has no grant");
-                shared.audit(&[AuditEvent::new(analyst, None, Action::Connect).refused("the key has no grant")]).ok();
+                shared
+                    .audit(&[AuditEvent::new(analyst, None, Action::Connect)
+                        .refused("the key has no grant")])
+                    .ok();
             }
             admitted
         })
@@ -128,7 +141,9 @@ impl Shared {
     fn note_stranger(&self) -> bool {
         let mut tally = self.tally.lock();
         tally.metrics.refused_connections += 1;
-        tally.strangers.take_if(|(since, _)| since.elapsed() > Duration::from_secs(60));
+        tally
+            .strangers
+            .take_if(|(since, _)| since.elapsed() > Duration::from_secs(60));
         let (_, seen) = tally.strangers.get_or_insert((Instant::now(), 0));
         *seen = seen.saturating_add(1);
         *seen <= STRANGERS_A_MINUTE
@@ -137,13 +152,17 @@ impl Shared {
     pub fn permit(self: &Arc<Self>, analyst: PeerId) -> Option<ConnectionPermit> {
         let found = self.permits.send_if_modified(|permits| {
             let has_room = permits.values().sum::<usize>() < self.limits.connections
-                && permits.get(&analyst).copied().unwrap_or(0) < self.limits.connections_per_analyst;
+                && permits.get(&analyst).copied().unwrap_or(0)
+                    < self.limits.connections_per_analyst;
             if has_room {
                 *permits.entry(analyst).or_default() += 1;
             }
             has_room
         });
-        found.then(|| ConnectionPermit { shared: self.clone(), analyst })
+        found.then(|| ConnectionPermit {
+            shared: self.clone(),
+            analyst,
+        })
     }
 }
 

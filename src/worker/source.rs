@@ -37,21 +37,35 @@ impl Dataset {
     /// Unless there is one name for each column.
     pub fn with_names(self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
         let names: Arc<[String]> = names.into_iter().map(Into::into).collect();
-        assert_eq!(names.len(), self.value.shape().cols, "each column needs one name");
-        Self { names: Some(names), ..self }
+        assert_eq!(
+            names.len(),
+            self.value.shape().cols,
+            "each column needs one name"
+        );
+        Self {
+            names: Some(names),
+            ..self
+        }
     }
 
-    /// Says which version of the data this is. A run that waits for a restarted host goes on only if the version is
-    /// the same. By default, no two datasets have the same one.
+    /// Says which version of the data this is. A run that waits for a restarted host goes on only
+    /// if the version is the same. By default, no two datasets have the same one.
     pub fn with_version(self, version: impl Into<String>) -> Self {
-        Self { version: version.into(), ..self }
+        Self {
+            version: version.into(),
+            ..self
+        }
     }
 }
 
 /// A value of the worker's own engine, which may lie on its GPU.
 impl From<Value> for Dataset {
     fn from(value: Value) -> Self {
-        Self { value, names: None, version: rand::random::<u128>().to_string() }
+        Self {
+            value,
+            names: None,
+            version: rand::random::<u128>().to_string(),
+        }
     }
 }
 

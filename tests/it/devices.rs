@@ -11,7 +11,8 @@ fn run(installation: &Installation, line: &str) -> Ran {
 }
 
 fn report(installation: &Installation, arguments: &str) -> Value {
-    serde_json::from_str(&run(installation, &format!("bench {arguments} --json")).success()).unwrap()
+    serde_json::from_str(&run(installation, &format!("bench {arguments} --json")).success())
+        .unwrap()
 }
 
 fn list(value: &Value) -> &[Value] {
@@ -23,7 +24,10 @@ fn devices_says_what_auto_takes_and_tests_the_adapter() {
     if has_adapter() {
         let ran = run(&Installation::new(), "devices");
         assert!(!ran.stderr.contains("error"), "{}", ran.stderr);
-        assert_mentions(ran.success(), &["with float64", "auto takes", "ok      cumsumprod"]);
+        assert_mentions(
+            ran.success(),
+            &["with float64", "auto takes", "ok      cumsumprod"],
+        );
     }
 }
 
@@ -35,14 +39,25 @@ fn with_no_adapter_auto_takes_the_cpu_and_gpu_is_an_error() {
     here.write("sum.dml", "print(sum(seq(1, 4)))");
     let run = |line: &str| {
         let mut command = here.command();
-        command.envs(["VK_DRIVER_FILES", "VK_ICD_FILENAMES"].map(|name| (name, here.path("none.json"))));
+        command.envs(
+            ["VK_DRIVER_FILES", "VK_ICD_FILENAMES"].map(|name| (name, here.path("none.json"))),
+        );
         Ran::from(command.args(line.split(' ')).output().unwrap())
     };
-    assert_mentions(run("devices").success(), &["auto takes the CPU: no adapter was found"]);
+    assert_mentions(
+        run("devices").success(),
+        &["auto takes the CPU: no adapter was found"],
+    );
     assert_eq!(run("run sum.dml").success(), "10.0\n");
-    assert_mentions(run("bench --only sum --shape 9x9").success(), &["Only the CPU was timed", "no adapter was found"]);
+    assert_mentions(
+        run("bench --only sum --shape 9x9").success(),
+        &["Only the CPU was timed", "no adapter was found"],
+    );
     for command in ["devices", "run sum.dml", "bench"] {
-        assert_mentions(run(&format!("{command} --device gpu")).failure(), &["no adapter was found"]);
+        assert_mentions(
+            run(&format!("{command} --device gpu")).failure(),
+            &["no adapter was found"],
+        );
     }
 }
 
@@ -58,9 +73,15 @@ fn the_flags_reach_the_gpu() {
     assert_mentions(third("--precision f32").success(), &["0.33333334"]);
     assert_mentions(third("--gpu 99").failure(), &["there is no adapter 99"]);
 
-    here.write("large.dml", "X = matrix(seq(1, 1197), rows=9, cols=133)\nprint(max(t(X) %*% X))");
+    here.write(
+        "large.dml",
+        "X = matrix(seq(1, 1197), rows=9, cols=133)\nprint(max(t(X) %*% X))",
+    );
     let redone = run(&here, "run large.dml --device gpu --gpu-memory 20kB");
-    assert_mentions(&redone.stderr, &["the GPU is out of memory; the work is redone on the CPU"]);
+    assert_mentions(
+        &redone.stderr,
+        &["the GPU is out of memory; the work is redone on the CPU"],
+    );
     assert_eq!(redone.success(), "5041365.0\n");
 }
 
@@ -72,23 +93,41 @@ fn bench_checks_every_case_on_both_devices() {
     let report = report(&Installation::new(), "--device gpu --shape 203x9");
     assert!(list(&report["series"]).len() > 25);
     for series in list(&report["series"]) {
-        let [cpu, adapter] = list(&series["points"][0]["timings"]) else { panic!("{series}") };
-        assert!(cpu["gpu_kernels"] == 0 && adapter["gpu_kernels"] != 0, "{series}");
-        assert!(cpu["upload_seconds"].is_null() && adapter["upload_seconds"].is_f64(), "{series}");
+        let [cpu, adapter] = list(&series["points"][0]["timings"]) else {
+            panic!("{series}")
+        };
+        assert!(
+            cpu["gpu_kernels"] == 0 && adapter["gpu_kernels"] != 0,
+            "{series}"
+        );
+        assert!(
+            cpu["upload_seconds"].is_null() && adapter["upload_seconds"].is_f64(),
+            "{series}"
+        );
     }
-    let is_labelled = list(&report["warnings"]).iter().any(|line| line.to_string().contains("software adapter"));
+    let is_labelled = list(&report["warnings"])
+        .iter()
+        .any(|line| line.to_string().contains("software adapter"));
     assert_eq!(is_labelled, report["devices"][1]["kind"] == "software");
 }
 
 #[test]
 fn bench_writes_a_page_that_fetches_nothing() {
     let here = Installation::new();
-    let table = run(&here, "bench --device cpu --only scans --shape 50x3,100x3 --html --title <b>").success();
+    let table = run(
+        &here,
+        "bench --device cpu --only scans --shape 50x3,100x3 --html --title <b>",
+    )
+    .success();
     assert_mentions(table, &["cummin", "100 x 3", "GB/s", "roofline"]);
     let page = fs::read_to_string(here.path("fedmat-bench.html")).unwrap();
     assert_mentions(&page, &["<h1>&lt;b&gt;</h1>"]);
     assert_eq!(page.matches("<svg").count(), 5);
-    assert!(["<script", "src=", "href=", "url("].iter().all(|word| !page.contains(word)));
+    assert!(
+        ["<script", "src=", "href=", "url("]
+            .iter()
+            .all(|word| !page.contains(word))
+    );
 }
 
 #[test]
@@ -102,6 +141,9 @@ fn bench_refuses_bad_arguments_before_it_measures() {
         ("--only lloyd --shape 5x5", "at least 200 x 7"),
         ("--html absent/page.html", "cannot write absent/page.html"),
     ] {
-        assert_mentions(run(&here, &format!("bench {arguments}")).failure(), &[cause]);
+        assert_mentions(
+            run(&here, &format!("bench {arguments}")).failure(),
+            &[cause],
+        );
     }
 }

@@ -35,10 +35,24 @@ pub(super) struct GlmArgs {
 
 impl GlmArgs {
     pub fn run(self) -> Outcome {
-        let ties = if self.ties == "efron" { Ties::Efron } else { Ties::Breslow };
-        let model = Model::new(&self.formula, self.family)?.ties(ties).level(self.level);
-        let model = self.weights.into_iter().fold(self.link.into_iter().fold(model, Model::link), Model::weights);
-        let table = self.table.show(|data| Ok(model.fit_with_progress(data, progress::spinner())?))?;
-        Ok(table.warnings.iter().try_for_each(|warning| writeln!(io::stderr(), "warning: {}", printable(warning)))?)
+        let ties = if self.ties == "efron" {
+            Ties::Efron
+        } else {
+            Ties::Breslow
+        };
+        let model = Model::new(&self.formula, self.family)?
+            .ties(ties)
+            .level(self.level);
+        let model = self.weights.into_iter().fold(
+            self.link.into_iter().fold(model, Model::link),
+            Model::weights,
+        );
+        let table = self
+            .table
+            .show(|data| Ok(model.fit_with_progress(data, progress::spinner())?))?;
+        Ok(table
+            .warnings
+            .iter()
+            .try_for_each(|warning| writeln!(io::stderr(), "warning: {}", printable(warning)))?)
     }
 }

@@ -11,7 +11,8 @@ use crate::net::{Home, HomeError, Identity, LinkOptions, Links, Site, check_name
 use crate::policy::Level;
 use crate::worker::{AuditLog, Dataset, Limits, Worker, WorkerBuilder};
 
-/// An embedded worker's audit log is for looking back over recent runs, so only this much of it is kept, twice.
+/// An embedded worker's audit log is for looking back over recent runs, so only this much of it is
+/// kept, twice.
 const EMBEDDED_LOG_BYTES: u64 = 8 << 20;
 
 impl Session {
@@ -23,8 +24,8 @@ impl Session {
 
 /// The settings of a [`Session`].
 ///
-/// An embedded site is a worker inside this process, reached over QUIC on loopback like any other. It takes
-/// precedence over a known site of the same name.
+/// An embedded site is a worker inside this process, reached over QUIC on loopback like any other.
+/// It takes precedence over a known site of the same name.
 #[derive(Default)]
 #[must_use]
 pub struct SessionBuilder {
@@ -43,12 +44,18 @@ pub struct SessionBuilder {
 impl SessionBuilder {
     /// Takes the known sites and the key from this folder.
     pub fn home(self, home: Home) -> Self {
-        Self { home: Some(home), ..self }
+        Self {
+            home: Some(home),
+            ..self
+        }
     }
 
     /// The key to prove to the sites. With one, the default home folder is not read.
     pub fn identity(self, identity: Identity) -> Self {
-        Self { identity: Some(identity), ..self }
+        Self {
+            identity: Some(identity),
+            ..self
+        }
     }
 
     /// Adds a site, for this session only.
@@ -63,12 +70,22 @@ impl SessionBuilder {
     }
 
     /// Embeds a site that serves `dataset` from memory, at the address `site/name`.
-    pub fn dataset(self, site: impl Into<String>, name: impl Into<String>, dataset: impl Into<Dataset>) -> Self {
+    pub fn dataset(
+        self,
+        site: impl Into<String>,
+        name: impl Into<String>,
+        dataset: impl Into<Dataset>,
+    ) -> Self {
         self.embed(site, |worker| worker.dataset(name, dataset))
     }
 
-    /// Embeds a site, or changes one that is embedded. Its device and release level are the session's.
-    pub fn embed(mut self, site: impl Into<String>, configure: impl FnOnce(WorkerBuilder) -> WorkerBuilder) -> Self {
+    /// Embeds a site, or changes one that is embedded. Its device and release level are the
+    /// session's.
+    pub fn embed(
+        mut self,
+        site: impl Into<String>,
+        configure: impl FnOnce(WorkerBuilder) -> WorkerBuilder,
+    ) -> Self {
         let site = site.into();
         let worker = configure(self.embedded.remove(&site).unwrap_or_default());
         self.embedded.insert(site, worker);
@@ -77,7 +94,10 @@ impl SessionBuilder {
 
     /// What may leave the embedded sites: [`Level::Summaries`] by default, as for any worker.
     pub fn release(self, level: Level) -> Self {
-        Self { release: level, ..self }
+        Self {
+            release: level,
+            ..self
+        }
     }
 
     /// Where kernels run, for local matrices and at the embedded sites.
@@ -87,12 +107,18 @@ impl SessionBuilder {
 
     /// Gives each embedded site an audit log in this folder, as `NAME.jsonl`.
     pub fn audit_logs(self, folder: impl Into<PathBuf>) -> Self {
-        Self { logs: Some(folder.into()), ..self }
+        Self {
+            logs: Some(folder.into()),
+            ..self
+        }
     }
 
     /// The UDP address that sites without an address dial.
     pub fn listen(self, address: SocketAddr) -> Self {
-        Self { listen: Some(address), ..self }
+        Self {
+            listen: Some(address),
+            ..self
+        }
     }
 
     /// How long to wait for sites to dial in: 10 minutes by default.
@@ -101,8 +127,8 @@ impl SessionBuilder {
         self
     }
 
-    /// How long to wait for a site that is lost, before rebuilding its values and going on. By default a lost site
-    /// is an error.
+    /// How long to wait for a site that is lost, before rebuilding its values and going on. By
+    /// default a lost site is an error.
     pub fn retry_for(mut self, patience: Duration) -> Self {
         self.links.retry_for = patience;
         self
@@ -115,9 +141,15 @@ impl SessionBuilder {
 
     /// Starts the embedded workers. No other site is contacted until a value needs it.
     pub fn build(mut self) -> Result<Session> {
-        let (identity, known) = self.credentials().map_err(|cause| Error::new(ErrorKind::Connection, cause))?;
+        let (identity, known) = self
+            .credentials()
+            .map_err(|cause| Error::new(ErrorKind::Connection, cause))?;
         let memory_limit = Some(Limits::default().memory_bytes());
-        let engine = Engine::new(EngineOptions { device: self.device.clone(), memory_limit, ..Default::default() });
+        let engine = Engine::new(EngineOptions {
+            device: self.device.clone(),
+            memory_limit,
+            ..Default::default()
+        });
         let engine = engine.map_err(|cause| Error::new(ErrorKind::Value, cause))?;
         let (mut sites, mut workers) = (Vec::new(), Vec::<Worker>::new());
         for (name, mut worker) in self.embedded {
@@ -126,27 +158,54 @@ impl SessionBuilder {
                 let log = AuditLog::new(folder.join(format!("{name}.jsonl")));
                 worker = worker.audit_log(log.rotate_at(EMBEDDED_LOG_BYTES).keep(1));
             }
-            let worker = worker.allow(identity.id()).release(self.release).device(self.device.clone()).start();
-            let worker = worker.map_err(|cause| Error::new(ErrorKind::Data, format!("site `{name}`: {cause}")))?;
+            let worker = worker
+                .allow(identity.id())
+                .release(self.release)
+                .device(self.device.clone())
+                .start();
+            let worker = worker
+                .map_err(|cause| Error::new(ErrorKind::Data, format!("site `{name}`: {cause}")))?;
             sites.extend(worker.site(name));
             workers.push(worker);
         }
         for site in self.sites.into_iter().chain(known) {
-            if sites.iter().all(|earlier: &Site| earlier.name() != site.name()) {
+            if sites
+                .iter()
+                .all(|earlier: &Site| earlier.name() != site.name())
+            {
                 sites.push(site);
             }
         }
-        let unbound = |at, cause| Error::new(ErrorKind::Connection, format!("cannot listen on {at}: {cause}"));
-        self.links.listener =
-            self.listen.map(|at| UdpSocket::bind(at).map_err(|cause| unbound(at, cause))).transpose()?;
+        let unbound = |at, cause| {
+            Error::new(
+                ErrorKind::Connection,
+                format!("cannot listen on {at}: {cause}"),
+            )
+        };
+        self.links.listener = self
+            .listen
+            .map(|at| UdpSocket::bind(at).map_err(|cause| unbound(at, cause)))
+            .transpose()?;
         self.links.pool = engine.pool().clone();
-        Ok(Session::assemble(engine, Links::new(identity, sites, self.links)?, self.cancel, Box::new(workers)))
+        Ok(Session::assemble(
+            engine,
+            Links::new(identity, sites, self.links)?,
+            self.cancel,
+            Box::new(workers),
+        ))
     }
 
     /// The analyst's key and known sites. No key is stored until there is a site to show it to.
     fn credentials(&mut self) -> Result<(Identity, Vec<Site>), HomeError> {
-        let home = self.home.take().or_else(|| Home::from_env().ok().filter(|_| self.identity.is_none()));
-        let known = home.as_ref().map(Home::sites).transpose()?.unwrap_or_default();
+        let home = self
+            .home
+            .take()
+            .or_else(|| Home::from_env().ok().filter(|_| self.identity.is_none()));
+        let known = home
+            .as_ref()
+            .map(Home::sites)
+            .transpose()?
+            .unwrap_or_default();
         let identity = match self.identity.take() {
             Some(identity) => identity,
             None if known.is_empty() && self.sites.is_empty() => Identity::generate(),

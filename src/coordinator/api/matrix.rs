@@ -5,21 +5,23 @@ use std::sync::Arc;
 
 use ndarray::Array2;
 
-use crate::coordinator::placement::layout::Layout;
 use crate::coordinator::graph::node::Place;
+use crate::coordinator::placement::layout::Layout;
 use crate::coordinator::{Result, Session};
 use crate::matrix::{Block, Dense, Rect, Shape};
 use crate::ops::{ComputeError, ShapeError};
 
-/// A matrix that is local, or split over sites. Operations on it are checked and placed at once, and run when a value
-/// is needed. Clones are cheap, and dropping the last frees what the sites hold.
+/// A matrix that is local, or split over sites. Operations on it are checked and placed at once,
+/// and run when a value is needed. Clones are cheap, and dropping the last frees what the sites
+/// hold.
 ///
 /// Positions start at 0, and ranges exclude their end.
 #[derive(Clone)]
 pub struct Matrix {
     pub(crate) session: Session,
     pub(crate) layout: Arc<Layout>,
-    /// Whether this is the transpose of what the layout stores. Most operations read it that way at no cost.
+    /// Whether this is the transpose of what the layout stores. Most operations read it that way at
+    /// no cost.
     pub(crate) transposed: bool,
 }
 
@@ -55,9 +57,19 @@ impl Matrix {
 
     /// Where its parts lie.
     pub fn pieces(&self) -> Vec<Piece> {
-        let site =
-            |place| if let Place::Site(site) = place { Some(self.session.links().name(site).to_owned()) } else { None };
-        self.tiles().map(|(rect, place)| Piece { site: site(place), rect }).collect()
+        let site = |place| {
+            if let Place::Site(site) = place {
+                Some(self.session.links().name(site).to_owned())
+            } else {
+                None
+            }
+        };
+        self.tiles()
+            .map(|(rect, place)| Piece {
+                site: site(place),
+                rect,
+            })
+            .collect()
     }
 
     /// The transpose. It moves no data.
@@ -66,22 +78,34 @@ impl Matrix {
     }
 
     pub(crate) fn t_if(&self, transpose: bool) -> Self {
-        Self { transposed: self.transposed != transpose, ..self.clone() }
+        Self {
+            transposed: self.transposed != transpose,
+            ..self.clone()
+        }
     }
 
     /// Computes it and brings it to the coordinator, where the sites allow that.
     pub fn collect(&self) -> Result<Block> {
         let node = match (self.nodes().next(), self.is_federated() || self.transposed) {
             (Some(node), false) => node.clone(),
-            _ => self.with_parts(|node| Ok(self.session.fetched(node.clone())))?.whole(Place::Local)?,
+            _ => self
+                .with_parts(|node| Ok(self.session.fetched(node.clone())))?
+                .whole(Place::Local)?,
         };
         self.session.evaluate(std::slice::from_ref(&node))?;
-        Ok(self.session.engine().fetch(node.value().as_slice())?.remove(0))
+        Ok(self
+            .session
+            .engine()
+            .fetch(node.value().as_slice())?
+            .remove(0))
     }
 
     /// [Collects](Self::collect) it with every cell stored.
     pub fn to_dense(&self) -> Result<Dense> {
-        Ok(self.collect()?.to_dense(self.session.engine().pool()).map_err(ComputeError::from)?)
+        Ok(self
+            .collect()?
+            .to_dense(self.session.engine().pool())
+            .map_err(ComputeError::from)?)
     }
 
     /// [Collects](Self::collect) it as an ndarray array.
@@ -97,7 +121,8 @@ impl Matrix {
         Ok(self.to_dense()?.view().at(0, 0))
     }
 
-    /// The cells, for an operation whose shape or strategy depends on them. A session that only plans may not have them.
+    /// The cells, for an operation whose shape or strategy depends on them. A session that only
+    /// plans may not have them.
     pub(crate) fn peek(&self) -> Result<Option<Vec<f64>>> {
         match self.to_dense() {
             Err(error) if error.kind() == crate::coordinator::ErrorKind::Unknown => {
@@ -114,7 +139,11 @@ impl fmt::Debug for Matrix {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Matrix({}", self.shape())?;
         for Piece { site, rect } in self.pieces() {
-            write!(f, ", {rect} at {}", site.as_deref().unwrap_or("the coordinator"))?;
+            write!(
+                f,
+                ", {rect} at {}",
+                site.as_deref().unwrap_or("the coordinator")
+            )?;
         }
         f.write_str(")")
     }

@@ -1,5 +1,5 @@
-//! [`Session`](session::Session), [`Matrix`](matrix::Matrix) and [`Frame`](frame::Frame), and the statistics that are
-//! composed from placed operations.
+//! [`Session`](session::Session), [`Matrix`](matrix::Matrix) and [`Frame`](frame::Frame), and the
+//! statistics that are composed from placed operations.
 
 pub(super) mod aggregate;
 pub(super) mod builder;

@@ -79,8 +79,9 @@ impl Session {
         Self::with_empty_graph(Arc::new(resources), None)
     }
 
-    /// A session on the same sites that opens datasets and does small local work, but only records everything else.
-    /// Asking it for a value that it has not computed fails with [`ErrorKind::Unknown`](crate::coordinator::ErrorKind::Unknown).
+    /// A session on the same sites that opens datasets and does small local work, but only records
+    /// everything else. Asking it for a value that it has not computed fails with
+    /// [`ErrorKind::Unknown`](crate::coordinator::ErrorKind::Unknown).
     ///
     /// It has a graph of its own, so other threads can go on computing with this session meanwhile.
     pub(crate) fn for_planning(&self) -> Self {
@@ -89,7 +90,13 @@ impl Session {
 
     fn with_empty_graph(resources: Arc<Resources>, recorder: Option<Recorder>) -> Self {
         let (pending, origin, notices) = Default::default();
-        Self(Arc::new(Shared { pending, recorder, origin, notices, resources }))
+        Self(Arc::new(Shared {
+            pending,
+            recorder,
+            origin,
+            notices,
+            resources,
+        }))
     }
 
     /// A local matrix, for instance from an ndarray array.
@@ -116,20 +123,38 @@ impl Session {
     pub fn seq(&self, from: f64, to: f64, step: f64) -> Result<Matrix> {
         let steps = if from == to { 0.0 } else { (to - from) / step };
         if !(steps.is_finite() && steps >= 0.0) {
-            return Err(Error::value(format!("`seq` cannot get from {from} to {to} in steps of {step}")));
+            return Err(Error::value(format!(
+                "`seq` cannot get from {from} to {to} in steps of {step}"
+            )));
         }
-        // The margin keeps the end of seq(0, 0.3, 0.1), which rounding puts just short of three steps.
+        // The margin keeps the end of seq(0, 0.3, 0.1), which rounding puts just short of three
+        // steps.
         let len = ((steps * (1.0 + 4.0 * f64::EPSILON)) as usize).saturating_add(1);
-        self.generate(Op::Seq { from: Number(from), step: Number(step), len })
+        self.generate(Op::Seq {
+            from: Number(from),
+            step: Number(step),
+            len,
+        })
     }
 
     /// The column 1, 2, ..., `len`.
     pub(crate) fn counting(&self, len: usize) -> Result<Matrix> {
-        self.generate(Op::Seq { from: Number(1.0), step: Number(1.0), len })
+        self.generate(Op::Seq {
+            from: Number(1.0),
+            step: Number(1.0),
+            len,
+        })
     }
 
-    /// Random numbers in a share `density` of the cells, and 0 in the others. With a seed, the result repeats.
-    pub fn random(&self, shape: Shape, distribution: Distribution, density: f64, seed: Option<u64>) -> Result<Matrix> {
+    /// Random numbers in a share `density` of the cells, and 0 in the others. With a seed, the
+    /// result repeats.
+    pub fn random(
+        &self,
+        shape: Shape,
+        distribution: Distribution,
+        density: f64,
+        seed: Option<u64>,
+    ) -> Result<Matrix> {
         self.generate(Op::Random {
             shape,
             distribution,
@@ -139,8 +164,19 @@ impl Session {
     }
 
     /// A column of `size` whole numbers from 1 to `population`. With a seed, the result repeats.
-    pub fn sample(&self, population: usize, size: usize, replace: bool, seed: Option<u64>) -> Result<Matrix> {
-        self.generate(Op::Sample { population, size, replace, seed: seed.unwrap_or_else(rand::random) })
+    pub fn sample(
+        &self,
+        population: usize,
+        size: usize,
+        replace: bool,
+        seed: Option<u64>,
+    ) -> Result<Matrix> {
+        self.generate(Op::Sample {
+            population,
+            size,
+            replace,
+            seed: seed.unwrap_or_else(rand::random),
+        })
     }
 
     fn generate(&self, op: Op) -> Result<Matrix> {
@@ -152,11 +188,15 @@ impl Session {
         if self.is_planning() {
             return Ok(());
         }
-        let nodes = matrices.into_iter().flat_map(Matrix::nodes).map(|node| self.moved(node.clone(), node.place()));
+        let nodes = matrices
+            .into_iter()
+            .flat_map(Matrix::nodes)
+            .map(|node| self.moved(node.clone(), node.place()));
         self.evaluate(&nodes.collect::<Result<Vec<Node>>>()?)
     }
 
-    /// Tags the operations that follow, so that a failure that shows later can be traced to its [`Error::origin`].
+    /// Tags the operations that follow, so that a failure that shows later can be traced to its
+    /// [`Error::origin`].
     pub fn set_origin(&self, origin: u32) {
         self.0.origin.store(origin, Ordering::Relaxed);
     }
@@ -172,8 +212,8 @@ impl Session {
         }
     }
 
-    /// The notices since the last call, at most one for each origin. An operation with no federated form leaves one
-    /// to say that it collects its input.
+    /// The notices since the last call, at most one for each origin. An operation with no federated
+    /// form leaves one to say that it collects its input.
     pub fn take_notices(&self) -> Vec<Notice> {
         std::mem::take(&mut self.0.notices.lock().0)
     }
@@ -193,7 +233,8 @@ impl Session {
         &self.0.resources.links
     }
 
-    /// The flag that stops this session's work from another thread. Reset it to use the session again.
+    /// The flag that stops this session's work from another thread. Reset it to use the session
+    /// again.
     pub fn cancel(&self) -> &Cancel {
         &self.0.resources.cancel
     }

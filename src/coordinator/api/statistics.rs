@@ -1,7 +1,7 @@
 //! Means, variances and moments, built from sums so that they work on any split and device.
 //!
-//! Squares are taken around the pooled mean, and the sum of the deviations, which is 0 but for the rounding of that
-//! mean, corrects them. A mean of 1e9 therefore costs no digits.
+//! Squares are taken around the pooled mean, and the sum of the deviations, which is 0 but for the
+//! rounding of that mean, corrects them. A mean of 1e9 therefore costs no digits.
 
 use crate::coordinator::{Error, Matrix, Result};
 use crate::matrix::Shape;
@@ -34,15 +34,26 @@ impl Matrix {
     fn deviation_sums(&self, mean: &Self, over: Over) -> Result<(Self, Self)> {
         /// Up to here the plain way is cheap, and it releases no count of zeros.
         const MAX_CELLS_MADE_DENSE: usize = 1 << 22;
-        let sums = |deviations: Self| Ok((deviations.sum(over)?, deviations.unary(Unary::Square)?.sum(over)?));
-        if self.shape().cells() <= MAX_CELLS_MADE_DENSE || !self.nodes().any(|node| node.facts.may_be_sparse) {
+        let sums = |deviations: Self| {
+            Ok((
+                deviations.sum(over)?,
+                deviations.unary(Unary::Square)?.sum(over)?,
+            ))
+        };
+        if self.shape().cells() <= MAX_CELLS_MADE_DENSE
+            || !self.nodes().any(|node| node.facts.may_be_sparse)
+        {
             return sums((self - mean)?);
         }
-        // The zeros stay zeros, and are counted instead. So they do where a missing cell has made the mean NaN.
+        // The zeros stay zeros, and are counted instead. So they do where a missing cell has made
+        // the mean NaN.
         let stored = self.binary(Binary::Ne, 0.0)?;
         let (drift, squares) = sums((self - stored.if_else(mean, 0.0)?)?)?;
         let drift_of_zeros = ((stored.sum(over)? - self.count(over))? * mean)?;
-        Ok(((drift + &drift_of_zeros)?, (squares - (drift_of_zeros * mean)?)?))
+        Ok((
+            (drift + &drift_of_zeros)?,
+            (squares - (drift_of_zeros * mean)?)?,
+        ))
     }
 
     /// The sample standard deviation.
@@ -52,15 +63,25 @@ impl Matrix {
 
     /// Fails unless this matrix and `others` are columns of one length.
     pub(crate) fn expect_columns(&self, op: &str, others: &[Option<&Self>]) -> Result<()> {
-        let shapes: Vec<Shape> = [self].into_iter().chain(others.iter().flatten().copied()).map(Self::shape).collect();
-        match shapes.iter().all(|&shape| shape == Shape::new(self.shape().rows, 1)) {
+        let shapes: Vec<Shape> = [self]
+            .into_iter()
+            .chain(others.iter().flatten().copied())
+            .map(Self::shape)
+            .collect();
+        match shapes
+            .iter()
+            .all(|&shape| shape == Shape::new(self.shape().rows, 1))
+        {
             true => Ok(()),
             false => Err(ShapeError::new(op, "single columns of one length", &shapes).into()),
         }
     }
 
     pub(crate) fn total_weight(&self, weights: Option<&Self>) -> Result<Self> {
-        weights.map_or_else(|| Ok(self.session.scalar(self.count(Over::All))), |weights| weights.sum(Over::All))
+        weights.map_or_else(
+            || Ok(self.session.scalar(self.count(Over::All))),
+            |weights| weights.sum(Over::All),
+        )
     }
 
     pub(crate) fn weighted_mean(&self, weights: Option<&Self>) -> Result<Self> {
@@ -72,7 +93,9 @@ impl Matrix {
     pub fn moment(&self, order: u32, weights: Option<&Self>) -> Result<Self> {
         self.expect_columns("moment", &[weights])?;
         if order > 4 {
-            return Err(Error::value(format!("`moment` needs an order from 0 to 4, but got {order}")));
+            return Err(Error::value(format!(
+                "`moment` needs an order from 0 to 4, but got {order}"
+            )));
         }
         let deviations = (self - self.weighted_mean(weights)?)?;
         let error = (deviations.weighted_mean(weights)? * -1.0)?;
@@ -80,7 +103,9 @@ impl Matrix {
         let (mut moment, mut choices) = (self.session.scalar(1.0), 1.0);
         for power in (1..=order).map(f64::from) {
             choices *= (f64::from(order) + 1.0 - power) / power;
-            let raw = deviations.binary(Binary::Pow, power)?.weighted_mean(weights)?;
+            let raw = deviations
+                .binary(Binary::Pow, power)?
+                .weighted_mean(weights)?;
             moment = ((moment * &error)? + (raw * choices)?)?;
         }
         Ok(moment)
@@ -89,13 +114,17 @@ impl Matrix {
     /// The sample covariance of two columns. Weights count as repeats.
     pub fn cov(&self, other: &Self, weights: Option<&Self>) -> Result<Self> {
         self.expect_columns("cov", &[Some(other), weights])?;
-        let (a, b) = ((self - self.weighted_mean(weights)?)?, (other - other.weighted_mean(weights)?)?);
+        let (a, b) = (
+            (self - self.weighted_mean(weights)?)?,
+            (other - other.weighted_mean(weights)?)?,
+        );
         let correction = (a.weighted_mean(weights)? * b.weighted_mean(weights)?)?;
         let total = self.total_weight(weights)?;
         (((a * b)?.weighted_mean(weights)? - correction)? * &total)? / (total - 1.0)?
     }
 
-    /// For each row, the column number, from 1, of its largest cell. The last of a tie wins, and NaN is skipped.
+    /// For each row, the column number, from 1, of its largest cell. The last of a tie wins, and
+    /// NaN is skipped.
     pub fn row_index_max(&self) -> Result<Self> {
         self.row_arg_extreme(true, ArgRule::Last)
     }
@@ -107,6 +136,13 @@ impl Matrix {
 
     /// For each row, the column number, from 1, of its `largest` or else its smallest cell.
     pub fn row_arg_extreme(&self, largest: bool, rule: ArgRule) -> Result<Self> {
-        Self::map_records(&Op::ArgExtreme { largest, rule, set: self.shape().cols }, &[self])
+        Self::map_records(
+            &Op::ArgExtreme {
+                largest,
+                rule,
+                set: self.shape().cols,
+            },
+            &[self],
+        )
     }
 }

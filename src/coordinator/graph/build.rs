@@ -2,7 +2,9 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::coordinator::graph::node::{Facts, Node, NodeData, Place, State, WeakNode, Derivation, next_id};
+use crate::coordinator::graph::node::{
+    Derivation, Facts, Node, NodeData, Place, State, WeakNode, next_id,
+};
 use crate::coordinator::{Error, Notice, Result, Session};
 use crate::engine::Value;
 use crate::io::Schema;
@@ -13,7 +15,8 @@ use crate::policy::{Label, Level, Verdict, run_unrestricted};
 /// Local work up to this cost, where an addition is 1, gains nothing from waiting to be fused.
 const MAX_EAGER_WORK: usize = 1 << 14;
 
-/// An input as far as equality goes. Numbers are equal by value, since each use of a literal makes a new node.
+/// An input as far as equality goes. Numbers are equal by value, since each use of a literal makes
+/// a new node.
 #[derive(PartialEq, Eq, Hash)]
 enum Identity {
     Number(u64),
@@ -31,14 +34,17 @@ impl PendingNodes {
     /// Forgets the nodes that have run or are gone, and returns the others.
     pub fn prune(&mut self) -> Vec<Node> {
         let mut pending = Vec::new();
-        self.nodes.retain(|_, node| node.pending().map(|node| pending.push(node)).is_some());
+        self.nodes
+            .retain(|_, node| node.pending().map(|node| pending.push(node)).is_some());
         self.prune_at = 2 * pending.len() + 256;
         pending
     }
 
-    /// Stops the pending fetches from riding along with others. Each still runs when it is needed itself.
+    /// Stops the pending fetches from riding along with others. Each still runs when it is needed
+    /// itself.
     pub fn forget_fetches(&mut self) {
-        self.nodes.retain(|(place, work, _), _| (*place, work) != (Place::Local, &Derivation::Move));
+        self.nodes
+            .retain(|(place, work, _), _| (*place, work) != (Place::Local, &Derivation::Move));
     }
 
     /// At least the number of pending nodes, and at most about twice that.
@@ -54,28 +60,52 @@ impl NodeData {
     }
 
     fn identity(&self) -> Identity {
-        let number = (self.shape() == Shape::SCALAR).then(|| self.dense()).flatten();
-        number.map_or(Identity::Node(self.id), |number| Identity::Number(number.view().at(0, 0).to_bits()))
+        let number = (self.shape() == Shape::SCALAR)
+            .then(|| self.dense())
+            .flatten();
+        number.map_or(Identity::Node(self.id), |number| {
+            Identity::Number(number.view().at(0, 0).to_bits())
+        })
     }
 }
 
-/// The corner of `x` that gives all of it when repeated: one row if all rows are equal, and likewise for columns.
+/// The corner of `x` that gives all of it when repeated: one row if all rows are equal, and
+/// likewise for columns.
 pub(crate) fn repeating_unit(x: View) -> Rect {
-    let same = |a: &[f64], b: &[f64]| bytemuck::cast_slice::<_, u64>(a) == bytemuck::cast_slice::<_, u64>(b);
+    let same = |a: &[f64], b: &[f64]| {
+        bytemuck::cast_slice::<_, u64>(a) == bytemuck::cast_slice::<_, u64>(b)
+    };
     let Shape { rows, cols } = x.shape();
     if rows == 0 || cols == 0 {
         return x.shape().rect();
     }
-    let rows = if x.rows().all(|row| same(row, x.row(0))) { 1 } else { rows };
-    let cols = if x.rows().take(rows).all(|row| same(&row[1..], &row[..cols - 1])) { 1 } else { cols };
+    let rows = if x.rows().all(|row| same(row, x.row(0))) {
+        1
+    } else {
+        rows
+    };
+    let cols = if x
+        .rows()
+        .take(rows)
+        .all(|row| same(&row[1..], &row[..cols - 1]))
+    {
+        1
+    } else {
+        cols
+    };
     Shape::new(rows, cols).rect()
 }
 
-/// The inputs of an `rbind`, with each pending `rbind` among them replaced by its own, so that cells are copied once.
+/// The inputs of an `rbind`, with each pending `rbind` among them replaced by its own, so that
+/// cells are copied once.
 fn unstacked(inputs: Vec<Node>) -> Vec<Node> {
     const MAX_PIECES: usize = 64;
     let pieces = |input: Node| match input.pending() {
-        Some((Derivation::Op(Op::Bind(Axis::Rows)), pieces)) if (1..MAX_PIECES).contains(&pieces.len()) => pieces,
+        Some((Derivation::Op(Op::Bind(Axis::Rows)), pieces))
+            if (1..MAX_PIECES).contains(&pieces.len()) =>
+        {
+            pieces
+        }
         _ => vec![input],
     };
     inputs.into_iter().flat_map(pieces).collect()
@@ -102,32 +132,69 @@ impl Session {
     /// A node for a value that the coordinator has.
     pub(crate) fn constant(&self, value: impl Into<Value>) -> Node {
         let value: Value = value.into();
-        let may_be_sparse = value.on_host().is_some_and(|block| block.nonzeros().is_some());
-        let facts = Facts { may_be_sparse, ..self.facts(Place::Local, value.shape(), analyst_label(value.shape())) };
-        Node::new(next_id(), facts, State::Here(value), &self.0.resources.garbage)
+        let may_be_sparse = value
+            .on_host()
+            .is_some_and(|block| block.nonzeros().is_some());
+        let facts = Facts {
+            may_be_sparse,
+            ..self.facts(Place::Local, value.shape(), analyst_label(value.shape()))
+        };
+        Node::new(
+            next_id(),
+            facts,
+            State::Here(value),
+            &self.0.resources.garbage,
+        )
     }
 
     /// A node for a dataset that a site holds under `id`.
-    pub(crate) fn held(&self, id: u64, place: Place, schema: &Schema, label: Label, level: Level) -> Node {
-        let facts = Facts { level, may_be_sparse: schema.nonzeros.is_some(), ..self.facts(place, schema.shape, label) };
+    pub(crate) fn held(
+        &self,
+        id: u64,
+        place: Place,
+        schema: &Schema,
+        label: Label,
+        level: Level,
+    ) -> Node {
+        let facts = Facts {
+            level,
+            may_be_sparse: schema.nonzeros.is_some(),
+            ..self.facts(place, schema.shape, label)
+        };
         Node::new(id, facts, State::There, &self.0.resources.garbage)
     }
 
     /// For a session that only plans: a local node whose value a run would have.
     pub(crate) fn unknown(&self, shape: Shape) -> Node {
         let facts = self.facts(Place::Local, shape, analyst_label(shape));
-        Node::new(next_id(), facts, State::Pending(Derivation::Move, Vec::new()), &self.0.resources.garbage)
+        Node::new(
+            next_id(),
+            facts,
+            State::Pending(Derivation::Move, Vec::new()),
+            &self.0.resources.garbage,
+        )
     }
 
     /// A node for `op` at `place`. Inputs that are elsewhere are moved there.
     pub(crate) fn node(&self, place: Place, op: Op, inputs: impl Into<Vec<Node>>) -> Result<Node> {
-        let inputs = inputs.into().into_iter().map(|input| self.moved(input, place)).collect::<Result<Vec<_>>>()?;
-        let inputs = if op == Op::Bind(Axis::Rows) { unstacked(inputs) } else { inputs };
+        let inputs = inputs
+            .into()
+            .into_iter()
+            .map(|input| self.moved(input, place))
+            .collect::<Result<Vec<_>>>()?;
+        let inputs = if op == Op::Bind(Axis::Rows) {
+            unstacked(inputs)
+        } else {
+            inputs
+        };
         let shapes: Vec<Shape> = inputs.iter().map(|node| node.shape()).collect();
         let shape = op.shape(&shapes)?;
         if place == Place::Local
             && op.cost(&shapes, shape) <= MAX_EAGER_WORK
-            && let Some(values) = inputs.iter().map(|node| node.value()).collect::<Option<Vec<_>>>()
+            && let Some(values) = inputs
+                .iter()
+                .map(|node| node.value())
+                .collect::<Option<Vec<_>>>()
         {
             // A value that only these nodes held is now unshared, so the kernel may write in place.
             drop(inputs);
@@ -135,17 +202,32 @@ impl Session {
         }
         let labels: Vec<&Label> = inputs.iter().map(|input| &input.facts.label).collect();
         let (label, verdict) = Label::derive(&op, &labels, &shapes, shape);
-        let level = inputs.iter().map(|input| input.facts.level).min().unwrap_or(Level::Rows);
+        let level = inputs
+            .iter()
+            .map(|input| input.facts.level)
+            .min()
+            .unwrap_or(Level::Rows);
         let may_be_sparse = matches!(op, Op::Table(_) | Op::Frame(FrameOp::Encode(_)))
             || inputs.iter().any(|input| input.facts.may_be_sparse);
-        Ok(self.pend(Facts { level, may_be_sparse, ..self.facts(place, shape, label) }, Derivation::Op(op), inputs, verdict))
+        Ok(self.pend(
+            Facts {
+                level,
+                may_be_sparse,
+                ..self.facts(place, shape, label)
+            },
+            Derivation::Op(op),
+            inputs,
+            verdict,
+        ))
     }
 
     /// Computes `op` on the coordinator's engine without waiting.
     pub(crate) fn run_now(&self, op: Op, inputs: Vec<Value>) -> Result<Node> {
         let mut program = Program::new(inputs.len());
         let result = program.push(op, Vec::from_iter(0..inputs.len()));
-        let mut values = run_unrestricted(self.engine(), &program, inputs, &[result], self.cancel()).map_err(|error| error.cause)?;
+        let mut values =
+            run_unrestricted(self.engine(), &program, inputs, &[result], self.cancel())
+                .map_err(|error| error.cause)?;
         Ok(self.constant(values.remove(0)))
     }
 
@@ -166,12 +248,18 @@ impl Session {
         let shape = node.shape();
         let label = match (node.place(), place) {
             (from, to) if from == to => return Ok(node),
-            (Place::Site(_), Place::Site(_)) => return self.moved(self.moved(node, Place::Local)?, place),
+            (Place::Site(_), Place::Site(_)) => {
+                return self.moved(self.moved(node, Place::Local)?, place);
+            }
             (Place::Site(site), _) => {
                 if node.record_axis().is_some_and(|axis| shape.len(axis) > 1) {
                     let site = self.links().name(site);
-                    let message = format!("this collects {shape} record-level values from site `{site}`");
-                    self.notify(Notice { origin: self.origin(), message });
+                    let message =
+                        format!("this collects {shape} record-level values from site `{site}`");
+                    self.notify(Notice {
+                        origin: self.origin(),
+                        message,
+                    });
                 }
                 return Ok(self.fetched(node));
             }
@@ -180,7 +268,12 @@ impl Session {
                 None => node.facts.label.clone(),
             },
         };
-        Ok(self.pend(self.facts(place, shape, label), Derivation::Move, vec![node], Verdict::Harmless))
+        Ok(self.pend(
+            self.facts(place, shape, label),
+            Derivation::Move,
+            vec![node],
+            Verdict::Harmless,
+        ))
     }
 
     /// `node` at the coordinator, because the caller has asked for just that.
@@ -198,22 +291,43 @@ impl Session {
         self.pend(facts, Derivation::Move, vec![node], Verdict::Harmless)
     }
 
-    fn pend(&self, mut facts: Facts, work: Derivation, mut inputs: Vec<Node>, verdict: Verdict) -> Node {
-        let key = (facts.place, work.clone(), inputs.iter().map(|input| input.identity()).collect());
+    fn pend(
+        &self,
+        mut facts: Facts,
+        work: Derivation,
+        mut inputs: Vec<Node>,
+        verdict: Verdict,
+    ) -> Node {
+        let key = (
+            facts.place,
+            work.clone(),
+            inputs.iter().map(|input| input.identity()).collect(),
+        );
         let mut pending = self.0.pending.lock();
         if let Some(twin) = pending.nodes.get(&key).and_then(WeakNode::pending) {
             return twin;
         }
-        facts.depth =
-            1 + inputs.iter().filter(|input| input.is_pending()).map(|input| input.facts.depth).max().unwrap_or(0);
-        facts.needs_sites = facts.place != Place::Local || work == Derivation::Move || inputs.iter().any(|node| node.awaits_sites());
+        facts.depth = 1 + inputs
+            .iter()
+            .filter(|input| input.is_pending())
+            .map(|input| input.facts.depth)
+            .max()
+            .unwrap_or(0);
+        facts.needs_sites = facts.place != Place::Local
+            || work == Derivation::Move
+            || inputs.iter().any(|node| node.awaits_sites());
         let id = next_id();
         if self.is_planning() {
             self.record(id, &facts, &work, &inputs, verdict);
             // A plan never runs, so its nodes need not keep each other alive.
             inputs.clear();
         }
-        let node = Node::new(id, facts, State::Pending(work, inputs), &self.0.resources.garbage);
+        let node = Node::new(
+            id,
+            facts,
+            State::Pending(work, inputs),
+            &self.0.resources.garbage,
+        );
         if pending.len() >= pending.prune_at {
             pending.prune();
         }

@@ -2,9 +2,11 @@
 //!
 //! There are three ways to refer to a node:
 //!
-//! - A [`Node`] is a counted handle. Matrices hold them for their parts, and a pending node holds one for each of its
-//!   inputs. The count tells a round which results someone may read later, and so must be kept.
-//! - An `Arc<NodeData>` keeps the node alive without counting as a reader. A round uses these for its own lists.
+//! - A [`Node`] is a counted handle. Matrices hold them for their parts, and a pending node holds
+//!   one for each of its inputs. The count tells a round which results someone may read later, and
+//!   so must be kept.
+//! - An `Arc<NodeData>` keeps the node alive without counting as a reader. A round uses these for
+//!   its own lists.
 //! - A [`WeakNode`] does neither. The table of pending nodes holds these.
 
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
@@ -50,7 +52,8 @@ pub(crate) type Garbage = Arc<Mutex<Vec<(SiteId, ValueId)>>>;
 pub(crate) struct Facts {
     pub place: Place,
     pub shape: Shape,
-    /// What its site's gate will make of it. The site decides; this serves placement and early warnings.
+    /// What its site's gate will make of it. The site decides; this serves placement and early
+    /// warnings.
     pub label: Label,
     /// The strictest level among its sources.
     pub level: Level,
@@ -59,7 +62,8 @@ pub(crate) struct Facts {
     pub depth: usize,
     /// Whether computing it involves a site.
     pub needs_sites: bool,
-    /// Whether it may be stored sparse. It is a hint, so only the choice between equal ways may depend on it.
+    /// Whether it may be stored sparse. It is a hint, so only the choice between equal ways may
+    /// depend on it.
     pub may_be_sparse: bool,
 }
 
@@ -84,7 +88,13 @@ pub(crate) fn next_id() -> ValueId {
 impl Node {
     pub fn new(id: ValueId, facts: Facts, state: State, garbage: &Garbage) -> Self {
         let (state, garbage) = (Mutex::new(state), garbage.clone());
-        Self::counted(Arc::new(NodeData { id, facts, state, garbage, handles: AtomicUsize::new(0) }))
+        Self::counted(Arc::new(NodeData {
+            id,
+            facts,
+            state,
+            garbage,
+            handles: AtomicUsize::new(0),
+        }))
     }
 
     fn counted(data: Arc<NodeData>) -> Self {
@@ -138,11 +148,19 @@ impl NodeData {
     }
 
     pub fn pending(&self) -> Option<(Derivation, Vec<Node>)> {
-        if let State::Pending(work, inputs) = &*self.state.lock() { Some((work.clone(), inputs.clone())) } else { None }
+        if let State::Pending(work, inputs) = &*self.state.lock() {
+            Some((work.clone(), inputs.clone()))
+        } else {
+            None
+        }
     }
 
     pub fn value(&self) -> Option<Value> {
-        if let State::Here(value) = &*self.state.lock() { Some(value.clone()) } else { None }
+        if let State::Here(value) = &*self.state.lock() {
+            Some(value.clone())
+        } else {
+            None
+        }
     }
 
     /// Records where the value now is, which lets go of the node's inputs.
@@ -159,7 +177,10 @@ impl NodeData {
 
 impl WeakNode {
     pub fn pending(&self) -> Option<Node> {
-        self.0.upgrade().filter(|data| data.is_pending()).map(Node::counted)
+        self.0
+            .upgrade()
+            .filter(|data| data.is_pending())
+            .map(Node::counted)
     }
 }
 

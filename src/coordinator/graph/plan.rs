@@ -1,4 +1,5 @@
-//! Planning: a session places operations by its usual rules, and writes them down instead of running them.
+//! Planning: a session places operations by its usual rules, and writes them down instead of
+//! running them.
 
 use std::hash::BuildHasher;
 
@@ -6,7 +7,7 @@ use parking_lot::Mutex;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::coordinator::graph::build::repeating_unit;
-use crate::coordinator::graph::node::{Facts, Node, Place, State, Derivation, next_id};
+use crate::coordinator::graph::node::{Derivation, Facts, Node, Place, State, next_id};
 use crate::coordinator::{Matrix, Session};
 use crate::io::Schema;
 use crate::matrix::{Axis, Shape, Sparse};
@@ -52,10 +53,16 @@ struct SparsityEstimate {
 }
 
 impl SparsityEstimate {
-    const FULL: Self = Self { density: 1.0, is_sparse: false };
+    const FULL: Self = Self {
+        density: 1.0,
+        is_sparse: false,
+    };
 
     fn counted(nonzeros: usize, shape: Shape, is_sparse: bool) -> Self {
-        Self { density: (nonzeros as f64 / shape.cells().max(1) as f64).min(1.0), is_sparse }
+        Self {
+            density: (nonzeros as f64 / shape.cells().max(1) as f64).min(1.0),
+            is_sparse,
+        }
     }
 
     /// Takes the non-zeros of different inputs to fall independently.
@@ -67,20 +74,35 @@ impl SparsityEstimate {
         let (density, keeps_storage) = match op {
             Op::Unary(member) if member.apply(0.0) == 0.0 => (density(0), true),
             Op::Binary(Binary::Mul | Binary::And) => (density(0) * density(1), true),
-            Op::Binary(Binary::Div | Binary::Pow | Binary::Mod | Binary::IntDiv) => (density(0), true),
+            Op::Binary(Binary::Div | Binary::Pow | Binary::Mod | Binary::IntDiv) => {
+                (density(0), true)
+            }
             Op::Binary(member) if member.apply((0.0, 0.0)) == 0.0 => {
                 (1.0 - (1.0 - density(0)) * (1.0 - density(1)), false)
             }
             Op::IfElse => (density(1).max(density(2)), false),
-            Op::Reduce(..) => (any_of(inputs[0].0.cells() / output.cells().max(1), density(0)), false),
-            &Op::MatMul { transpose_left, .. } => {
-                (any_of(inputs[0].0.transposed_if(transpose_left).cols, density(0) * density(1)), false)
-            }
-            &Op::Gram(axis) => (any_of(inputs[0].0.len(axis), density(0) * density(0)), false),
+            Op::Reduce(..) => (
+                any_of(inputs[0].0.cells() / output.cells().max(1), density(0)),
+                false,
+            ),
+            &Op::MatMul { transpose_left, .. } => (
+                any_of(
+                    inputs[0].0.transposed_if(transpose_left).cols,
+                    density(0) * density(1),
+                ),
+                false,
+            ),
+            &Op::Gram(axis) => (
+                any_of(inputs[0].0.len(axis), density(0) * density(0)),
+                false,
+            ),
             Op::Slice(_) | Op::Transpose | Op::Filter { .. } => (density(0), true),
             Op::Repeat(_) | Op::Reshape(_) | Op::Reverse | Op::TakeRows => (density(0), false),
             Op::Bind(_) => (spread((0..inputs.len()).map(nonzeros).sum()), true),
-            Op::Assign(rect) => (spread(nonzeros(0) + (density(1) - density(0)) * rect.shape().cells() as f64), false),
+            Op::Assign(rect) => (
+                spread(nonzeros(0) + (density(1) - density(0)) * rect.shape().cells() as f64),
+                false,
+            ),
             Op::Diagonal => (spread(nonzeros(0)), false),
             Op::Table(_) => (spread(inputs[0].0.rows as f64), false),
             Op::Random { density, .. } => (density.0, false),
@@ -91,7 +113,10 @@ impl SparsityEstimate {
             }
             _ => return Self::FULL,
         };
-        Self { density, is_sparse: keeps_storage && inputs.iter().any(|(_, input)| input.is_sparse) }
+        Self {
+            density,
+            is_sparse: keeps_storage && inputs.iter().any(|(_, input)| input.is_sparse),
+        }
     }
 
     fn bytes(self, shape: Shape) -> usize {
@@ -110,7 +135,10 @@ impl Session {
     }
 
     fn recorder(&self) -> &Recorder {
-        self.0.recorder.as_ref().expect("only a session that plans is asked for its plan")
+        self.0
+            .recorder
+            .as_ref()
+            .expect("only a session that plans is asked for its plan")
     }
 
     /// The steps planned since the last call.
@@ -120,30 +148,59 @@ impl Session {
 
     /// The device that a site, or the coordinator, computes on.
     pub(crate) fn device_of(&self, site: Option<&str>) -> String {
-        let Some(site) = site else { return self.engine().devices().name() };
-        self.stats().sites.into_iter().find(|stats| stats.name == site).map(|stats| stats.device).unwrap_or_default()
+        let Some(site) = site else {
+            return self.engine().devices().name();
+        };
+        self.stats()
+            .sites
+            .into_iter()
+            .find(|stats| stats.name == site)
+            .map(|stats| stats.device)
+            .unwrap_or_default()
     }
 
     fn push_step(&self, place: Place, action: Action, bytes: usize, refusal: Option<Reason>) {
-        let site = if let Place::Site(site) = place { Some(self.links().name(site).to_owned()) } else { None };
-        self.recorder().steps.lock().push(PlannedStep { site, action, bytes, refusal });
+        let site = if let Place::Site(site) = place {
+            Some(self.links().name(site).to_owned())
+        } else {
+            None
+        };
+        self.recorder().steps.lock().push(PlannedStep {
+            site,
+            action,
+            bytes,
+            refusal,
+        });
     }
 
     fn sparsity(&self, node: &Node) -> SparsityEstimate {
-        *self.recorder().estimates.lock().entry(node.id).or_insert_with(|| {
-            match (node.value().and_then(|value| value.on_host()?.nonzeros()), node.dense()) {
-                (Some(nonzeros), _) => SparsityEstimate::counted(nonzeros, node.shape(), true),
-                (_, Some(dense)) => {
-                    SparsityEstimate::counted(dense.view().cells().filter(|&x| x != 0.0).count(), node.shape(), false)
+        *self
+            .recorder()
+            .estimates
+            .lock()
+            .entry(node.id)
+            .or_insert_with(|| {
+                match (
+                    node.value().and_then(|value| value.on_host()?.nonzeros()),
+                    node.dense(),
+                ) {
+                    (Some(nonzeros), _) => SparsityEstimate::counted(nonzeros, node.shape(), true),
+                    (_, Some(dense)) => SparsityEstimate::counted(
+                        dense.view().cells().filter(|&x| x != 0.0).count(),
+                        node.shape(),
+                        false,
+                    ),
+                    _ => SparsityEstimate::FULL,
                 }
-                _ => SparsityEstimate::FULL,
-            }
-        })
+            })
     }
 
     pub(crate) fn record_dataset(&self, node: &Node, schema: &Schema) {
         if let Some(nonzeros) = schema.nonzeros.filter(|_| self.is_planning()) {
-            self.recorder().estimates.lock().insert(node.id, SparsityEstimate::counted(nonzeros, schema.shape, true));
+            self.recorder().estimates.lock().insert(
+                node.id,
+                SparsityEstimate::counted(nonzeros, schema.shape, true),
+            );
         }
     }
 
@@ -151,14 +208,43 @@ impl Session {
         self.push_step(Place::Local, Action::Estimate, shape.bytes(), None);
     }
 
-    pub(crate) fn record(&self, id: u64, facts: &Facts, work: &Derivation, inputs: &[Node], verdict: Verdict) {
-        let estimates: Vec<_> = inputs.iter().map(|input| (input.shape(), self.sparsity(input))).collect();
-        let sparsity = if let Derivation::Op(op) = work { SparsityEstimate::after(op, &estimates, facts.shape) } else { estimates[0].1 };
+    pub(crate) fn record(
+        &self,
+        id: u64,
+        facts: &Facts,
+        work: &Derivation,
+        inputs: &[Node],
+        verdict: Verdict,
+    ) {
+        let estimates: Vec<_> = inputs
+            .iter()
+            .map(|input| (input.shape(), self.sparsity(input)))
+            .collect();
+        let sparsity = if let Derivation::Op(op) = work {
+            SparsityEstimate::after(op, &estimates, facts.shape)
+        } else {
+            estimates[0].1
+        };
         self.recorder().estimates.lock().insert(id, sparsity);
 
-        let told = |site| self.0.resources.sites.lock().get(&site).map(|terms| terms.thresholds);
-        let thresholds = if let Place::Site(site) = facts.place { told(site) } else { None };
-        let too_small = |input: &Node| thresholds?.check_size(input.shape(), input.record_axis()?).err();
+        let told = |site| {
+            self.0
+                .resources
+                .sites
+                .lock()
+                .get(&site)
+                .map(|terms| terms.thresholds)
+        };
+        let thresholds = if let Place::Site(site) = facts.place {
+            told(site)
+        } else {
+            None
+        };
+        let too_small = |input: &Node| {
+            thresholds?
+                .check_size(input.shape(), input.record_axis()?)
+                .err()
+        };
         let mut travelling = facts.shape;
         let (place, action, refusal) = match (work, facts.place) {
             (Derivation::Op(op), place) => {
@@ -169,33 +255,58 @@ impl Session {
                 };
                 (place, Action::Compute(op.clone()), refusal)
             }
-            (Derivation::Move, Place::Local) if inputs[0].record_axis().is_some() && facts.shape.cells() > 0 => {
+            (Derivation::Move, Place::Local)
+                if inputs[0].record_axis().is_some() && facts.shape.cells() > 0 =>
+            {
                 (inputs[0].place(), Action::Collect, Some(Reason::Records))
             }
             (Derivation::Move, Place::Local) => (inputs[0].place(), Action::Fetch, None),
             (Derivation::Move, site) => {
-                travelling = inputs[0].dense().map_or(travelling, |dense| repeating_unit(dense.view()).shape());
+                travelling = inputs[0]
+                    .dense()
+                    .map_or(travelling, |dense| repeating_unit(dense.view()).shape());
                 (site, Action::Upload, None)
             }
         };
-        let guarded = inputs.iter().any(|input| input.facts.level == Level::Summaries);
-        self.push_step(place, action, sparsity.bytes(travelling), refusal.filter(|_| guarded));
+        let guarded = inputs
+            .iter()
+            .any(|input| input.facts.level == Level::Summaries);
+        self.push_step(
+            place,
+            action,
+            sparsity.bytes(travelling),
+            refusal.filter(|_| guarded),
+        );
     }
 
     /// A node like `node`, whose cells are not known.
     fn stand_in(&self, node: &Node, label: Label, sparsity: SparsityEstimate) -> Node {
         let id = next_id();
         self.recorder().estimates.lock().insert(id, sparsity);
-        Node::new(id, Facts { label, ..node.facts }, State::Pending(Derivation::Move, Vec::new()), &self.0.resources.garbage)
+        Node::new(
+            id,
+            Facts {
+                label,
+                ..node.facts
+            },
+            State::Pending(Derivation::Move, Vec::new()),
+            &self.0.resources.garbage,
+        )
     }
 }
 
 impl Node {
-    /// Whether the sites would sum it up. That is all that a plan needs to tell two labels apart by.
+    /// Whether the sites would sum it up. That is all that a plan needs to tell two labels apart
+    /// by.
     fn release_class(&self) -> (Option<Axis>, Level, bool) {
         let sum = Op::Reduce(Reduction::Sum, Over::All);
-        let (_, verdict) = Label::derive(&sum, &[&self.facts.label], &[self.shape()], Shape::SCALAR);
-        (self.record_axis(), self.facts.level, matches!(verdict, Verdict::NeedsRows(_)))
+        let (_, verdict) =
+            Label::derive(&sum, &[&self.facts.label], &[self.shape()], Shape::SCALAR);
+        (
+            self.record_axis(),
+            self.facts.level,
+            matches!(verdict, Verdict::NeedsRows(_)),
+        )
     }
 }
 
@@ -203,27 +314,42 @@ impl Node {
 impl Matrix {
     /// The same value as a matrix of `planner`, a session that plans for this matrix's own.
     pub(crate) fn moved_to(&self, planner: &Session) -> Self {
-        Self { session: planner.clone(), ..self.clone() }.with_nodes(Node::clone)
+        Self {
+            session: planner.clone(),
+            ..self.clone()
+        }
+        .with_nodes(Node::clone)
     }
 
     /// Equal for handles to the same value.
     pub(crate) fn identity(&self) -> u64 {
-        FxBuildHasher.hash_one((self.transposed, self.nodes().map(|node| node.id).collect::<Vec<_>>()))
+        FxBuildHasher.hash_one((
+            self.transposed,
+            self.nodes().map(|node| node.id).collect::<Vec<_>>(),
+        ))
     }
 
     /// Its non-zeros and its bytes, as estimated.
     pub(crate) fn footprint(&self) -> (usize, usize) {
-        self.nodes().fold((0, 0), |(nonzeros, bytes): (usize, usize), node| {
-            let sparsity = self.session.sparsity(node);
-            let more = (sparsity.density * node.shape().cells() as f64).round() as usize;
-            (nonzeros.saturating_add(more), bytes.saturating_add(sparsity.bytes(node.shape())))
-        })
+        self.nodes()
+            .fold((0, 0), |(nonzeros, bytes): (usize, usize), node| {
+                let sparsity = self.session.sparsity(node);
+                let more = (sparsity.density * node.shape().cells() as f64).round() as usize;
+                (
+                    nonzeros.saturating_add(more),
+                    bytes.saturating_add(sparsity.bytes(node.shape())),
+                )
+            })
     }
 
-    /// Whether both lie at the same machines and fall under the same release rules, whatever their sizes.
+    /// Whether both lie at the same machines and fall under the same release rules, whatever their
+    /// sizes.
     pub(crate) fn is_placed_like(&self, other: &Self) -> bool {
         let classes = |matrix: &Self| {
-            let mut classes: Vec<_> = matrix.nodes().map(|node| (node.place(), node.release_class())).collect();
+            let mut classes: Vec<_> = matrix
+                .nodes()
+                .map(|node| (node.place(), node.release_class()))
+                .collect();
             classes.sort_by_key(|(place, _)| *place);
             classes.dedup();
             (classes, matrix.record_axis())
@@ -231,17 +357,24 @@ impl Matrix {
         classes(self) == classes(other)
     }
 
-    /// A new handle, without the cells that the coordinator has. What a plan does to it leaves no trace on this one.
+    /// A new handle, without the cells that the coordinator has. What a plan does to it leaves no
+    /// trace on this one.
     pub(crate) fn forgotten(&self) -> Self {
         self.with_nodes(|node| {
-            let Some(value) = node.value() else { return node.clone() };
-            let unit = node.dense().map_or(value.shape(), |dense| repeating_unit(dense.view()).shape());
+            let Some(value) = node.value() else {
+                return node.clone();
+            };
+            let unit = node
+                .dense()
+                .map_or(value.shape(), |dense| repeating_unit(dense.view()).shape());
             let label = Label::from_analyst([unit.rows > 1, unit.cols > 1]);
-            self.session.stand_in(node, label, self.session.sparsity(node))
+            self.session
+                .stand_in(node, label, self.session.sparsity(node))
         })
     }
 
-    /// If both are planned in the same way, makes this matrix stand for both, and gives whether that changed it.
+    /// If both are planned in the same way, makes this matrix stand for both, and gives whether
+    /// that changed it.
     pub(crate) fn absorb(&mut self, other: &Self) -> Option<bool> {
         if self.identity() == other.identity() {
             return Some(false);
@@ -255,13 +388,19 @@ impl Matrix {
         }
         // Going straight to full, and not a little denser at each pass, lets a loop settle.
         *self = self.with_nodes(|node| {
-            let sparsity = if is_outgrown { SparsityEstimate::FULL } else { self.session.sparsity(node) };
-            self.session.stand_in(node, node.facts.label.clone(), sparsity)
+            let sparsity = if is_outgrown {
+                SparsityEstimate::FULL
+            } else {
+                self.session.sparsity(node)
+            };
+            self.session
+                .stand_in(node, node.facts.label.clone(), sparsity)
         });
         Some(true)
     }
 
     fn with_nodes(&self, mut replace: impl FnMut(&Node) -> Node) -> Self {
-        self.with_parts(|node| Ok(replace(node))).expect("parts of the same shapes and places fit as before")
+        self.with_parts(|node| Ok(replace(node)))
+            .expect("parts of the same shapes and places fit as before")
     }
 }

@@ -1,7 +1,7 @@
 //! Element-wise operations and reductions.
 
-use crate::coordinator::placement::layout::{Part, broadcast_rect};
 use crate::coordinator::graph::node::Place;
+use crate::coordinator::placement::layout::{Part, broadcast_rect};
 use crate::coordinator::{Matrix, Result, Session};
 use crate::matrix::{Axis, Rect, Shape};
 use crate::ops::{Binary, Op, Over, Reduction, ShapeError, Unary};
@@ -35,28 +35,54 @@ impl Matrix {
     fn elementwise(op: Op, operands: &[&Self]) -> Result<Self> {
         let shape = op.shape(&operands.iter().map(|x| x.shape()).collect::<Vec<_>>())?;
         let stretch = |rect: Rect, x: &Self| {
-            let repeated = [Axis::Rows, Axis::Cols].into_iter().filter(|&axis| x.shape().len(axis) != shape.len(axis));
+            let repeated = [Axis::Rows, Axis::Cols]
+                .into_iter()
+                .filter(|&axis| x.shape().len(axis) != shape.len(axis));
             repeated.fold(rect, |rect, axis| rect.with_span(axis, 0..shape.len(axis)))
         };
         // One record that is repeated over a matrix does not draw that matrix to its site.
         let offer = |x: &Self| {
-            let leads = x.record_axis().is_some_and(|axis| x.shape().len(axis) == shape.len(axis));
-            leads.then(|| x.tiles().map(|(rect, place)| (stretch(rect, x), place)).collect())
+            let leads = x
+                .record_axis()
+                .is_some_and(|axis| x.shape().len(axis) == shape.len(axis));
+            leads.then(|| {
+                x.tiles()
+                    .map(|(rect, place)| (stretch(rect, x), place))
+                    .collect()
+            })
         };
-        let (flip, tiles) = match Self::cheapest_tiling(operands, offer, |rect, x| broadcast_rect(rect, x.shape())) {
-            Some((anchor, tiles)) => (anchor.transposed, tiles),
-            None => {
-                let largest = operands.iter().max_by_key(|x| x.shape().cells());
-                (largest.is_some_and(|x| x.transposed), vec![(shape.rect(), Place::Local)])
-            }
-        };
+        let (flip, tiles) =
+            match Self::cheapest_tiling(operands, offer, |rect, x| broadcast_rect(rect, x.shape()))
+            {
+                Some((anchor, tiles)) => (anchor.transposed, tiles),
+                None => {
+                    let largest = operands.iter().max_by_key(|x| x.shape().cells());
+                    (
+                        largest.is_some_and(|x| x.transposed),
+                        vec![(shape.rect(), Place::Local)],
+                    )
+                }
+            };
         // Working in the anchor's stored orientation spares it a transpose.
-        let tiles = tiles.into_iter().map(|(rect, place)| (if flip { rect.transposed() } else { rect }, place));
+        let tiles = tiles
+            .into_iter()
+            .map(|(rect, place)| (if flip { rect.transposed() } else { rect }, place));
         let session = &operands[0].session;
         let result = Self::from_tiles(session, shape.transposed_if(flip), tiles, |rect, place| {
             let gather = |x: Self| x.gather(broadcast_rect(rect, x.shape()), place);
-            let inputs = operands.iter().map(|x| gather(x.t_if(flip))).collect::<Result<Vec<_>>>()?;
-            session.node(place, if let Op::Repeat(_) = op { Op::Repeat(rect.shape()) } else { op.clone() }, inputs)
+            let inputs = operands
+                .iter()
+                .map(|x| gather(x.t_if(flip)))
+                .collect::<Result<Vec<_>>>()?;
+            session.node(
+                place,
+                if let Op::Repeat(_) = op {
+                    Op::Repeat(rect.shape())
+                } else {
+                    op.clone()
+                },
+                inputs,
+            )
         })?;
         Ok(result.t_if(flip))
     }
@@ -66,11 +92,16 @@ impl Matrix {
         Self::elementwise(Op::Unary(member), &[self])
     }
 
-    /// A function of each pair of cells. A single row, column or number is repeated to fit the other operand, so a
-    /// column with a row gives every pair. `+`, `-`, `*` and `/` on references do the same.
+    /// A function of each pair of cells. A single row, column or number is repeated to fit the
+    /// other operand, so a column with a row gives every pair. `+`, `-`, `*` and `/` on references
+    /// do the same.
     pub fn binary(&self, member: Binary, other: impl Operand) -> Result<Self> {
         let other = other.into_matrix(&self.session);
-        let number = other.nodes().next().filter(|_| other.shape() == Shape::SCALAR).and_then(|node| node.dense());
+        let number = other
+            .nodes()
+            .next()
+            .filter(|_| other.shape() == Shape::SCALAR)
+            .and_then(|node| node.dense());
         match (member, number.map(|number| number.view().at(0, 0))) {
             (Binary::Pow, Some(1.0)) => Ok(self.clone()),
             (Binary::Pow, Some(2.0)) => self.unary(Unary::Square),
@@ -82,17 +113,29 @@ impl Matrix {
 
     /// `yes` where this matrix is not 0, and `no` elsewhere.
     pub fn if_else(&self, yes: impl Operand, no: impl Operand) -> Result<Self> {
-        Self::elementwise(Op::IfElse, &[self, &yes.into_matrix(&self.session), &no.into_matrix(&self.session)])
+        Self::elementwise(
+            Op::IfElse,
+            &[
+                self,
+                &yes.into_matrix(&self.session),
+                &no.into_matrix(&self.session),
+            ],
+        )
     }
 
     /// Puts `replacement` in each cell that holds `pattern`, which may be NaN.
     pub fn replace(&self, pattern: impl Operand, replacement: impl Operand) -> Result<Self> {
-        self.binary(Binary::Same, pattern)?.if_else(replacement, self)
+        self.binary(Binary::Same, pattern)?
+            .if_else(replacement, self)
     }
 
     /// A single row, column or number, repeated to fill `shape`.
     pub fn repeat(&self, shape: Shape) -> Result<Self> {
-        if shape == self.shape() { Ok(self.clone()) } else { Self::elementwise(Op::Repeat(shape), &[self]) }
+        if shape == self.shape() {
+            Ok(self.clone())
+        } else {
+            Self::elementwise(Op::Repeat(shape), &[self])
+        }
     }
 
     /// Folds cells together. Each site folds its own part.
@@ -105,10 +148,20 @@ impl Matrix {
             None => self,
         };
         let partials = x.tiles().zip(x.nodes()).map(|((rect, place), node)| {
-            let node = self.session.node(place, Op::Reduce(member, over), [node.clone()])?;
-            Ok(Part { rect: broadcast_rect(rect, over.shape(self.shape())), node })
+            let node = self
+                .session
+                .node(place, Op::Reduce(member, over), [node.clone()])?;
+            Ok(Part {
+                rect: broadcast_rect(rect, over.shape(self.shape())),
+                node,
+            })
         });
-        Self::from_partials(&self.session, over.shape(self.shape()), partials.collect::<Result<_>>()?, member.merge())
+        Self::from_partials(
+            &self.session,
+            over.shape(self.shape()),
+            partials.collect::<Result<_>>()?,
+            member.merge(),
+        )
     }
 
     /// The sum of all cells, of each column ([`Over::Rows`]) or of each row ([`Over::Cols`]).
@@ -129,7 +182,9 @@ impl Matrix {
         let pattern = pattern.into_matrix(&self.session);
         if ![Shape::SCALAR, Shape::new(1, self.shape().cols)].contains(&pattern.shape()) {
             let shapes = [self.shape(), pattern.shape()];
-            return Err(ShapeError::new("contains", "a number or one row as its pattern", &shapes).into());
+            return Err(
+                ShapeError::new("contains", "a number or one row as its pattern", &shapes).into(),
+            );
         }
         let mut matches = self.binary(Binary::Same, &pattern)?;
         if pattern.shape() != Shape::SCALAR {

@@ -32,8 +32,8 @@ impl Matrix {
         Self::at_one_place(Place::Local, Op::Factor(Factor::Cholesky), &[self])
     }
 
-    /// Of a symmetric matrix: a column of ascending eigenvalues, and the eigenvectors as columns. Each vector's largest
-    /// entry is positive.
+    /// Of a symmetric matrix: a column of ascending eigenvalues, and the eigenvectors as columns.
+    /// Each vector's largest entry is positive.
     pub fn eigen(&self) -> Result<(Self, Self)> {
         let [values, vectors] = self.factor(Factor::Eigen, [1, self.shape().rows])?;
         Ok((values.t(), vectors))
@@ -41,7 +41,8 @@ impl Matrix {
 
     /// The thin singular value decomposition: U, a column of descending singular values, and V.
     pub fn svd(&self) -> Result<(Self, Self, Self)> {
-        let [values, left, right] = self.factor(Factor::Svd, [1, self.shape().rows, self.shape().cols])?;
+        let [values, left, right] =
+            self.factor(Factor::Svd, [1, self.shape().rows, self.shape().cols])?;
         Ok((left, values.t(), right))
     }
 

@@ -1,4 +1,5 @@
-//! How a matrix is cut into parts, and the rule by which each operation is placed on the machines that hold them.
+//! How a matrix is cut into parts, and the rule by which each operation is placed on the machines
+//! that hold them.
 
 pub(super) mod arithmetic;
 pub(super) mod arrange;

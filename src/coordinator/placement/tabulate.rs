@@ -26,7 +26,9 @@ pub enum Aggregate {
 impl Matrix {
     /// The largest category in a column. A session that only plans takes it to be 2.
     fn categories(&self) -> Result<usize> {
-        let largest = self.replace(f64::NAN, 1.0)?.reduce(Reduction::Max, Over::All)?;
+        let largest = self
+            .replace(f64::NAN, 1.0)?
+            .reduce(Reduction::Max, Over::All)?;
         Ok(largest.peek()?.map_or(2, |largest| largest[0] as usize))
     }
 
@@ -35,30 +37,51 @@ impl Matrix {
         if self.awaits_sites() || self.shape().rows < 2 {
             return Ok(false);
         }
-        let differences = self.binary(Binary::Ne, self.session.counting(self.shape().rows)?)?.sum(Over::All)?;
+        let differences = self
+            .binary(Binary::Ne, self.session.counting(self.shape().rows)?)?
+            .sum(Over::All)?;
         Ok(differences.peek()?.is_none_or(|count| count[0] == 0.0))
     }
 
     /// A row for each record, with 1 in the column of its category.
     fn one_hot(&self, categories: usize) -> Result<Self> {
-        self.unary(Unary::Floor)?.binary(Binary::Eq, self.session.counting(categories)?.t())
+        self.unary(Unary::Floor)?
+            .binary(Binary::Eq, self.session.counting(categories)?.t())
     }
 
-    /// The total `weight` at each pair of categories from this column and `other`, which count from 1.
+    /// The total `weight` at each pair of categories from this column and `other`, which count from
+    /// 1.
     ///
-    /// Without a `shape`, the table reaches to the largest categories. With one, entries outside it are dropped.
-    /// Against the local column 1, 2, 3, ..., a federated column gives its one-hot coding, which stays at the sites.
-    pub fn table(&self, other: impl Operand, weight: impl Operand, shape: Option<Shape>) -> Result<Self> {
-        let (other, weight) = (other.into_matrix(&self.session), weight.into_matrix(&self.session));
+    /// Without a `shape`, the table reaches to the largest categories. With one, entries outside it
+    /// are dropped. Against the local column 1, 2, 3, ..., a federated column gives its one-hot
+    /// coding, which stays at the sites.
+    pub fn table(
+        &self,
+        other: impl Operand,
+        weight: impl Operand,
+        shape: Option<Shape>,
+    ) -> Result<Self> {
+        let (other, weight) = (
+            other.into_matrix(&self.session),
+            weight.into_matrix(&self.session),
+        );
         let first = self
-            .repeat(Shape::new(self.shape().rows.max(other.shape().rows), self.shape().cols))
+            .repeat(Shape::new(
+                self.shape().rows.max(other.shape().rows),
+                self.shape().cols,
+            ))
             .unwrap_or_else(|_| self.clone());
         Op::Table(Shape::SCALAR).shape(&[first.shape(), other.shape(), weight.shape()])?;
         if first.is_federated() && other.is_counting()? {
-            return Ok(other.table(first, weight, shape.map(Shape::transposed))?.t());
+            return Ok(other
+                .table(first, weight, shape.map(Shape::transposed))?
+                .t());
         }
         let rows = first.shape().rows;
-        if other.is_federated() && shape.is_none_or(|shape| shape.rows == rows) && first.is_counting()? {
+        if other.is_federated()
+            && shape.is_none_or(|shape| shape.rows == rows)
+            && first.is_counting()?
+        {
             let below_one = other.binary(Binary::Lt, 1.0)?.sum(Over::All)?;
             let cols = shape.map_or_else(|| other.categories(), |shape| Ok(shape.cols))?;
             if below_one.peek()?.is_some_and(|count| count[0] > 0.0) {
@@ -73,8 +96,9 @@ impl Matrix {
         Self::sum_over_records(&Op::Table(shape), &[&first, &other, &weight])
     }
 
-    /// A statistic of each column, with one row for each group. `groups` is a column of categories from 1, and `count`
-    /// is how many there are if the largest should not decide. An empty group gives 0. Weights count as repeats.
+    /// A statistic of each column, with one row for each group. `groups` is a column of categories
+    /// from 1, and `count` is how many there are if the largest should not decide. An empty group
+    /// gives 0. Weights count as repeats.
     pub fn aggregate(
         &self,
         groups: &Self,
@@ -92,23 +116,45 @@ impl Matrix {
             let powers = |order: u32| {
                 // A mean that is not finite would spread to the other groups through the product.
                 let means = (total(&x)? / &sizes)?;
-                let finite = means.unary(Unary::Abs)?.binary(Binary::Lt, f64::INFINITY)?.if_else(&means, 0.0)?;
-                total(&(&x - groups.one_hot(count)?.matmul(&finite)?)?.binary(Binary::Pow, f64::from(order))?)
+                let finite = means
+                    .unary(Unary::Abs)?
+                    .binary(Binary::Lt, f64::INFINITY)?
+                    .if_else(&means, 0.0)?;
+                total(
+                    &(&x - groups.one_hot(count)?.matmul(&finite)?)?
+                        .binary(Binary::Pow, f64::from(order))?,
+                )
             };
             let extreme = |member: Reduction| {
-                Ok::<_, Error>(groups.one_hot(count)?.if_else(&x, member.identity())?.reduce(member, Over::Rows)?.t())
+                Ok::<_, Error>(
+                    groups
+                        .one_hot(count)?
+                        .if_else(&x, member.identity())?
+                        .reduce(member, Over::Rows)?
+                        .t(),
+                )
             };
             let values = match statistic {
                 Aggregate::Count => Ok(sizes.clone()),
                 Aggregate::Sum => total(&x),
                 Aggregate::Mean => total(&x)? / &sizes,
-                Aggregate::Variance => powers(2)? / sizes.binary(Binary::Eq, 1.0)?.if_else(1.0, (&sizes - 1.0)?)?,
+                Aggregate::Variance => {
+                    powers(2)?
+                        / sizes
+                            .binary(Binary::Eq, 1.0)?
+                            .if_else(1.0, (&sizes - 1.0)?)?
+                }
                 Aggregate::Moment(order) => powers(order)? / &sizes,
                 Aggregate::Min => extreme(Reduction::Min),
                 Aggregate::Max => extreme(Reduction::Max),
             };
             sizes.if_else(values?, 0.0)
         };
-        Self::bind(Axis::Cols, &(0..self.shape().cols).map(column).collect::<Result<Vec<_>>>()?)
+        Self::bind(
+            Axis::Cols,
+            &(0..self.shape().cols)
+                .map(column)
+                .collect::<Result<Vec<_>>>()?,
+        )
     }
 }

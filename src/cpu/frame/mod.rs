@@ -11,7 +11,12 @@ use crate::matrix::{Block, Column, Columns, Dense, Shape, Text};
 use crate::ops::{ComputeError, FrameOp};
 
 /// Runs `op`, whose result has `shape`.
-pub fn run(op: &FrameOp, inputs: &[Block], shape: Shape, context: Context) -> Result<Block, ComputeError> {
+pub fn run(
+    op: &FrameOp,
+    inputs: &[Block],
+    shape: Shape,
+    context: Context,
+) -> Result<Block, ComputeError> {
     let (x, pool) = (&inputs[0], context.pool);
     let only_column = || x.to_columns(pool).map(|frame| frame.columns()[0].clone());
     Ok(match op {
@@ -34,14 +39,26 @@ fn frame(rows: usize, columns: Vec<Column>) -> Result<Block, ComputeError> {
     Ok(Columns::new(rows, columns)?.into())
 }
 
-fn select(x: &Block, cols: &[usize], shape: Shape, context: Context) -> Result<Block, ComputeError> {
+fn select(
+    x: &Block,
+    cols: &[usize],
+    shape: Shape,
+    context: Context,
+) -> Result<Block, ComputeError> {
     match x {
         Block::Frame(frame) => Ok(frame.select(cols.iter().copied()).into()),
         Block::Sparse(x) => sparse::select(x, cols, context),
         Block::Dense(x) => {
             let selected = context.build(shape, |rows, out| {
-                for (row, out) in x.view().slice_rows(rows).rows().zip(out.chunks_exact_mut(cols.len())) {
-                    out.iter_mut().zip(cols).for_each(|(out, &col)| *out = row[col]);
+                for (row, out) in x
+                    .view()
+                    .slice_rows(rows)
+                    .rows()
+                    .zip(out.chunks_exact_mut(cols.len()))
+                {
+                    out.iter_mut()
+                        .zip(cols)
+                        .for_each(|(out, &col)| *out = row[col]);
                 }
             });
             selected.map(Block::from)
@@ -52,7 +69,9 @@ fn select(x: &Block, cols: &[usize], shape: Shape, context: Context) -> Result<B
 fn missing(frame: &Columns, context: Context) -> Result<Dense, ComputeError> {
     context.build(frame.shape(), |rows, out| {
         for (row, out) in rows.zip(out.chunks_exact_mut(frame.shape().cols)) {
-            out.iter_mut().zip(frame.columns()).for_each(|(out, column)| *out = column.is_missing(row).into());
+            out.iter_mut()
+                .zip(frame.columns())
+                .for_each(|(out, column)| *out = column.is_missing(row).into());
         }
     })
 }
@@ -81,7 +100,8 @@ fn level_sizes(column: &Column) -> Vec<usize> {
     }
 }
 
-/// A wrong `count` is no error, since the error would tell the right one before the release checks have run.
+/// A wrong `count` is no error, since the error would tell the right one before the release checks
+/// have run.
 fn levels(column: &Column, count: usize, context: Context) -> Result<Column, ComputeError> {
     Ok(match column {
         Column::Numbers(numbers) => {
@@ -93,7 +113,10 @@ fn levels(column: &Column, count: usize, context: Context) -> Result<Column, Com
         Column::Text(text) => {
             let mut levels: Vec<&str> = text.levels().map(|(label, _)| label).collect();
             levels.sort_unstable();
-            Column::Text(Text::from_cells((0..count).map(|index| levels.get(index)), context.pool)?)
+            Column::Text(Text::from_cells(
+                (0..count).map(|index| levels.get(index)),
+                context.pool,
+            )?)
         }
     })
 }

@@ -30,7 +30,11 @@ pub fn map<const N: usize>(
     context: Context,
     f: impl Fn([f64; N]) -> f64 + Sync,
 ) -> Option<Result<Block, ComputeError>> {
-    if shape.cells() == 0 || !inputs.iter().any(|input| input.as_dense().is_none() && input.shape() == shape) {
+    if shape.cells() == 0
+        || !inputs
+            .iter()
+            .any(|input| input.as_dense().is_none() && input.shape() == shape)
+    {
         return None;
     }
     // A sparse row or column that is to be repeated is small, so it is made dense.
@@ -38,26 +42,50 @@ pub fn map<const N: usize>(
         Block::Sparse(x) if x.shape() == shape => Ok((*input).clone()),
         _ => input.to_dense(context.pool).map(Block::from),
     };
-    let inputs = inputs.iter().map(unpack).collect::<Result<Vec<_>, _>>().ok()?;
+    let inputs = inputs
+        .iter()
+        .map(unpack)
+        .collect::<Result<Vec<_>, _>>()
+        .ok()?;
     let operands: [Operand<'_>; N] = std::array::from_fn(|at| match &inputs[at] {
         Block::Sparse(x) => Operand::Sparse(x),
         other => Operand::Dense(other.as_dense().expect("it was made dense").view()),
     });
     let background = |row, col| operands.map(|operand| operand.background(row, col));
-    let varied = broadcast(&inputs.iter().filter_map(|input| Some(input.as_dense()?.shape())).collect::<Vec<_>>())?;
+    let varied = broadcast(
+        &inputs
+            .iter()
+            .filter_map(|input| Some(input.as_dense()?.shape()))
+            .collect::<Vec<_>>(),
+    )?;
     // A row and a column together would have every cell looked at.
-    let is_given =
-        varied == Shape::SCALAR || inputs.iter().any(|input| input.as_dense().is_some() && input.shape() == varied);
-    if !is_given || !(0..varied.rows).all(|row| (0..varied.cols).all(|col| f(background(row, col)) == 0.0)) {
+    let is_given = varied == Shape::SCALAR
+        || inputs
+            .iter()
+            .any(|input| input.as_dense().is_some() && input.shape() == varied);
+    if !is_given
+        || !(0..varied.rows).all(|row| (0..varied.cols).all(|col| f(background(row, col)) == 0.0))
+    {
         return None;
     }
 
-    let stored =
-        |row| operands.map(|operand| if let Operand::Sparse(x) = operand { x.row(row) } else { (&[][..], &[][..]) });
+    let stored = |row| {
+        operands.map(|operand| {
+            if let Operand::Sparse(x) = operand {
+                x.row(row)
+            } else {
+                (&[][..], &[][..])
+            }
+        })
+    };
     let most = |row| stored(row).iter().map(|(columns, _)| columns.len()).sum();
     let mapped = Sparse::from_rows(shape, context.pool, most, |row, out| {
         let mut rests = stored(row);
-        while let Some(&col) = rests.iter().filter_map(|(columns, _)| columns.first()).min() {
+        while let Some(&col) = rests
+            .iter()
+            .filter_map(|(columns, _)| columns.first())
+            .min()
+        {
             let mut cell = background(row, col as usize);
             for ((columns, values), value) in rests.iter_mut().zip(&mut cell) {
                 if columns.first() == Some(&col) {
@@ -67,5 +95,9 @@ pub fn map<const N: usize>(
             out.push(col as usize, f(cell));
         }
     });
-    Some(mapped.map_err(ComputeError::from).and_then(|mapped| settle(mapped, context)))
+    Some(
+        mapped
+            .map_err(ComputeError::from)
+            .and_then(|mapped| settle(mapped, context)),
+    )
 }

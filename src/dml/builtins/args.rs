@@ -38,7 +38,10 @@ impl<'run> Args<'_, 'run> {
     }
 
     fn position(&self, parameter: &str) -> usize {
-        self.native.signature.position(parameter).expect("a function asks only for parameters that it declares")
+        self.native
+            .signature
+            .position(parameter)
+            .expect("a function asks only for parameters that it declares")
     }
 
     pub fn peek(&self, parameter: &str) -> Option<&Value> {
@@ -55,7 +58,8 @@ impl<'run> Args<'_, 'run> {
     /// Takes an argument.
     pub fn get<T: FromValue>(&mut self, parameter: &str) -> Result<T> {
         let name = self.name();
-        self.optional(parameter)?.ok_or_else(|| Error::invalid(format!("`{name}` needs the argument `{parameter}`")))
+        self.optional(parameter)?
+            .ok_or_else(|| Error::invalid(format!("`{name}` needs the argument `{parameter}`")))
     }
 
     pub fn or<T: FromValue>(&mut self, parameter: &str, default: T) -> Result<T> {
@@ -71,20 +75,33 @@ impl<'run> Args<'_, 'run> {
         operators::operand(self.session(), &self.get(parameter)?)
     }
 
-    /// Takes a string that names one of the `choices`, or gives the first if the call leaves it out.
+    /// Takes a string that names one of the `choices`, or gives the first if the call leaves it
+    /// out.
     pub fn choice<T: Copy>(&mut self, parameter: &str, choices: &[(&str, T)]) -> Result<T> {
         self.choice_or(parameter, choices, "")
     }
 
     /// Like [`Self::choice`], but the one named `default`, if there is one, comes before the first.
-    pub fn choice_or<T: Copy>(&mut self, parameter: &str, choices: &[(&str, T)], default: &str) -> Result<T> {
-        let named =
-            |asked: &str| choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(asked)).map(|(_, choice)| *choice);
+    pub fn choice_or<T: Copy>(
+        &mut self,
+        parameter: &str,
+        choices: &[(&str, T)],
+        default: &str,
+    ) -> Result<T> {
+        let named = |asked: &str| {
+            choices
+                .iter()
+                .find(|(name, _)| name.eq_ignore_ascii_case(asked))
+                .map(|(_, choice)| *choice)
+        };
         let Some(asked) = self.optional::<Arc<str>>(parameter)? else {
             return Ok(named(default).unwrap_or(choices[0].1));
         };
         named(&asked).ok_or_else(|| {
-            let names: Vec<String> = choices.iter().map(|(name, _)| format!("{name:?}")).collect();
+            let names: Vec<String> = choices
+                .iter()
+                .map(|(name, _)| format!("{name:?}"))
+                .collect();
             Error::invalid(format!("`{parameter}` cannot be {asked:?}"))
                 .help(format!("it is one of {}", names.join(", ")))
         })
@@ -94,7 +111,9 @@ impl<'run> Args<'_, 'run> {
     pub fn all(&mut self) -> Result<(Value, Vec<Value>)> {
         let name = self.name();
         let mut values = self.values.drain(..).flatten();
-        let first = values.next().ok_or_else(|| Error::invalid(format!("`{name}` needs an argument")))?;
+        let first = values
+            .next()
+            .ok_or_else(|| Error::invalid(format!("`{name}` needs an argument")))?;
         Ok((first, values.collect()))
     }
 
@@ -109,7 +128,8 @@ impl<'run> Args<'_, 'run> {
     }
 }
 
-/// The cells that were asked for, or `None` if the session is planning and only a run could give them.
+/// The cells that were asked for, or `None` if the session is planning and only a run could give
+/// them.
 pub fn if_known<T>(cells: coordinator::Result<T>) -> Result<Option<T>> {
     match cells {
         Err(error) if error.kind() == coordinator::ErrorKind::Unknown => Ok(None),

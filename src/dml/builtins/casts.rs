@@ -12,7 +12,9 @@ pub const TABLE: &[Builtin] = &[
     row("as.scalar|castAsScalar(x)", scalar),
     row("as.double(x)", |args| scalar(args)?.cast(Type::Double)),
     row("as.integer(x)", |args| scalar(args)?.cast(Type::Int)),
-    row("as.logical|as.boolean(x)", |args| scalar(args)?.cast(Type::Bool)),
+    row("as.logical|as.boolean(x)", |args| {
+        scalar(args)?.cast(Type::Bool)
+    }),
     row("as.matrix(x)", matrix),
     row("as.list(x)", |args| {
         let value: Value = args.get("x")?;
@@ -45,7 +47,10 @@ fn matrix(args: &mut Args) -> Result<Value> {
     Ok(match unwrapped(args.get("x")?) {
         Value::List(list) if list.items().is_empty() => session.fill(Shape::new(0, 1), 0.0)?,
         Value::List(list) => {
-            let cells = list.values().map(|value| operand(session, value)).collect::<Result<Vec<_>>>()?;
+            let cells = list
+                .values()
+                .map(|value| operand(session, value))
+                .collect::<Result<Vec<_>>>()?;
             Matrix::bind(Axis::Rows, &cells)?
         }
         Value::Frame(frame) => frame.to_matrix()?,

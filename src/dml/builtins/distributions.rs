@@ -14,11 +14,19 @@ pub const TABLE: &[Builtin] = &[
     row("pf|qf(target, df1, df2, lower.tail?)", fisher),
     row("pt|qt(target, df, lower.tail?)", student),
     row("pexp|qexp(target, rate?, lower.tail?)", exponential),
-    row("cdf|icdf(target, dist, mean?, sd?, df?, df1?, df2?, rate?, lower.tail?)", |args| {
-        let families: [(&str, super::Run); 5] =
-            [("normal", normal), ("chisq", chi_squared), ("f", fisher), ("t", student), ("exp", exponential)];
-        args.choice("dist", &families)?(args)
-    }),
+    row(
+        "cdf|icdf(target, dist, mean?, sd?, df?, df1?, df2?, rate?, lower.tail?)",
+        |args| {
+            let families: [(&str, super::Run); 5] = [
+                ("normal", normal),
+                ("chisq", chi_squared),
+                ("f", fisher),
+                ("t", student),
+                ("exp", exponential),
+            ];
+            args.choice("dist", &families)?(args)
+        },
+    ),
 ];
 
 fn is_inverse(args: &Args) -> bool {
@@ -28,7 +36,9 @@ fn is_inverse(args: &Args) -> bool {
 /// Degrees of freedom, within the range in which the library's series neither overflow nor run on.
 fn freedom(args: &mut Args, parameter: &str) -> Result<f64> {
     let outside = || Error::invalid(format!("`{parameter}` must be from 1e-12 to 1e12"));
-    Some(args.get(parameter)?).filter(|df| (1e-12..=1e12).contains(df)).ok_or_else(outside)
+    Some(args.get(parameter)?)
+        .filter(|df| (1e-12..=1e12).contains(df))
+        .ok_or_else(outside)
 }
 
 fn normal(args: &mut Args) -> Result<Value> {
@@ -37,9 +47,16 @@ fn normal(args: &mut Args) -> Result<Value> {
         return apply(args, Normal::new(mean, sd));
     }
     // This one has a kernel, so a probit link stays at the sites.
-    let scale = if args.or("lower.tail", true)? { sd } else { -sd };
+    let scale = if args.or("lower.tail", true)? {
+        sd
+    } else {
+        -sd
+    };
     let centred = args.matrix("target")?.binary(Binary::Sub, mean)?;
-    Ok(centred.binary(Binary::Div, scale)?.unary(Unary::NormalCdf)?.into())
+    Ok(centred
+        .binary(Binary::Div, scale)?
+        .unary(Unary::NormalCdf)?
+        .into())
 }
 
 fn chi_squared(args: &mut Args) -> Result<Value> {
@@ -62,7 +79,10 @@ fn exponential(args: &mut Args) -> Result<Value> {
     apply(args, distribution)
 }
 
-fn apply(args: &mut Args, distribution: Result<impl ContinuousCDF<f64, f64>, impl ToString>) -> Result<Value> {
+fn apply(
+    args: &mut Args,
+    distribution: Result<impl ContinuousCDF<f64, f64>, impl ToString>,
+) -> Result<Value> {
     let distribution = distribution.map_err(|cause| Error::invalid(cause.to_string()))?;
     let (is_inverse, is_lower) = (is_inverse(args), args.or("lower.tail", true)?);
     let tail = |x: f64| match x {
@@ -71,14 +91,24 @@ fn apply(args: &mut Args, distribution: Result<impl ContinuousCDF<f64, f64>, imp
         _ if x.abs() > 1e290 => f64::from((x > 0.0) == is_lower),
         _ => {
             let x = if x.is_subnormal() { 0.0 } else { x };
-            if is_lower { distribution.cdf(x) } else { distribution.sf(x) }
+            if is_lower {
+                distribution.cdf(x)
+            } else {
+                distribution.sf(x)
+            }
         }
     };
     let function = |x: f64| match x {
         _ if !is_inverse => tail(x),
         0.0 | 1.0 if (x == 1.0) == is_lower => distribution.max(),
         0.0 | 1.0 => distribution.min(),
-        0.0..1.0 => first_where(|at| if is_lower { tail(at) >= x } else { tail(at) <= x }),
+        0.0..1.0 => first_where(|at| {
+            if is_lower {
+                tail(at) >= x
+            } else {
+                tail(at) <= x
+            }
+        }),
         _ => f64::NAN,
     };
     match args.get("target")? {
@@ -87,13 +117,17 @@ fn apply(args: &mut Args, distribution: Result<impl ContinuousCDF<f64, f64>, imp
                 return Ok(args.session().fill(matrix.shape(), 1.0)?.forgotten().into());
             };
             let mapped: Vec<f64> = cells.to_vec().into_iter().map(function).collect();
-            Ok(args.session().matrix(Dense::new(matrix.shape(), mapped)).into())
+            Ok(args
+                .session()
+                .matrix(Dense::new(matrix.shape(), mapped))
+                .into())
         }
         scalar => Ok(function(scalar.double()?).into()),
     }
 }
 
-/// The least double at which a rising condition holds. Bisecting the bits takes 64 steps at any scale.
+/// The least double at which a rising condition holds. Bisecting the bits takes 64 steps at any
+/// scale.
 fn first_where(holds: impl Fn(f64) -> bool) -> f64 {
     // Beyond this the distributions' own arithmetic overflows.
     const FAR: f64 = 1e150;
@@ -105,7 +139,11 @@ fn first_where(holds: impl Fn(f64) -> bool) -> f64 {
         if middle == 0 && holds(0.0) && !holds(-1e-15) {
             return 0.0;
         }
-        *(if holds(number(middle)) { &mut high } else { &mut low }) = middle;
+        *(if holds(number(middle)) {
+            &mut high
+        } else {
+            &mut low
+        }) = middle;
     }
     number(high)
 }

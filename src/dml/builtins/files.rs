@@ -27,12 +27,23 @@ pub const TABLE: &[Builtin] = &[
          fill?, default?, rows?, cols?, nnz?, schema?, description?)",
         read,
     ),
-    row("[] = write(x, path, format?, header?, sep?, sparse?, description?)", write),
+    row(
+        "[] = write(x, path, format?, header?, sep?, sparse?, description?)",
+        write,
+    ),
 ];
 
-const KINDS: &[(&str, Type)] = &[("matrix", Type::Matrix), ("frame", Type::Frame), ("scalar", Type::Any)];
-const SCALARS: &[(&str, Type)] =
-    &[("double", Type::Double), ("int", Type::Int), ("boolean", Type::Bool), ("string", Type::Str)];
+const KINDS: &[(&str, Type)] = &[
+    ("matrix", Type::Matrix),
+    ("frame", Type::Frame),
+    ("scalar", Type::Any),
+];
+const SCALARS: &[(&str, Type)] = &[
+    ("double", Type::Double),
+    ("int", Type::Int),
+    ("boolean", Type::Bool),
+    ("string", Type::Str),
+];
 
 /// What a `.mtd` file says of a scalar, which only the language reads and writes.
 #[derive(Default, Serialize, Deserialize)]
@@ -47,13 +58,26 @@ fn data_error(cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Err
     coordinator::Error::new(coordinator::ErrorKind::Data, cause).into()
 }
 
-/// SystemDS's binary format is tied to Hadoop. A script that asks for it gets `.npy`, which names itself when read.
+/// SystemDS's binary format is tied to Hadoop. A script that asks for it gets `.npy`, which names
+/// itself when read.
 fn format_named(name: Option<&str>) -> Result<Option<Format>> {
-    name.map(|name| if name == "binary" { Ok(Format::Npy) } else { name.parse().map_err(data_error) }).transpose()
+    name.map(|name| {
+        if name == "binary" {
+            Ok(Format::Npy)
+        } else {
+            name.parse().map_err(data_error)
+        }
+    })
+    .transpose()
 }
 
 fn read_options(args: &mut Args, format: Option<&str>) -> Result<ReadOptions> {
-    let mut size = |name| Ok::<_, Error>(args.optional::<i64>(name)?.and_then(|size| size.try_into().ok()));
+    let mut size = |name| {
+        Ok::<_, Error>(
+            args.optional::<i64>(name)?
+                .and_then(|size| size.try_into().ok()),
+        )
+    };
     let (rows, cols) = (size("rows")?, size("cols")?);
     let default: Option<f64> = args.optional("default")?;
     Ok(ReadOptions {
@@ -63,7 +87,9 @@ fn read_options(args: &mut Args, format: Option<&str>) -> Result<ReadOptions> {
         separator: args.optional("sep")?,
         decimal: args.optional("decimal")?,
         missing: args.optional("naStrings")?,
-        fill: args.or("fill", default.is_some())?.then_some(Number(default.unwrap_or(0.0))),
+        fill: args
+            .or("fill", default.is_some())?
+            .then_some(Number(default.unwrap_or(0.0))),
         skip: args.optional("skip")?,
         keep_empty_rows: args.optional("keepEmptyRows")?,
         rows,
@@ -72,10 +98,12 @@ fn read_options(args: &mut Args, format: Option<&str>) -> Result<ReadOptions> {
 }
 
 fn rectangles(corners: Vec<Vec<usize>>) -> Result<Vec<Rect>> {
-    let rect = |pair: &[Vec<usize>]| match pair {
+    let rect = |pair: &[Vec<usize>]| {
+        match pair {
         [begin, end] if begin.len() == 2 && end.len() == 2 => Ok(Rect::new(begin[0]..end[0], begin[1]..end[1])),
         _ => Err(Error::invalid("`ranges` needs two corners for each address")
             .help("write `list(list(0, 0), list(rows, cols), ...)`, counting from 0 and excluding the end")),
+    }
     };
     corners.chunks(2).map(rect).collect()
 }
@@ -84,36 +112,63 @@ fn federated(args: &mut Args) -> Result<Value> {
     let addresses: Vec<String> = args.get("addresses")?;
     let ranges = args.optional("ranges")?.map(rectangles).transpose()?;
     if let Some(local) = args.optional::<Matrix>("local_matrix")? {
-        let ranges =
-            ranges.ok_or_else(|| Error::invalid("`local_matrix` needs `ranges`, to say which site gets what"))?;
-        let sites: Vec<&str> = addresses.iter().map(|address| address.split('/').next().unwrap_or(address)).collect();
+        let ranges = ranges.ok_or_else(|| {
+            Error::invalid("`local_matrix` needs `ranges`, to say which site gets what")
+        })?;
+        let sites: Vec<&str> = addresses
+            .iter()
+            .map(|address| address.split('/').next().unwrap_or(address))
+            .collect();
         return Ok(local.distribute(&sites, &ranges)?.into());
     }
-    let (kind, format) = (args.choice("type", &KINDS[..2])?, args.optional::<Arc<str>>("format")?);
+    let (kind, format) = (
+        args.choice("type", &KINDS[..2])?,
+        args.optional::<Arc<str>>("format")?,
+    );
     let (options, session) = (read_options(args, format.as_deref())?, args.session());
     Ok(match kind {
-        Type::Frame => session.federated_frame_with(&addresses, ranges.as_deref(), &options)?.into(),
-        _ => session.federated_with(&addresses, ranges.as_deref(), &options)?.into(),
+        Type::Frame => session
+            .federated_frame_with(&addresses, ranges.as_deref(), &options)?
+            .into(),
+        _ => session
+            .federated_with(&addresses, ranges.as_deref(), &options)?
+            .into(),
     })
 }
 
 fn read(args: &mut Args) -> Result<Value> {
     let path: String = args.get("path")?;
-    if let Some(written) = args.interpreter.planner.as_ref().and_then(|planner| planner.written.get(&path)) {
+    if let Some(written) = args
+        .interpreter
+        .planner
+        .as_ref()
+        .and_then(|planner| planner.written.get(&path))
+    {
         return Ok(written.clone());
     }
-    // A description that is missing is not needed, and the reader of tables reports one that is damaged.
+    // A description that is missing is not needed, and the reader of tables reports one that is
+    // damaged.
     let description = read_text((path.clone() + METADATA_SUFFIX).as_ref()).unwrap_or_default();
     let described: Description = formats::from_lax_json(&description).unwrap_or_default();
-    let usual = if formats::describes_frame(&path) { "frame" } else { &described.data_type };
-    let (kind, format) = (args.choice_or("data_type", KINDS, usual)?, args.optional::<String>("format")?);
+    let usual = if formats::describes_frame(&path) {
+        "frame"
+    } else {
+        &described.data_type
+    };
+    let (kind, format) = (
+        args.choice_or("data_type", KINDS, usual)?,
+        args.optional::<String>("format")?,
+    );
     let (options, session) = (read_options(args, format.as_deref())?, args.session());
     match kind {
         Type::Matrix => Ok(session.read(&path, &options)?.into()),
         Type::Frame => Ok(session.read_frame(&path, &options)?.into()),
         _ => {
             let text = read_text(path.as_ref())?;
-            let text = Value::from(text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']));
+            let text = Value::from(
+                text.trim_start_matches('\u{feff}')
+                    .trim_end_matches(['\r', '\n']),
+            );
             text.cast(args.choice_or("value_type", SCALARS, &described.value_type)?)
         }
     }
@@ -123,16 +178,26 @@ fn write(args: &mut Args) -> Result<Value> {
     let (value, path): (Value, String) = (args.get("x")?, args.get("path")?);
     let format = format_named(args.optional::<String>("format")?.as_deref())?;
     let stays = format == Some(Format::Federated);
-    let options = WriteOptions { format, header: args.optional("header")?, separator: args.optional("sep")? };
+    let options = WriteOptions {
+        format,
+        header: args.optional("header")?,
+        separator: args.optional("sep")?,
+    };
     match &value {
         Value::Matrix(matrix) => {
-            let binary = Format::of_path(&path).filter(|format| matches!(format, Format::Npy | Format::Parquet));
-            if_known(
-                matrix.write(&path, &WriteOptions { format: format.or(binary).or(Some(Format::Text)), ..options }),
-            )?
+            let binary = Format::of_path(&path)
+                .filter(|format| matches!(format, Format::Npy | Format::Parquet));
+            if_known(matrix.write(
+                &path,
+                &WriteOptions {
+                    format: format.or(binary).or(Some(Format::Text)),
+                    ..options
+                },
+            ))?
         }
         Value::Frame(frame) => {
-            // SystemDS writes no header unless asked, but names that somebody chose must not be lost.
+            // SystemDS writes no header unless asked, but names that somebody chose must not be
+            // lost.
             let header = options.header.or(Some(frame.is_named()));
             if_known(frame.write(&path, &WriteOptions { header, ..options }))?
         }
@@ -140,7 +205,9 @@ fn write(args: &mut Args) -> Result<Value> {
     };
     if args.is_planned() {
         let read_back = match value {
-            Value::Matrix(matrix) if !stays => args.session().fill(matrix.shape(), 1.0)?.forgotten().into(),
+            Value::Matrix(matrix) if !stays => {
+                args.session().fill(matrix.shape(), 1.0)?.forgotten().into()
+            }
             Value::Frame(frame) if !stays => frame.as_read_back()?.into(),
             scalar if scalar.is_scalar() => explain::unforeseen(scalar),
             federated => federated,
@@ -163,8 +230,14 @@ fn write_scalar(args: &Args, path: &str, scalar: Value) -> Result<()> {
         return Ok(());
     }
     let [data_type, value_type, format] = ["scalar", value_type, "text"].map(str::to_owned);
-    let described = Description { data_type, value_type, format };
+    let described = Description {
+        data_type,
+        value_type,
+        format,
+    };
     formats::write_atomically(path, |out| writeln!(out, "{text}"))
-        .and_then(|()| formats::write_json((path.to_owned() + METADATA_SUFFIX).as_ref(), &described))
+        .and_then(|()| {
+            formats::write_json((path.to_owned() + METADATA_SUFFIX).as_ref(), &described)
+        })
         .map_err(|cause| data_error(format!("cannot write {path}: {cause}")))
 }

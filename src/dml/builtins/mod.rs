@@ -62,9 +62,11 @@ pub struct Builtin {
     run: Run,
 }
 
-/// Declares a function as `name|alias(required, optional?)`, or `name(...)` for any number of arguments.
+/// Declares a function as `name|alias(required, optional?)`, or `name(...)` for any number of
+/// arguments.
 ///
-/// One with several results starts `[a, b] = ` and returns them by [`several`]. One with none starts `[] = `.
+/// One with several results starts `[a, b] = ` and returns them by [`several`]. One with none
+/// starts `[] = `.
 pub const fn row(declaration: &'static str, run: Run) -> Builtin {
     Builtin { declaration, run }
 }
@@ -83,31 +85,59 @@ pub struct Native {
 }
 
 impl Builtin {
-    fn natives(&self, nature: Nature, in_library: bool) -> impl Iterator<Item = (&'static str, Native)> {
-        let names = self.declaration.rsplit(" = ").flat_map(|call| call.split('(')).take(1);
-        names.flat_map(|names| names.split('|')).map(move |name| (name, self.native(name, nature, in_library)))
+    fn natives(
+        &self,
+        nature: Nature,
+        in_library: bool,
+    ) -> impl Iterator<Item = (&'static str, Native)> {
+        let names = self
+            .declaration
+            .rsplit(" = ")
+            .flat_map(|call| call.split('('))
+            .take(1);
+        names
+            .flat_map(|names| names.split('|'))
+            .map(move |name| (name, self.native(name, nature, in_library)))
     }
 
     fn native(&self, name: &str, nature: Nature, in_library: bool) -> Native {
-        let words = |list: &'static str| list.split([',', ' ', '[', ']', ')']).filter(|word| !word.is_empty());
-        let (results, call) = self.declaration.split_once(" = ").unwrap_or(("result", self.declaration));
+        let words = |list: &'static str| {
+            list.split([',', ' ', '[', ']', ')'])
+                .filter(|word| !word.is_empty())
+        };
+        let (results, call) = self
+            .declaration
+            .split_once(" = ")
+            .unwrap_or(("result", self.declaration));
         let (_, parameters) = call.split_once('(').expect("a declaration has parentheses");
         let parameter = |word: &str| (word.trim_end_matches('?').to_owned(), word.ends_with('?'));
         let signature = Signature {
             name: name.to_owned(),
-            parameters: words(parameters).filter(|word| *word != "...").map(parameter).collect(),
+            parameters: words(parameters)
+                .filter(|word| *word != "...")
+                .map(parameter)
+                .collect(),
             variadic: parameters == "...)",
             results: words(results).map(str::to_owned).collect(),
         };
-        Native { signature: Arc::new(signature), run: self.run, nature, in_library }
+        Native {
+            signature: Arc::new(signature),
+            run: self.run,
+            nature,
+            in_library,
+        }
     }
 }
 
 static BY_NAME: LazyLock<FxHashMap<&'static str, Native>> = LazyLock::new(|| {
-    let members = elementwise::members().map(|(name, row)| (name, row.native(name, Nature::Cheap, false)));
-    let language =
-        TABLES.iter().flat_map(|&(table, nature)| table.iter().flat_map(move |row| row.natives(nature, false)));
-    let library = library::NATIVES.iter().flat_map(|builtin| builtin.natives(Nature::Opaque, true));
+    let members =
+        elementwise::members().map(|(name, row)| (name, row.native(name, Nature::Cheap, false)));
+    let language = TABLES
+        .iter()
+        .flat_map(|&(table, nature)| table.iter().flat_map(move |row| row.natives(nature, false)));
+    let library = library::NATIVES
+        .iter()
+        .flat_map(|builtin| builtin.natives(Nature::Opaque, true));
     members.chain(language).chain(library).collect()
 });
 

@@ -8,29 +8,49 @@ use crate::ops::{Over, Reduction, Scan};
 
 pub const TABLE: &[Builtin] = &[
     row("sum|rowSums|colSums(x)", |args| fold(args, Matrix::sum)),
-    row("prod|rowProds|colProds(x)", |args| fold(args, |x, over| x.reduce(Reduction::Prod, over))),
-    row("rowMins|colMins(x)", |args| fold(args, |x, over| x.reduce(Reduction::Min, over))),
-    row("rowMaxs|colMaxs(x)", |args| fold(args, |x, over| x.reduce(Reduction::Max, over))),
+    row("prod|rowProds|colProds(x)", |args| {
+        fold(args, |x, over| x.reduce(Reduction::Prod, over))
+    }),
+    row("rowMins|colMins(x)", |args| {
+        fold(args, |x, over| x.reduce(Reduction::Min, over))
+    }),
+    row("rowMaxs|colMaxs(x)", |args| {
+        fold(args, |x, over| x.reduce(Reduction::Max, over))
+    }),
     row("mean|avg|rowMeans|colMeans(x, weights?)", mean),
     row("var|rowVars|colVars(x)", |args| fold(args, Matrix::var)),
     row("sd|rowSds|colSds(x)", |args| fold(args, Matrix::sd)),
-    row("rowIndexMax(x)", |args| Ok(args.matrix("x")?.row_index_max()?.into())),
-    row("rowIndexMin(x)", |args| Ok(args.matrix("x")?.row_index_min()?.into())),
+    row("rowIndexMax(x)", |args| {
+        Ok(args.matrix("x")?.row_index_max()?.into())
+    }),
+    row("rowIndexMin(x)", |args| {
+        Ok(args.matrix("x")?.row_index_min()?.into())
+    }),
     row("trace|tr(x)", trace),
     row("contains(target, pattern)", contains),
     row("countDistinct(x)", |args| {
-        Ok(Value::Int(reshape::as_column(&args.matrix("x")?)?.unique_rows()?.shape().rows as i64))
+        Ok(Value::Int(
+            reshape::as_column(&args.matrix("x")?)?
+                .unique_rows()?
+                .shape()
+                .rows as i64,
+        ))
     }),
     row("cumsum(x)", |args| scan(args, Scan::Sum)),
     row("cumprod(x)", |args| scan(args, Scan::Prod)),
     row("cummin(x)", |args| scan(args, Scan::Min)),
     row("cummax(x)", |args| scan(args, Scan::Max)),
     row("cumsumprod(x)", |args| scan(args, Scan::SumProd)),
-    row("rowcumsum(x)", |args| Ok(args.matrix("x")?.t().scan(Scan::Sum)?.t().into())),
+    row("rowcumsum(x)", |args| {
+        Ok(args.matrix("x")?.t().scan(Scan::Sum)?.t().into())
+    }),
 ];
 
 /// The start of the function's name says which cells it folds together.
-fn fold(args: &mut Args, reduce: impl Fn(&Matrix, Over) -> coordinator::Result<Matrix>) -> Result<Value> {
+fn fold(
+    args: &mut Args,
+    reduce: impl Fn(&Matrix, Over) -> coordinator::Result<Matrix>,
+) -> Result<Value> {
     let over = match args.name().get(..3) {
         Some("row") => Over::Cols,
         Some("col") => Over::Rows,
@@ -41,12 +61,18 @@ fn fold(args: &mut Args, reduce: impl Fn(&Matrix, Over) -> coordinator::Result<M
 }
 
 pub fn finish(args: &Args, result: Matrix, over: Over) -> Result<Value> {
-    if over == Over::All { args.scalar(result) } else { Ok(result.into()) }
+    if over == Over::All {
+        args.scalar(result)
+    } else {
+        Ok(result.into())
+    }
 }
 
 fn mean(args: &mut Args) -> Result<Value> {
     match args.optional::<Matrix>("weights")? {
-        Some(weights) => fold(args, |x, over| (x * &weights)?.sum(over)? / weights.repeat(x.shape())?.sum(over)?),
+        Some(weights) => fold(args, |x, over| {
+            (x * &weights)?.sum(over)? / weights.repeat(x.shape())?.sum(over)?
+        }),
         None => fold(args, Matrix::mean),
     }
 }

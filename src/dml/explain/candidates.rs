@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use crate::coordinator::Session;
 use crate::coordinator::ErrorKind;
+use crate::coordinator::Session;
 use crate::dml::error::Result;
 use crate::dml::value::{List, Pending, Value};
 
@@ -15,7 +15,8 @@ const MAX_PLACEMENTS: usize = 6;
 pub struct Candidates {
     /// There are none where not even the type is known.
     pub(in crate::dml) values: Vec<Value>,
-    /// Whether the real value is one of them. If not, they are examples, and sizes that follow are estimates.
+    /// Whether the real value is one of them. If not, they are examples, and sizes that follow are
+    /// estimates.
     pub(super) is_complete: bool,
     /// The steps that it was computed from.
     pub(super) sources: Vec<usize>,
@@ -25,14 +26,20 @@ impl Candidates {
     pub(super) fn of(value: Value) -> Self {
         match value {
             Value::OneOf(candidates) => Arc::unwrap_or_clone(candidates),
-            known => Self { values: vec![known], is_complete: true, sources: Vec::new() },
+            known => Self {
+                values: vec![known],
+                is_complete: true,
+                sources: Vec::new(),
+            },
         }
     }
 
     pub(super) fn into_value(mut self) -> Value {
         match self.values.as_slice() {
             [_] if self.is_complete => return self.values.remove(0),
-            [Value::Bool(_), ..] if !self.is_complete => self.values = vec![true.into(), false.into()],
+            [Value::Bool(_), ..] if !self.is_complete => {
+                self.values = vec![true.into(), false.into()]
+            }
             _ => {}
         }
         Value::OneOf(Arc::new(self))
@@ -47,10 +54,19 @@ impl Candidates {
         self.sources.dedup();
         let mut changed = false;
         for value in other.values {
-            if let Some(widened) = self.values.iter_mut().find_map(|known| absorb(known, &value)) {
+            if let Some(widened) = self
+                .values
+                .iter_mut()
+                .find_map(|known| absorb(known, &value))
+            {
                 changed |= widened;
             } else if self.values.len() < MAX_PLACEMENTS
-                && self.values.iter().filter(|known| alike(known, &value)).count() < 2
+                && self
+                    .values
+                    .iter()
+                    .filter(|known| alike(known, &value))
+                    .count()
+                    < 2
             {
                 self.values.push(value);
                 changed = true;
@@ -70,7 +86,8 @@ pub(super) fn join(known: &mut Value, other: Value) -> bool {
     changed
 }
 
-/// If both are planned in the same way, makes `known` stand for both, and gives whether that changed it.
+/// If both are planned in the same way, makes `known` stand for both, and gives whether that
+/// changed it.
 fn absorb(known: &mut Value, other: &Value) -> Option<bool> {
     match (&mut *known, other) {
         (Value::Matrix(known), Value::Matrix(other)) => known.absorb(other),
@@ -84,7 +101,9 @@ fn absorb(known: &mut Value, other: &Value) -> Option<bool> {
             *known = List::new(items).ok()?.into();
             Some(changed)
         }
-        (known, _) => (alike(known, other) && known.text().ok()? == other.text().ok()?).then_some(false),
+        (known, _) => {
+            (alike(known, other) && known.text().ok()? == other.text().ok()?).then_some(false)
+        }
     }
 }
 
@@ -104,22 +123,30 @@ pub fn unknown() -> Value {
 
 /// A value of which `example` is only an example.
 pub fn unforeseen(example: Value) -> Value {
-    Candidates { is_complete: false, ..Candidates::of(example) }.into_value()
+    Candidates {
+        is_complete: false,
+        ..Candidates::of(example)
+    }
+    .into_value()
 }
 
 /// The scalar, if small local work has already given it, and otherwise an example.
 pub fn foresee(pending: Pending) -> Result<Value> {
     match pending.cell.to_scalar() {
-        Err(error) if error.kind() == ErrorKind::Unknown && pending.is_bool => Ok(unforeseen(true.into())),
-        // As a size, this is 3. Its tail keeps two unknowns from passing for a common subexpression.
-        Err(error) if error.kind() == ErrorKind::Unknown => {
-            Ok(unforeseen((3.0 + (pending.cell.identity() % 1_000_003 + 1) as f64 * 1e-12).into()))
+        Err(error) if error.kind() == ErrorKind::Unknown && pending.is_bool => {
+            Ok(unforeseen(true.into()))
         }
+        // As a size, this is 3. Its tail keeps two unknowns from passing for a common
+        // subexpression.
+        Err(error) if error.kind() == ErrorKind::Unknown => Ok(unforeseen(
+            (3.0 + (pending.cell.identity() % 1_000_003 + 1) as f64 * 1e-12).into(),
+        )),
         _ => Value::Pending(pending).settled(),
     }
 }
 
-/// `value` without the cells of its matrices. A frame keeps its own, since the shape of an encoding follows from them.
+/// `value` without the cells of its matrices. A frame keeps its own, since the shape of an encoding
+/// follows from them.
 pub fn forgotten(value: Value) -> Value {
     with_members(value, &|member| match member {
         Value::Matrix(matrix) => matrix.forgotten().into(),
@@ -138,7 +165,12 @@ pub fn moved_to(planner: &Session, value: Value) -> Value {
 
 /// `replace` applied to `value`, or to each value in it if it is a list.
 fn with_members(value: Value, replace: &impl Fn(Value) -> Value) -> Value {
-    let Value::List(list) = &value else { return replace(value) };
-    let items = list.items().iter().map(|(name, item)| (name.clone(), with_members(item.clone(), replace)));
+    let Value::List(list) = &value else {
+        return replace(value);
+    };
+    let items = list
+        .items()
+        .iter()
+        .map(|(name, item)| (name.clone(), with_members(item.clone(), replace)));
     List::new(items).map_or(value, Value::from)
 }

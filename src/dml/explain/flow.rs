@@ -1,7 +1,8 @@
 //! Follows control flow without knowing which way it goes.
 //!
-//! The variables after a branch or loop are the join of their values on every path. A loop's body is planned again
-//! until that join stops changing. It does, because a variable's candidates only grow and are bounded.
+//! The variables after a branch or loop are the join of their values on every path. A loop's body
+//! is planned again until that join stops changing. It does, because a variable's candidates only
+//! grow and are bounded.
 
 use super::candidates::{join, unforeseen, unknown};
 use crate::dml::error::{Error, ErrorKind, Result};
@@ -40,7 +41,12 @@ impl Paths {
 }
 
 impl Interpreter<'_> {
-    pub fn plan_branches(&mut self, frame: &Frame, branches: &[(Expr, Block)], otherwise: &Block) -> Result<()> {
+    pub fn plan_branches(
+        &mut self,
+        frame: &Frame,
+        branches: &[(Expr, Block)],
+        otherwise: &Block,
+    ) -> Result<()> {
         let mut ends = Paths::default();
         let mut taken = otherwise;
         let mut is_certain = true;
@@ -110,7 +116,8 @@ impl Interpreter<'_> {
             self.restore(frame, heads.joined.clone().unwrap_or_default());
             is_first = false;
         }
-        // A loop that has no exit is left where its body ends, so that what follows is still planned.
+        // A loop that has no exit is left where its body ends, so that what follows is still
+        // planned.
         exits.joined = exits.joined.or(heads.joined);
         self.meet(frame, exits)
     }
@@ -119,13 +126,22 @@ impl Interpreter<'_> {
     fn foresee_counter(&mut self, frame: &Frame, bounds: &[Expr]) -> Result<(Option<u64>, Value)> {
         let values = self.evaluate_all(frame, bounds)?;
         if values.iter().any(|value| matches!(value, Value::OneOf(_))) {
-            let first = self.operate(bounds[0].span, values, &|_, values| Ok(Value::Int(values[0].int()?)))?;
+            let first = self.operate(bounds[0].span, values, &|_, values| {
+                Ok(Value::Int(values[0].int()?))
+            })?;
             return Ok((None, unforeseen(first)));
         }
         let counter = Counter::new(&values).map_err(|error| error.at(bounds[0].span))?;
         let mut either = counter.at(0);
         join(&mut either, counter.at(counter.laps.saturating_sub(1)));
-        Ok((Some(counter.laps), if counter.laps > 2 { unforeseen(either) } else { either }))
+        Ok((
+            Some(counter.laps),
+            if counter.laps > 2 {
+                unforeseen(either)
+            } else {
+                either
+            },
+        ))
     }
 
     /// A condition's value, if it is known before the run.
@@ -133,18 +149,29 @@ impl Interpreter<'_> {
         self.planner().spend()?;
         match self.evaluate(frame, condition)? {
             Value::OneOf(_) => Ok(None),
-            known => known.flag().map(Some).map_err(|error| error.at(condition.span)),
+            known => known
+                .flag()
+                .map(Some)
+                .map_err(|error| error.at(condition.span)),
         }
     }
 
-    /// Plans a block that may not run. If it fails, the plan says so and goes on along the other paths.
+    /// Plans a block that may not run. If it fails, the plan says so and goes on along the other
+    /// paths.
     fn perhaps(&mut self, frame: &Frame, block: &Block, ends: &mut Paths) -> Result<()> {
         self.planner().doubts += 1;
-        let outcome = self.planner().spend().and_then(|()| self.block(frame, block));
+        let outcome = self
+            .planner()
+            .spend()
+            .and_then(|()| self.block(frame, block));
         self.planner().doubts -= 1;
         match outcome {
             Ok(()) => drop(ends.add(self.state(frame))),
-            Err(error) if matches!(error.kind(), ErrorKind::Cancelled | ErrorKind::Limit { .. }) => return Err(error),
+            Err(error)
+                if matches!(error.kind(), ErrorKind::Cancelled | ErrorKind::Limit { .. }) =>
+            {
+                return Err(error);
+            }
             Err(error) => {
                 let outermost_call = self.calls.first().copied();
                 self.planner().may_fail(&error, outermost_call);

@@ -51,9 +51,11 @@ pub struct Way {
     pub bytes_received: usize,
     /// The sites that values with one entry a record are collected from.
     pub collects: Vec<String>,
-    /// The sites that will refuse it, each with its reason. The checks on the data cannot be foreseen.
+    /// The sites that will refuse it, each with its reason. The checks on the data cannot be
+    /// foreseen.
     pub refusals: Vec<(String, String)>,
-    /// Whether the sizes and places are estimates, which the run will decide from the real operands.
+    /// Whether the sizes and places are estimates, which the run will decide from the real
+    /// operands.
     pub is_estimate: bool,
 }
 
@@ -77,7 +79,8 @@ pub struct Outcome {
     pub shape: Shape,
     /// An estimate of its cells other than 0.
     pub nonzeros: usize,
-    /// The memory that it takes on all machines together, if it is stored and not fused into what reads it.
+    /// The memory that it takes on all machines together, if it is stored and not fused into what
+    /// reads it.
     pub bytes: usize,
     /// Where its parts lie.
     pub pieces: Vec<Piece>,
@@ -86,11 +89,16 @@ pub struct Outcome {
 impl Plan {
     /// The steps that a site will refuse, at least in one of their ways.
     pub fn refused(&self) -> impl Iterator<Item = &Step> {
-        self.steps.iter().filter(|step| step.ways.iter().any(|way| !way.refusals.is_empty()))
+        self.steps
+            .iter()
+            .filter(|step| step.ways.iter().any(|way| !way.refusals.is_empty()))
     }
 
-    /// The steps that bring values with one entry a record to the coordinator, at least in one of their ways.
+    /// The steps that bring values with one entry a record to the coordinator, at least in one of
+    /// their ways.
     pub fn collecting(&self) -> impl Iterator<Item = &Step> {
-        self.steps.iter().filter(|step| step.ways.iter().any(|way| !way.collects.is_empty()))
+        self.steps
+            .iter()
+            .filter(|step| step.ways.iter().any(|way| !way.collects.is_empty()))
     }
 }

@@ -1,4 +1,5 @@
-//! Tries an operation on the candidates for its operands, and writes down what the session plans for each.
+//! Tries an operation on the candidates for its operands, and writes down what the session plans
+//! for each.
 
 use rustc_hash::FxHashMap;
 
@@ -35,16 +36,30 @@ impl Planner {
     pub(super) fn spend(&mut self) -> Result<()> {
         self.tries += 1;
         if self.tries > MAX_TRIES {
-            return Err(ErrorKind::Limit { what: "operations to try in one plan", most: MAX_TRIES }.into());
+            return Err(ErrorKind::Limit {
+                what: "operations to try in one plan",
+                most: MAX_TRIES,
+            }
+            .into());
         }
         Ok(())
     }
 
-    /// Notes an error on a path that may not be taken. A call of `stop` is the script's own guard, and no news.
+    /// Notes an error on a path that may not be taken. A call of `stop` is the script's own guard,
+    /// and no news.
     pub(super) fn may_fail(&mut self, error: &Error, outermost_call: Option<Span>) {
-        if let Some(span) = error.span().filter(|_| !matches!(error.kind(), ErrorKind::Stopped(_))) {
-            let at = self.position(Origin { span, outermost_call });
-            self.steps[at].1.may_fail.get_or_insert_with(|| error.kind().to_string());
+        if let Some(span) = error
+            .span()
+            .filter(|_| !matches!(error.kind(), ErrorKind::Stopped(_)))
+        {
+            let at = self.position(Origin {
+                span,
+                outermost_call,
+            });
+            self.steps[at]
+                .1
+                .may_fail
+                .get_or_insert_with(|| error.kind().to_string());
         }
     }
 
@@ -57,8 +72,10 @@ impl Planner {
 
     /// The steps that `values` come from.
     fn sources(&self, values: &[Value]) -> Vec<usize> {
-        let mut sources: Vec<usize> =
-            matrices(values).iter().filter_map(|x| self.makers.get(&x.identity()).copied()).collect();
+        let mut sources: Vec<usize> = matrices(values)
+            .iter()
+            .filter_map(|x| self.makers.get(&x.identity()).copied())
+            .collect();
         sources.extend(varying(values).flat_map(|candidates| &candidates.sources));
         sources
     }
@@ -71,12 +88,19 @@ impl Planner {
         step.inputs.extend(inputs);
         step.inputs.sort_unstable();
         step.inputs.dedup();
-        // Later passes over a loop find its unchanging values and its uploads in place, which is no other way to run.
+        // Later passes over a loop find its unchanging values and its uploads in place, which is no
+        // other way to run.
         for way in ways.into_iter().filter(|way| way.reuses != Some(at)) {
             let key = |way: &Way| way.outcome.as_ref().map(|outcome| outcome.pieces.clone());
-            let machines = |way: &Way| way.work.iter().map(|work| work.site.clone()).collect::<Vec<_>>();
+            let machines = |way: &Way| {
+                way.work
+                    .iter()
+                    .map(|work| work.site.clone())
+                    .collect::<Vec<_>>()
+            };
             let same = |known: &&mut Way| {
-                key(known) == key(&way) && (way.reuses.is_some() || machines(known) == machines(&way))
+                key(known) == key(&way)
+                    && (way.reuses.is_some() || machines(known) == machines(&way))
             };
             let has_room = step.ways.len() < MAX_COMBINATIONS;
             match step.ways.iter_mut().find(same) {
@@ -92,26 +116,43 @@ impl Planner {
 impl Way {
     fn of(planned: Vec<PlannedStep>, result: &Value, session: &Session) -> Self {
         let mut way = Self::default();
-        for PlannedStep { site, action, bytes, refusal } in planned {
+        for PlannedStep {
+            site,
+            action,
+            bytes,
+            refusal,
+        } in planned
+        {
             let name = site.clone().unwrap_or_default();
             match &action {
                 Action::Compute(op) => way.add_work(site, op.to_string(), session),
                 Action::Upload => way.bytes_sent = way.bytes_sent.saturating_add(bytes),
-                Action::Fetch | Action::Collect => way.bytes_received = way.bytes_received.saturating_add(bytes),
+                Action::Fetch | Action::Collect => {
+                    way.bytes_received = way.bytes_received.saturating_add(bytes)
+                }
                 Action::Estimate => way.is_estimate = true,
             }
             if action == Action::Collect && !way.collects.contains(&name) {
                 way.collects.push(name.clone());
             }
-            if let Some(reason) = refusal.filter(|_| way.refusals.iter().all(|(site, _)| *site != name)) {
+            if let Some(reason) =
+                refusal.filter(|_| way.refusals.iter().all(|(site, _)| *site != name))
+            {
                 way.refusals.push((name, reason.to_string()));
             }
         }
         way.work.sort_by_key(|work| work.site.is_none());
-        way.outcome = matrices(std::slice::from_ref(result)).first().map(|matrix| {
-            let (nonzeros, bytes) = matrix.footprint();
-            Outcome { shape: matrix.shape(), nonzeros, bytes, pieces: matrix.pieces() }
-        });
+        way.outcome = matrices(std::slice::from_ref(result))
+            .first()
+            .map(|matrix| {
+                let (nonzeros, bytes) = matrix.footprint();
+                Outcome {
+                    shape: matrix.shape(),
+                    nonzeros,
+                    bytes,
+                    pieces: matrix.pieces(),
+                }
+            });
         way
     }
 
@@ -119,9 +160,11 @@ impl Way {
         match self.work.iter_mut().find(|work| work.site == site) {
             Some(work) if work.operations.contains(&operation) => {}
             Some(work) => work.operations.push(operation),
-            None => {
-                self.work.push(Work { device: session.device_of(site.as_deref()), site, operations: vec![operation] })
-            }
+            None => self.work.push(Work {
+                device: session.device_of(site.as_deref()),
+                site,
+                operations: vec![operation],
+            }),
         }
     }
 
@@ -141,12 +184,23 @@ impl Way {
         if other.collects.len() > self.collects.len() {
             self.collects = other.collects;
         }
-        self.outcome = self.outcome.take().into_iter().chain(other.outcome).max_by_key(|outcome| outcome.nonzeros);
+        self.outcome = self
+            .outcome
+            .take()
+            .into_iter()
+            .chain(other.outcome)
+            .max_by_key(|outcome| outcome.nonzeros);
     }
 }
 
 fn varying(values: &[Value]) -> impl Iterator<Item = &Candidates> {
-    values.iter().filter_map(|value| if let Value::OneOf(candidates) = value { Some(&**candidates) } else { None })
+    values.iter().filter_map(|value| {
+        if let Value::OneOf(candidates) = value {
+            Some(&**candidates)
+        } else {
+            None
+        }
+    })
 }
 
 fn matrices(values: &[Value]) -> Vec<Matrix> {
@@ -159,39 +213,57 @@ fn holds_scalars(candidates: &Candidates) -> bool {
     candidates.values.iter().all(Value::is_scalar)
 }
 
-/// The operands to try. Placements combine freely. Scalars move in step, as `i` and `i + 1` do in a range.
+/// The operands to try. Placements combine freely. Scalars move in step, as `i` and `i + 1` do in a
+/// range.
 fn combinations(operands: &[Value]) -> Vec<Vec<Value>> {
-    let rounds =
-        varying(operands).filter(|candidates| holds_scalars(candidates)).map(|candidates| candidates.values.len());
-    let mut all: Vec<(usize, Vec<Value>)> = (0..rounds.max().unwrap_or(1)).map(|round| (round, Vec::new())).collect();
+    let rounds = varying(operands)
+        .filter(|candidates| holds_scalars(candidates))
+        .map(|candidates| candidates.values.len());
+    let mut all: Vec<(usize, Vec<Value>)> = (0..rounds.max().unwrap_or(1))
+        .map(|round| (round, Vec::new()))
+        .collect();
     for operand in operands {
         let extend = |(round, chosen): (usize, Vec<Value>)| {
             let choices = match operand {
-                Value::OneOf(these) if holds_scalars(these) => &these.values[round % these.values.len()..][..1],
+                Value::OneOf(these) if holds_scalars(these) => {
+                    &these.values[round % these.values.len()..][..1]
+                }
                 Value::OneOf(these) => these.values.as_slice(),
                 known => std::slice::from_ref(known),
             };
-            choices.iter().map(move |choice| (round, [chosen.as_slice(), std::slice::from_ref(choice)].concat()))
+            choices.iter().map(move |choice| {
+                (
+                    round,
+                    [chosen.as_slice(), std::slice::from_ref(choice)].concat(),
+                )
+            })
         };
-        all = all.into_iter().flat_map(extend).take(MAX_COMBINATIONS).collect();
+        all = all
+            .into_iter()
+            .flat_map(extend)
+            .take(MAX_COMBINATIONS)
+            .collect();
     }
     all.into_iter().map(|(_, chosen)| chosen).collect()
 }
 
 /// Whether `results` are all that can come of `operands`, given that no try failed.
 fn covers_every_case(operands: &[Value], results: &Candidates, tries: usize) -> bool {
-    let (scalars, others): (Vec<_>, Vec<_>) = varying(operands).partition(|candidates| holds_scalars(candidates));
+    let (scalars, others): (Vec<_>, Vec<_>) =
+        varying(operands).partition(|candidates| holds_scalars(candidates));
     if tries == MAX_COMBINATIONS || others.iter().any(|candidates| !candidates.is_complete) {
         return false;
     }
     if scalars.len() <= 1 && scalars.iter().all(|candidates| candidates.is_complete) {
         return true;
     }
-    // A scalar that left the size alone has changed nothing but cells, which a plan does not follow.
+    // A scalar that left the size alone has changed nothing but cells, which a plan does not
+    // follow.
     let shapes: Vec<_> = matrices(operands).iter().map(Matrix::shape).collect();
     let keeps_size = |result: &Value| matches!(result, Value::Matrix(matrix) if shapes.contains(&matrix.shape()));
     let tried_two = scalars.iter().all(|candidates| candidates.values.len() > 1);
-    let has_one_size = matches!(results.values.as_slice(), [Value::Matrix(matrix)] if !matrix.is_federated());
+    let has_one_size =
+        matches!(results.values.as_slice(), [Value::Matrix(matrix)] if !matrix.is_federated());
     results.values.iter().all(keeps_size) || (tried_two && has_one_size)
 }
 
@@ -200,14 +272,26 @@ impl Interpreter<'_> {
         self.planner.as_mut().expect("only a plan gets here")
     }
 
-    pub fn plan_operation(&mut self, origin: Origin, operands: Vec<Value>, operation: Operation) -> Result<Value> {
+    pub fn plan_operation(
+        &mut self,
+        origin: Origin,
+        operands: Vec<Value>,
+        operation: Operation,
+    ) -> Result<Value> {
         let inputs = self.planner().sources(&operands);
         let given: Vec<u64> = matrices(&operands).iter().map(Matrix::identity).collect();
         let is_blind = varying(&operands).any(|candidates| candidates.values.is_empty());
         let is_exact = varying(&operands).next().is_none();
-        let tries = if is_blind { Vec::new() } else { combinations(&operands) };
+        let tries = if is_blind {
+            Vec::new()
+        } else {
+            combinations(&operands)
+        };
         let (count, mut ways, mut failures) = (tries.len(), Vec::new(), Vec::new());
-        let mut results = Candidates { is_complete: true, ..Candidates::default() };
+        let mut results = Candidates {
+            is_complete: true,
+            ..Candidates::default()
+        };
         for operands in tries {
             self.planner().spend()?;
             let outcome = operation(self, operands);
@@ -217,28 +301,49 @@ impl Interpreter<'_> {
                 Err(error) if matches!(error.kind(), ErrorKind::Matrix(cause) if cause.kind() == coordinator::ErrorKind::Unknown) => {
                     unknown()
                 }
-                Err(error) if is_exact || matches!(error.kind(), ErrorKind::Cancelled) => return Err(error),
+                Err(error) if is_exact || matches!(error.kind(), ErrorKind::Cancelled) => {
+                    return Err(error);
+                }
                 Err(error) => {
                     failures.push(error);
                     continue;
                 }
             };
             let mut way = Way::of(planned, &result, self.session);
-            let made = matrices(std::slice::from_ref(&result)).first().map(Matrix::identity);
+            let made = matrices(std::slice::from_ref(&result))
+                .first()
+                .map(Matrix::identity);
             let is_idle = way.work.is_empty() && way.bytes_received == 0 && way.bytes_sent == 0;
-            way.reuses = made.filter(|_| is_idle).and_then(|made| self.planner().makers.get(&made).copied());
+            way.reuses = made
+                .filter(|_| is_idle)
+                .and_then(|made| self.planner().makers.get(&made).copied());
             results.is_complete &= !way.is_estimate;
             // Small local work is done at once, so the session has not written it down.
-            if is_idle && way.reuses.is_none() && way.outcome.as_ref().is_some_and(|outcome| !outcome.is_federated()) {
-                way.work.push(Work { site: None, device: "cpu".to_owned(), operations: Vec::new() });
+            if is_idle
+                && way.reuses.is_none()
+                && way
+                    .outcome
+                    .as_ref()
+                    .is_some_and(|outcome| !outcome.is_federated())
+            {
+                way.work.push(Work {
+                    site: None,
+                    device: "cpu".to_owned(),
+                    operations: Vec::new(),
+                });
             }
             if !is_idle || made.is_some_and(|made| !given.contains(&made)) {
                 ways.push(way);
             }
-            results.add(Candidates::of(if is_exact { result } else { forgotten(result) }));
+            results.add(Candidates::of(if is_exact {
+                result
+            } else {
+                forgotten(result)
+            }));
         }
 
-        let are_sizes_known = !is_blind && failures.is_empty() && covers_every_case(&operands, &results, count);
+        let are_sizes_known =
+            !is_blind && failures.is_empty() && covers_every_case(&operands, &results, count);
         results.is_complete &= are_sizes_known;
         if failures.len() == count
             && let Some(error) = failures.pop()
@@ -247,14 +352,18 @@ impl Interpreter<'_> {
                 return Err(error);
             }
             // Sizes that are only examples need not fit each other, though the real ones will.
-            if varying(&operands).all(|these| these.is_complete) || matches!(error.kind(), ErrorKind::Type { .. }) {
-                self.planner().may_fail(&error.at(origin.span), origin.outermost_call);
+            if varying(&operands).all(|these| these.is_complete)
+                || matches!(error.kind(), ErrorKind::Type { .. })
+            {
+                self.planner()
+                    .may_fail(&error.at(origin.span), origin.outermost_call);
             }
         }
         if results.values.is_empty() && ways.is_empty() && !given.is_empty() {
             ways.push(Way::default());
         }
-        ways.iter_mut().for_each(|way| way.is_estimate |= !are_sizes_known);
+        ways.iter_mut()
+            .for_each(|way| way.is_estimate |= !are_sizes_known);
         results.sources = inputs;
         if !ways.is_empty() {
             let planner = self.planner();
@@ -270,15 +379,33 @@ impl Interpreter<'_> {
     pub fn finish_plan(&mut self) -> Plan {
         let steps = std::mem::take(&mut self.planner().steps);
         let sources = &self.program.sources;
-        let located = |(Origin { span, outermost_call }, step): (Origin, Step)| {
+        let located = |(
+            Origin {
+                span,
+                outermost_call,
+            },
+            step,
+        ): (Origin, Step)| {
             let source = sources.of(span);
-            let mut code = source.excerpt(span).split_whitespace().collect::<Vec<_>>().join(" ");
+            let mut code = source
+                .excerpt(span)
+                .split_whitespace()
+                .collect::<Vec<_>>()
+                .join(" ");
             if let Some((cut, _)) = code.char_indices().nth(MAX_CODE_LEN) {
                 code.replace_range(cut.., " ...");
             }
             let called_from = outermost_call.map(|call| sources.of(call).line(call));
-            Step { file: source.name.clone(), line: source.line(span), code, called_from, ..step }
+            Step {
+                file: source.name.clone(),
+                line: source.line(span),
+                code,
+                called_from,
+                ..step
+            }
         };
-        Plan { steps: steps.into_iter().map(located).collect() }
+        Plan {
+            steps: steps.into_iter().map(located).collect(),
+        }
     }
 }

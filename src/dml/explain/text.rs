@@ -9,12 +9,16 @@ use crate::coordinator::Piece;
 const MAX_SITES_NAMED: usize = 4;
 
 pub(super) fn bytes(count: usize) -> String {
-    let units =
-        ["kB", "MB", "GB", "TB"].into_iter().zip(1..).map(|(unit, power)| (unit, count as f64 / 1000f64.powi(power)));
+    let units = ["kB", "MB", "GB", "TB"]
+        .into_iter()
+        .zip(1..)
+        .map(|(unit, power)| (unit, count as f64 / 1000f64.powi(power)));
     units
         .take_while(|(_, amount)| *amount >= 1.0)
         .last()
-        .map_or(format!("{count} B"), |(unit, amount)| format!("{amount:.1} {unit}"))
+        .map_or(format!("{count} B"), |(unit, amount)| {
+            format!("{amount:.1} {unit}")
+        })
 }
 
 fn listed(items: impl IntoIterator<Item = String>) -> String {
@@ -44,8 +48,10 @@ impl Outcome {
             _ if all(&|piece| piece.rect.rows.len() == self.shape.rows) => "by columns",
             _ => "as a grid",
         };
-        let parts =
-            self.pieces.iter().map(|piece| format!("{} at {}", piece.rect.shape(), machine(piece.site.as_ref())));
+        let parts = self
+            .pieces
+            .iter()
+            .map(|piece| format!("{} at {}", piece.rect.shape(), machine(piece.site.as_ref())));
         format!("federated {split} ({})", listed(parts))
     }
 }
@@ -55,33 +61,67 @@ impl Way {
     pub(super) fn lines(&self) -> Vec<(&'static str, String)> {
         let mut lines = Vec::new();
         for alike in self.work.chunk_by(|a, b| a.operations == b.operations) {
-            let at = |Work { site, device, .. }: &Work| format!("{} ({device})", machine(site.as_ref()));
-            let work = format!("{} at {}", alike[0].operations.join(", "), listed(alike.iter().map(at)));
+            let at =
+                |Work { site, device, .. }: &Work| format!("{} ({device})", machine(site.as_ref()));
+            let work = format!(
+                "{} at {}",
+                alike[0].operations.join(", "),
+                listed(alike.iter().map(at))
+            );
             lines.push(("runs", work.trim_start().to_owned()));
         }
-        lines.extend(self.reuses.map(|step| ("reuses", format!("step {}", step + 1))));
+        lines.extend(
+            self.reuses
+                .map(|step| ("reuses", format!("step {}", step + 1))),
+        );
         if self.bytes_sent > 0 || self.bytes_received > 0 {
             lines.push((
                 "moves",
-                format!("{} to the sites, {} back", bytes(self.bytes_sent), bytes(self.bytes_received)),
+                format!(
+                    "{} to the sites, {} back",
+                    bytes(self.bytes_sent),
+                    bytes(self.bytes_received)
+                ),
             ));
         }
-        if let Some(outcome @ Outcome { shape, nonzeros, .. }) = &self.outcome {
+        if let Some(
+            outcome @ Outcome {
+                shape, nonzeros, ..
+            },
+        ) = &self.outcome
+        {
             lines.push((
                 "gives",
-                format!("{shape}, {nonzeros} non-zeros, {}, {}", bytes(outcome.bytes), outcome.placement()),
+                format!(
+                    "{shape}, {nonzeros} non-zeros, {}, {}",
+                    bytes(outcome.bytes),
+                    outcome.placement()
+                ),
             ));
         }
         if self.is_estimate {
-            lines.push(("varies", "sizes and places depend on run-time values, and the run decides them".to_owned()));
+            lines.push((
+                "varies",
+                "sizes and places depend on run-time values, and the run decides them".to_owned(),
+            ));
         }
         if !self.collects.is_empty() {
-            lines.push(("COLLECTS", format!("record-level values from {}", listed(self.collects.iter().cloned()))));
+            lines.push((
+                "COLLECTS",
+                format!(
+                    "record-level values from {}",
+                    listed(self.collects.iter().cloned())
+                ),
+            ));
         }
         for alike in self.refusals.chunk_by(|a, b| a.1 == b.1) {
             lines.push((
                 "REFUSED",
-                format!("by {}: {}", listed(alike.iter().map(|(site, _)| site.clone())), alike[0].1),
+                format!(
+                    "by {}: {}",
+                    listed(alike.iter().map(|(site, _)| site.clone())),
+                    alike[0].1
+                ),
             ));
         }
         lines
@@ -91,7 +131,10 @@ impl Way {
 impl Step {
     pub(super) fn place(&self) -> String {
         let mut place = format!("{}:{}", self.file, self.line);
-        place.extend(self.called_from.map(|line| format!(", called from line {line}")));
+        place.extend(
+            self.called_from
+                .map(|line| format!(", called from line {line}")),
+        );
         place.extend(self.repeats.then_some(", in a loop"));
         place.extend((!self.is_certain).then_some(", if reached"));
         place
@@ -99,7 +142,12 @@ impl Step {
 
     /// The facts of all its ways, with a rule between one way and the next.
     pub(super) fn lines(&self) -> Vec<(&'static str, String)> {
-        let mut lines = self.ways.iter().map(Way::lines).collect::<Vec<_>>().join(&("or", String::new()));
+        let mut lines = self
+            .ways
+            .iter()
+            .map(Way::lines)
+            .collect::<Vec<_>>()
+            .join(&("or", String::new()));
         lines.extend(self.may_fail.clone().map(|message| ("MAY FAIL", message)));
         lines
     }
@@ -114,14 +162,30 @@ impl fmt::Display for Plan {
             }
         }
         let total = |moved: fn(&Way) -> usize| {
-            bytes(self.steps.iter().filter_map(|step| step.ways.iter().map(moved).max()).fold(0, usize::saturating_add))
+            bytes(
+                self.steps
+                    .iter()
+                    .filter_map(|step| step.ways.iter().map(moved).max())
+                    .fold(0, usize::saturating_add),
+            )
         };
         let (sent, received) = (total(|way| way.bytes_sent), total(|way| way.bytes_received));
-        writeln!(f, "\nSteps: {}. Once through each moves {sent} to the sites and {received} back.", self.steps.len())?;
+        writeln!(
+            f,
+            "\nSteps: {}. Once through each moves {sent} to the sites and {received} back.",
+            self.steps.len()
+        )?;
         let places = |steps: Vec<&Step>| {
-            let mut places: Vec<String> = steps.iter().map(|step| format!("{}:{}", step.file, step.line)).collect();
+            let mut places: Vec<String> = steps
+                .iter()
+                .map(|step| format!("{}:{}", step.file, step.line))
+                .collect();
             places.dedup();
-            if places.is_empty() { "none".to_owned() } else { places.join(", ") }
+            if places.is_empty() {
+                "none".to_owned()
+            } else {
+                places.join(", ")
+            }
         };
         writeln!(f, "Collections: {}", places(self.collecting().collect()))?;
         writeln!(f, "Foreseen refusals: {}", places(self.refused().collect()))

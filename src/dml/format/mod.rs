@@ -28,7 +28,14 @@ pub struct TextFormat {
 
 impl Default for TextFormat {
     fn default() -> Self {
-        Self { rows: 100, cols: 100, decimals: Some(3), separator: " ".into(), line_end: "\n".into(), sparse: false }
+        Self {
+            rows: 100,
+            cols: 100,
+            decimals: Some(3),
+            separator: " ".into(),
+            line_end: "\n".into(),
+            sparse: false,
+        }
     }
 }
 
@@ -36,7 +43,10 @@ impl TextFormat {
     pub fn cell(&self, x: f64) -> String {
         match self.decimals {
             Some(decimals) => number::cell(x, decimals),
-            None => number::cell(x, 3).trim_end_matches('0').trim_end_matches('.').to_owned(),
+            None => number::cell(x, 3)
+                .trim_end_matches('0')
+                .trim_end_matches('.')
+                .to_owned(),
         }
     }
 
@@ -52,23 +62,44 @@ impl TextFormat {
     /// The `corner` of a frame whose size is `whole`.
     pub fn frame(&self, whole: Shape, names: &[String], corner: &Columns) -> String {
         let heading = |words: Vec<String>| self.line(std::iter::once("#".to_owned()).chain(words));
-        let kind = |column: &Column| if matches!(column, Column::Text(_)) { "STRING" } else { "FP64" }.to_owned();
+        let kind = |column: &Column| {
+            if matches!(column, Column::Text(_)) {
+                "STRING"
+            } else {
+                "FP64"
+            }
+            .to_owned()
+        };
         let cell = |column: &Column, row| match column {
             Column::Numbers(numbers) => self.cell(numbers.view().at(row, 0)),
             Column::Text(text) => text.get(row).unwrap_or(MISSING_TEXT).to_owned(),
         };
-        let mut text = format!("# FRAME: nrow = {}, ncol = {}{}", whole.rows, whole.cols, self.line_end);
+        let mut text = format!(
+            "# FRAME: nrow = {}, ncol = {}{}",
+            whole.rows, whole.cols, self.line_end
+        );
         text.extend([names.to_vec(), corner.columns().iter().map(kind).collect()].map(heading));
-        text.extend((0..corner.shape().rows).map(|row| self.line(corner.columns().iter().map(|col| cell(col, row)))));
+        text.extend(
+            (0..corner.shape().rows)
+                .map(|row| self.line(corner.columns().iter().map(|col| cell(col, row)))),
+        );
         text
     }
 
     pub fn matrix(&self, cells: &Dense) -> String {
         let cells = cells.to_array();
         if !self.sparse {
-            return cells.rows().into_iter().map(|row| self.line(row.iter().map(|&x| self.cell(x)))).collect();
+            return cells
+                .rows()
+                .into_iter()
+                .map(|row| self.line(row.iter().map(|&x| self.cell(x))))
+                .collect();
         }
         let stored = cells.indexed_iter().filter(|(_, x)| **x != 0.0);
-        stored.map(|((row, col), &x)| self.line([(row + 1).to_string(), (col + 1).to_string(), self.cell(x)])).collect()
+        stored
+            .map(|((row, col), &x)| {
+                self.line([(row + 1).to_string(), (col + 1).to_string(), self.cell(x)])
+            })
+            .collect()
     }
 }

@@ -11,7 +11,10 @@ impl Digits {
     pub fn of(x: f64) -> Self {
         let text = format!("{:e}", x.abs());
         let (mantissa, exponent) = text.split_once('e').unwrap_or((&text, "0"));
-        Self { digits: mantissa.bytes().filter(u8::is_ascii_digit).collect(), exponent: exponent.parse().unwrap_or(0) }
+        Self {
+            digits: mantissa.bytes().filter(u8::is_ascii_digit).collect(),
+            exponent: exponent.parse().unwrap_or(0),
+        }
     }
 
     pub fn exponent(&self) -> i64 {
@@ -25,14 +28,21 @@ impl Digits {
 
     /// Keeps this many significant digits and rounds halves up.
     pub fn rounded(mut self, keep: i64) -> Self {
-        let Ok(keep) = usize::try_from(keep) else { return Self::of(0.0) };
+        let Ok(keep) = usize::try_from(keep) else {
+            return Self::of(0.0);
+        };
         let up = self.digits.get(keep).is_some_and(|next| *next >= b'5');
         self.digits.truncate(keep);
         if up {
             while self.digits.pop_if(|last| *last == b'9').is_some() {}
             match self.digits.last_mut() {
                 Some(last) => *last += 1,
-                None => self = Self { digits: vec![b'1'], exponent: self.exponent + 1 },
+                None => {
+                    self = Self {
+                        digits: vec![b'1'],
+                        exponent: self.exponent + 1,
+                    }
+                }
             }
         }
         self
@@ -45,7 +55,9 @@ impl Digits {
             if power == -1 {
                 text.push('.');
             }
-            let digit = usize::try_from(self.exponent - power).ok().and_then(|at| self.digits.get(at));
+            let digit = usize::try_from(self.exponent - power)
+                .ok()
+                .and_then(|at| self.digits.get(at));
             text.push(digit.map_or('0', |&digit| digit.into()));
         }
         text
@@ -53,7 +65,10 @@ impl Digits {
 
     /// The digits with the point after the first.
     pub fn mantissa(self) -> Self {
-        Self { exponent: 0, ..self }
+        Self {
+            exponent: 0,
+            ..self
+        }
     }
 }
 
@@ -80,7 +95,8 @@ pub fn cell(x: f64, decimals: usize) -> String {
     // Adding zero turns -0 into 0.
     signed(x + 0.0, |digits| {
         // Java takes a lone 5 just past the last place for an exact tie.
-        let tie_to_zero = digits.digits == b"5" && digits.exponent < -3 && digits.decimals() == decimals + 1;
+        let tie_to_zero =
+            digits.digits == b"5" && digits.exponent < -3 && digits.decimals() == decimals + 1;
         if digits.decimals() <= decimals || tie_to_zero {
             digits.fixed(decimals)
         } else {

@@ -23,7 +23,9 @@ impl Interpreter<'_> {
                 let operand = self.evaluate(frame, operand)?;
                 match operators::unary_on_scalar(*operator, &operand) {
                     Some(result) => Ok(result),
-                    None => self.operate(span, vec![operand], &|this, operands| this.unary(*operator, &operands[0])),
+                    None => self.operate(span, vec![operand], &|this, operands| {
+                        this.unary(*operator, &operands[0])
+                    }),
                 }
             }
             ExprKind::Chain(first, rest) => self.chain(frame, first, rest),
@@ -34,7 +36,9 @@ impl Interpreter<'_> {
             ExprKind::Index(indexed, index) => {
                 let mut operands = vec![self.evaluate(frame, indexed)?];
                 operands.extend(self.evaluate_all(frame, &index.bounds)?);
-                self.operate(span, operands, &|_, all| index::select(&all[0], all[1..].split_at(index.row_bounds)))
+                self.operate(span, operands, &|_, all| {
+                    index::select(&all[0], all[1..].split_at(index.row_bounds))
+                })
             }
             ExprKind::Call(call) => Ok(self.call(frame, call)?.swap_remove(0)),
             ExprKind::Keep(kept) => {
@@ -46,13 +50,21 @@ impl Interpreter<'_> {
     }
 
     pub fn evaluate_all(&mut self, frame: &Frame, exprs: &[Expr]) -> Result<Vec<Value>> {
-        exprs.iter().map(|expr| self.evaluate(frame, expr)).collect()
+        exprs
+            .iter()
+            .map(|expr| self.evaluate(frame, expr))
+            .collect()
     }
 
     /// A variable's value, which leaves its slot at its `last` use.
     pub fn variable(&mut self, frame: &Frame, slot: Slot, last: bool, span: Span) -> Result<Value> {
         let held = &mut self.slots[frame.base + slot];
-        let unset = || Error::invalid(format!("`{}` has not been given a value", frame.function.variables[slot].name));
+        let unset = || {
+            Error::invalid(format!(
+                "`{}` has not been given a value",
+                frame.function.variables[slot].name
+            ))
+        };
         if last { held.take() } else { held.clone() }.ok_or_else(|| unset().at(span))
     }
 
@@ -62,9 +74,11 @@ impl Interpreter<'_> {
             let right = self.evaluate(frame, operand)?;
             left = match operators::binary_on_numbers(*operator, &left, &right) {
                 Some(result) => result,
-                None => self.operate(first.span.to(operand.span), vec![left, right], &|this, operands| {
-                    this.binary(*operator, &operands[0], &operands[1])
-                })?,
+                None => self.operate(
+                    first.span.to(operand.span),
+                    vec![left, right],
+                    &|this, operands| this.binary(*operator, &operands[0], &operands[1]),
+                )?,
             };
         }
         Ok(left)

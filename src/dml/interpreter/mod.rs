@@ -1,4 +1,5 @@
-//! Walks the tree. Scalars are computed here; everything about matrices becomes a node of the session's graph.
+//! Walks the tree. Scalars are computed here; everything about matrices becomes a node of the
+//! session's graph.
 
 mod call;
 mod expression;
@@ -84,10 +85,19 @@ impl<'a> Interpreter<'a> {
         }
     }
 
-    /// Does something to values, as the code at `span` asks. This is the one way to the session, so that
-    /// its nodes know their line, and so that a plan can try each value that an operand may have.
-    pub fn operate(&mut self, span: Span, operands: Vec<Value>, operation: Operation) -> Result<Value> {
-        let origin = Origin { span, outermost_call: self.calls.first().copied() };
+    /// Does something to values, as the code at `span` asks. This is the one way to the session, so
+    /// that its nodes know their line, and so that a plan can try each value that an operand may
+    /// have.
+    pub fn operate(
+        &mut self,
+        span: Span,
+        operands: Vec<Value>,
+        operation: Operation,
+    ) -> Result<Value> {
+        let origin = Origin {
+            span,
+            outermost_call: self.calls.first().copied(),
+        };
         let id = *self.origin_ids.entry(origin).or_insert_with(|| {
             // A session outlives a run, so no two runs share an id.
             static NEXT: AtomicU32 = AtomicU32::new(1);
@@ -100,7 +110,12 @@ impl<'a> Interpreter<'a> {
             Some(_) => self.plan_operation(origin, operands, operation),
             None => operation(self, operands),
         };
-        for notice in self.session.take_notices().into_iter().filter(|_| self.planner.is_none()) {
+        for notice in self
+            .session
+            .take_notices()
+            .into_iter()
+            .filter(|_| self.planner.is_none())
+        {
             (self.warn)(Warning::new(notice.message, origin, &self.program.sources));
         }
         result.map_err(|error| self.place(error).at(span))
@@ -109,14 +124,27 @@ impl<'a> Interpreter<'a> {
     /// Gives a warning about the code at `span`, unless that is only being planned.
     pub fn warn(&mut self, message: String, span: Span) {
         if self.planner.is_none() {
-            (self.warn)(Warning::new(message, Origin { span, outermost_call: None }, &self.program.sources));
+            (self.warn)(Warning::new(
+                message,
+                Origin {
+                    span,
+                    outermost_call: None,
+                },
+                &self.program.sources,
+            ));
         }
     }
 
     /// Points an error that surfaced late at the code that caused it.
     pub fn place(&self, error: Error) -> Error {
-        let ErrorKind::Matrix(cause) = error.kind() else { return error };
-        match cause.origin().and_then(|id| self.origins.get(&id)).filter(|_| error.span().is_none()) {
+        let ErrorKind::Matrix(cause) = error.kind() else {
+            return error;
+        };
+        match cause
+            .origin()
+            .and_then(|id| self.origins.get(&id))
+            .filter(|_| error.span().is_none())
+        {
             Some(origin) => error.made_at(*origin),
             None => error,
         }
@@ -125,12 +153,19 @@ impl<'a> Interpreter<'a> {
     /// Computes every variable that is still to be read.
     pub fn barrier(&self) -> Result<()> {
         let mut live = Vec::new();
-        self.slots.iter().flatten().for_each(|value| value.matrices(&mut live));
+        self.slots
+            .iter()
+            .flatten()
+            .for_each(|value| value.matrices(&mut live));
         Ok(self.session.compute(&live)?)
     }
 
     pub fn argument(&self, name: &str) -> Option<&Value> {
-        self.arguments.iter().rev().find(|(given, _)| given == name).map(|(_, value)| value)
+        self.arguments
+            .iter()
+            .rev()
+            .find(|(given, _)| given == name)
+            .map(|(_, value)| value)
     }
 
     pub fn missing_argument(&self, name: &Arc<str>, span: Span) -> Error {
@@ -139,7 +174,9 @@ impl<'a> Interpreter<'a> {
             Ok(count) => format!("pass {count} or more values after `-args`"),
             Err(_) => format!("pass `-nvargs {name}=VALUE`, or write `ifdef(${name}, DEFAULT)`"),
         };
-        Error::undefined("the argument", name, given).help(help).at(span)
+        Error::undefined("the argument", name, given)
+            .help(help)
+            .at(span)
     }
 
     pub fn release(&mut self, frame: &Frame, slots: &[Slot]) {
@@ -149,6 +186,10 @@ impl<'a> Interpreter<'a> {
     }
 
     fn check_cancelled(&self) -> Result<()> {
-        if self.session.cancel().is_cancelled() { Err(ErrorKind::Cancelled.into()) } else { Ok(()) }
+        if self.session.cancel().is_cancelled() {
+            Err(ErrorKind::Cancelled.into())
+        } else {
+            Ok(())
+        }
     }
 }

@@ -1,4 +1,5 @@
-//! Element-wise operators and functions on every mix of scalars and matrices, and the types of their results.
+//! Element-wise operators and functions on every mix of scalars and matrices, and the types of
+//! their results.
 
 use std::cmp::Ordering;
 
@@ -23,7 +24,8 @@ pub fn unary_on_scalar(operator: Unary, operand: &Value) -> Option<Value> {
     })
 }
 
-/// The result for numbers or booleans that are at hand, unless it is an integer that does not exist.
+/// The result for numbers or booleans that are at hand, unless it is an integer that does not
+/// exist.
 #[inline]
 pub fn binary_on_numbers(operator: Binary, left: &Value, right: &Value) -> Option<Value> {
     if let (&Value::Int(a), &Value::Int(b)) = (left, right) {
@@ -40,7 +42,11 @@ pub fn binary_on_numbers(operator: Binary, left: &Value, right: &Value) -> Optio
         }
     }
     let result = operator.apply((number(left)?, number(right)?));
-    Some(if gives_bool(operator) { Value::Bool(result != 0.0) } else { Value::Double(result) })
+    Some(if gives_bool(operator) {
+        Value::Bool(result != 0.0)
+    } else {
+        Value::Double(result)
+    })
 }
 
 #[inline]
@@ -54,7 +60,10 @@ fn number(value: &Value) -> Option<f64> {
 }
 
 fn is_comparison(operator: Binary) -> bool {
-    matches!(operator, Binary::Eq | Binary::Ne | Binary::Lt | Binary::Le | Binary::Gt | Binary::Ge)
+    matches!(
+        operator,
+        Binary::Eq | Binary::Ne | Binary::Lt | Binary::Le | Binary::Gt | Binary::Ge
+    )
 }
 
 fn gives_bool(operator: Binary) -> bool {
@@ -69,14 +78,18 @@ fn compare(comparison: Binary, order: Ordering) -> Value {
 pub fn operand(session: &Session, value: &Value) -> Result<Matrix> {
     match value {
         Value::Matrix(matrix) | Value::Pending(Pending { cell: matrix, .. }) => Ok(matrix.clone()),
-        _ => Ok(session.scalar(number(value).ok_or_else(|| value.mismatch("a number or a matrix"))?)),
+        _ => Ok(
+            session.scalar(number(value).ok_or_else(|| value.mismatch("a number or a matrix"))?)
+        ),
     }
 }
 
 pub fn product(factors: &[Value]) -> Result<Value> {
     let matrix = |factor: &Value| match factor {
         Value::Matrix(matrix) => Ok(matrix.clone()),
-        _ => Err(factor.mismatch("a matrix").help("`*` multiplies by a number")),
+        _ => Err(factor
+            .mismatch("a matrix")
+            .help("`*` multiplies by a number")),
     };
     Ok(Matrix::chain(&factors.iter().map(matrix).collect::<Result<Vec<_>>>()?)?.into())
 }
@@ -86,29 +99,47 @@ impl Interpreter<'_> {
         if let Some(result) = unary_on_scalar(operator, value) {
             return Ok(result);
         }
-        self.like(&[value], operand(self.session, value)?.unary(operator)?, operator == Unary::Not)
+        self.like(
+            &[value],
+            operand(self.session, value)?.unary(operator)?,
+            operator == Unary::Not,
+        )
     }
 
     pub fn binary(&self, operator: Binary, left: &Value, right: &Value) -> Result<Value> {
         match (binary_on_numbers(operator, left, right), left, right) {
             (Some(result), ..) => Ok(result),
-            (_, Value::Int(_), Value::Int(0)) => Err(Error::invalid("an integer is divided by zero")),
-            (_, Value::Int(_), Value::Int(_)) => {
-                Err(Error::invalid("the result does not fit in a 64-bit integer").help("`as.double` widens the range"))
+            (_, Value::Int(_), Value::Int(0)) => {
+                Err(Error::invalid("an integer is divided by zero"))
             }
+            (_, Value::Int(_), Value::Int(_)) => Err(Error::invalid(
+                "the result does not fit in a 64-bit integer",
+            )
+            .help("`as.double` widens the range")),
             (_, Value::Frame(frame), label) | (_, label, Value::Frame(frame))
                 if label.is_scalar() && matches!(operator, Binary::Eq | Binary::Ne) =>
             {
                 let equal = frame.equals(&label.text()?)?;
-                Ok(if operator == Binary::Eq { equal } else { equal.unary(Unary::Not)? }.into())
+                Ok(if operator == Binary::Eq {
+                    equal
+                } else {
+                    equal.unary(Unary::Not)?
+                }
+                .into())
             }
             (_, Value::Str(_), _) | (_, _, Value::Str(_)) => match operator {
                 Binary::Add => left.joined("", right),
-                _ if is_comparison(operator) => Ok(compare(operator, left.text()?.cmp(&right.text()?))),
-                _ => Err(Error::invalid(format!("`{}` does not work on strings", operator.name()))),
+                _ if is_comparison(operator) => {
+                    Ok(compare(operator, left.text()?.cmp(&right.text()?)))
+                }
+                _ => Err(Error::invalid(format!(
+                    "`{}` does not work on strings",
+                    operator.name()
+                ))),
             },
             _ => {
-                let result = operand(self.session, left)?.binary(operator, operand(self.session, right)?)?;
+                let result =
+                    operand(self.session, left)?.binary(operator, operand(self.session, right)?)?;
                 self.like(&[left, right], result, gives_bool(operator))
             }
         }
@@ -123,13 +154,18 @@ impl Interpreter<'_> {
         }
     }
 
-    /// The number in a 1 x 1 matrix. It stays in the graph for as long as getting it would mean asking the sites.
+    /// The number in a 1 x 1 matrix. It stays in the graph for as long as getting it would mean
+    /// asking the sites.
     pub fn scalar(&self, cell: Matrix, is_bool: bool) -> Result<Value> {
         if self.planner.is_some() {
             return explain::foresee(Pending { cell, is_bool });
         }
         let can_wait = cell.awaits_sites() && !cell.is_federated();
         let pending = Value::Pending(Pending { cell, is_bool });
-        if can_wait { Ok(pending) } else { pending.settled() }
+        if can_wait {
+            Ok(pending)
+        } else {
+            pending.settled()
+        }
     }
 }

@@ -9,7 +9,10 @@ impl Interpreter<'_> {
     pub fn block(&mut self, frame: &Frame, block: &Block) -> Result<()> {
         self.check_cancelled()?;
         self.release(frame, &block.drops);
-        block.statements.iter().try_for_each(|statement| self.statement(frame, statement))
+        block
+            .statements
+            .iter()
+            .try_for_each(|statement| self.statement(frame, statement))
     }
 
     fn statement(&mut self, frame: &Frame, statement: &Statement) -> Result<()> {
@@ -22,9 +25,14 @@ impl Interpreter<'_> {
             }
             Statement::Call(targets, call) => {
                 let results = self.call(frame, call)?;
-                targets.iter().zip(results).try_for_each(|(target, value)| self.store(frame, target, value))
+                targets
+                    .iter()
+                    .zip(results)
+                    .try_for_each(|(target, value)| self.store(frame, target, value))
             }
-            Statement::If(branches, otherwise) if is_planning => self.plan_branches(frame, branches, otherwise),
+            Statement::If(branches, otherwise) if is_planning => {
+                self.plan_branches(frame, branches, otherwise)
+            }
             Statement::If(branches, otherwise) => {
                 for (condition, block) in branches {
                     if self.holds(frame, condition)? {
@@ -41,10 +49,20 @@ impl Interpreter<'_> {
     }
 
     fn holds(&mut self, frame: &Frame, condition: &Expr) -> Result<bool> {
-        self.evaluate(frame, condition)?.flag().map_err(|error| self.place(error).at(condition.span))
+        self.evaluate(frame, condition)?
+            .flag()
+            .map_err(|error| self.place(error).at(condition.span))
     }
 
-    fn repeat(&mut self, frame: &Frame, Loop { header, body, drops }: &Loop) -> Result<()> {
+    fn repeat(
+        &mut self,
+        frame: &Frame,
+        Loop {
+            header,
+            body,
+            drops,
+        }: &Loop,
+    ) -> Result<()> {
         match header {
             Header::While(condition) => {
                 while self.holds(frame, condition)? {
@@ -71,8 +89,15 @@ impl Interpreter<'_> {
             // Taken out of its slot, the old matrix has no other handle and can change in place.
             operands.extend([value, self.variable(frame, target.slot, true, target.span)?]);
             value = self.operate(target.span, operands, &|interpreter, mut operands| {
-                let (Some(old), Some(new)) = (operands.pop(), operands.pop()) else { unreachable!("both were added") };
-                index::assign(interpreter.session, old, operands.split_at(index.row_bounds), new)
+                let (Some(old), Some(new)) = (operands.pop(), operands.pop()) else {
+                    unreachable!("both were added")
+                };
+                index::assign(
+                    interpreter.session,
+                    old,
+                    operands.split_at(index.row_bounds),
+                    new,
+                )
             })?;
         }
         self.slots[frame.base + target.slot] = target.live.then_some(value);
@@ -92,16 +117,23 @@ enum Progression {
 }
 
 impl Counter {
-    /// From the first value, the last and perhaps the step. As in SystemDS, a whole step makes the bounds whole.
+    /// From the first value, the last and perhaps the step. As in SystemDS, a whole step makes the
+    /// bounds whole.
     pub fn new(bounds: &[Value]) -> Result<Self> {
         let step = bounds.get(2).map(Value::double).transpose()?;
         if let Some(step) = step.filter(|step| step.fract() != 0.0) {
             let first = bounds[0].double()?;
-            let laps = ((bounds[1].double()? - first) / step * (1.0 + 4.0 * f64::EPSILON)).floor() + 1.0;
+            let laps =
+                ((bounds[1].double()? - first) / step * (1.0 + 4.0 * f64::EPSILON)).floor() + 1.0;
             if laps.is_nan() {
-                return Err(Error::invalid("a loop's bounds and step must be numbers, not NaN"));
+                return Err(Error::invalid(
+                    "a loop's bounds and step must be numbers, not NaN",
+                ));
             }
-            return Ok(Self { laps: laps as u64, progression: Progression::Fractional { first, step } });
+            return Ok(Self {
+                laps: laps as u64,
+                progression: Progression::Fractional { first, step },
+            });
         }
         let (first, last) = (bounds[0].int()?, bounds[1].int()?);
         let step = step.map_or(if first <= last { 1 } else { -1 }, |step| step as i64);
@@ -110,12 +142,17 @@ impl Counter {
         }
         let distance = (i128::from(last) - i128::from(first)) * i128::from(step.signum());
         let laps = distance.div_euclid(step.unsigned_abs().into()) + 1;
-        Ok(Self { laps: laps.clamp(0, u64::MAX.into()) as u64, progression: Progression::Whole { first, step } })
+        Ok(Self {
+            laps: laps.clamp(0, u64::MAX.into()) as u64,
+            progression: Progression::Whole { first, step },
+        })
     }
 
     pub fn at(&self, lap: u64) -> Value {
         match self.progression {
-            Progression::Whole { first, step } => Value::Int(first.wrapping_add(step.wrapping_mul(lap as i64))),
+            Progression::Whole { first, step } => {
+                Value::Int(first.wrapping_add(step.wrapping_mul(lap as i64)))
+            }
             Progression::Fractional { first, step } => Value::Double(first + step * lap as f64),
         }
     }

@@ -1,4 +1,5 @@
-//! Functions that ship with fedmat beyond the language's own: those written in DML, and the natives they stand on.
+//! Functions that ship with fedmat beyond the language's own: those written in DML, and the natives
+//! they stand on.
 
 mod natives;
 pub mod report;
@@ -9,8 +10,9 @@ macro_rules! sources {
     ($($file:literal: $($name:literal)*;)*) => { &[$($(($name, include_str!($file)),)*)*] };
 }
 
-/// A function's name, and the text of a file that defines it as `NAME`, `m_NAME`, `f_NAME` or `s_NAME`.
-/// A file is parsed only when a script uses it, and several names may share one. Those in `common/` are only imported.
+/// A function's name, and the text of a file that defines it as `NAME`, `m_NAME`, `f_NAME` or
+/// `s_NAME`. A file is parsed only when a script uses it, and several names may share one. Those in
+/// `common/` are only imported.
 pub const SOURCES: &[(&str, &str)] = sources! {
     "lm.dml": "lm" "lmDS" "lmCG" "lmPredict";
     "glm.dml": "glm" "glmPredict";

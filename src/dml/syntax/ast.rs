@@ -1,4 +1,5 @@
-//! The tree of a parsed file. Runs of operators and of `else if` are flat, so its depth is the nesting of the text.
+//! The tree of a parsed file. Runs of operators and of `else if` are flat, so its depth is the
+//! nesting of the text.
 
 use std::sync::Arc;
 
@@ -41,11 +42,18 @@ pub struct Function {
 impl Function {
     /// The slot of a variable, which is added if the function never mentions it.
     pub fn slot_for(&mut self, name: &str) -> Slot {
-        self.variables.iter().position(|variable| variable.name == name).unwrap_or_else(|| self.add_variable(name))
+        self.variables
+            .iter()
+            .position(|variable| variable.name == name)
+            .unwrap_or_else(|| self.add_variable(name))
     }
 
     pub fn add_variable(&mut self, name: &str) -> Slot {
-        self.variables.push(Variable { name: name.to_owned(), first_read: None, assigned: false });
+        self.variables.push(Variable {
+            name: name.to_owned(),
+            first_read: None,
+            assigned: false,
+        });
         self.variables.len() - 1
     }
 }
@@ -131,7 +139,8 @@ pub struct Target {
     pub live: bool,
 }
 
-/// What lies between square brackets. Each axis has no bound, a position, or a first and a last one.
+/// What lies between square brackets. Each axis has no bound, a position, or a first and a last
+/// one.
 #[derive(Clone)]
 pub struct Index {
     /// Those of the rows, then those of the columns.
@@ -171,6 +180,7 @@ pub enum ExprKind {
     Product(Vec<Expr>),
     Index(Box<Expr>, Index),
     Call(Call),
-    /// An expression whose value also goes to a hidden variable, which stands in for its repetitions.
+    /// An expression whose value also goes to a hidden variable, which stands in for its
+    /// repetitions.
     Keep(Box<(Target, Expr)>),
 }

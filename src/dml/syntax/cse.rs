@@ -1,8 +1,9 @@
-//! Common subexpression elimination: an expensive expression that a run of statements repeats is computed once.
+//! Common subexpression elimination: an expensive expression that a run of statements repeats is
+//! computed once.
 //!
-//! The session merges equal work only while it is pending, and a `print` in between ends that. So the first of the
-//! equal expressions keeps its value in a hidden variable. Cheap ones are left alone, since it costs less to compute
-//! them again than to store them.
+//! The session merges equal work only while it is pending, and a `print` in between ends that. So
+//! the first of the equal expressions keeps its value in a hidden variable. Cheap ones are left
+//! alone, since it costs less to compute them again than to store them.
 
 use std::mem;
 use std::sync::Arc;
@@ -17,13 +18,19 @@ use crate::ops::{Binary, Unary};
 pub fn share(function: &mut Function, defined: &FxHashSet<String>) {
     let mut walk = |repeated| {
         let mut body = mem::take(&mut function.body);
-        let mut walker = Walker { function, defined, repeated, known: Known::default() };
+        let mut walker = Walker {
+            function,
+            defined,
+            repeated,
+            known: Known::default(),
+        };
         walker.block(&mut body);
         let found = walker.known.repeated;
         function.body = body;
         found
     };
-    // The walks number expressions alike, so the second knows at the first sight of one that it comes again.
+    // The walks number expressions alike, so the second knows at the first sight of one that it
+    // comes again.
     let repeated = walk(FxHashSet::default());
     if !repeated.is_empty() {
         walk(repeated);
@@ -86,7 +93,11 @@ impl Walker<'_> {
                     targets.iter().for_each(|target| self.assigned(target));
                 }
                 Statement::If(branches, otherwise) => {
-                    branches.iter_mut().map(|(_, block)| block).chain([otherwise]).for_each(|block| self.block(block));
+                    branches
+                        .iter_mut()
+                        .map(|(_, block)| block)
+                        .chain([otherwise])
+                        .for_each(|block| self.block(block));
                 }
                 Statement::Loop(repeated) => self.block(&mut repeated.body),
                 Statement::Barrier(_) => self.known.forget(),
@@ -115,7 +126,11 @@ impl Walker<'_> {
         if site.name == "time" {
             self.known.forget();
         }
-        (Head::Call(site.name.clone(), site.argument_names.clone()), operands, nature)
+        (
+            Head::Call(site.name.clone(), site.argument_names.clone()),
+            operands,
+            nature,
+        )
     }
 
     fn expr(&mut self, expr: &mut Expr) -> Number {
@@ -124,13 +139,27 @@ impl Walker<'_> {
                 let fresh = self.known.fresh();
                 return *self.known.variables.entry(*slot).or_insert(fresh);
             }
-            ExprKind::Exists(_) | ExprKind::Argument(..) | ExprKind::Keep(..) => return self.known.fresh(),
-            ExprKind::Literal(value) => (Head::Literal(format!("{value:?}")), Vec::new(), Nature::Cheap),
-            ExprKind::Unary(operator, operand) => (Head::Unary(*operator), self.all([&mut **operand]), Nature::Cheap),
+            ExprKind::Exists(_) | ExprKind::Argument(..) | ExprKind::Keep(..) => {
+                return self.known.fresh();
+            }
+            ExprKind::Literal(value) => (
+                Head::Literal(format!("{value:?}")),
+                Vec::new(),
+                Nature::Cheap,
+            ),
+            ExprKind::Unary(operator, operand) => (
+                Head::Unary(*operator),
+                self.all([&mut **operand]),
+                Nature::Cheap,
+            ),
             ExprKind::Chain(first, rest) => {
                 let head = Head::Chain(rest.iter().map(|(operator, _)| *operator).collect());
                 let rest = rest.iter_mut().map(|(_, operand)| operand);
-                (head, self.all([&mut **first].into_iter().chain(rest)), Nature::Cheap)
+                (
+                    head,
+                    self.all([&mut **first].into_iter().chain(rest)),
+                    Nature::Cheap,
+                )
             }
             ExprKind::Product(factors) => (Head::Product, self.all(factors), Nature::Expensive),
             ExprKind::Index(indexed, index) => {
@@ -143,7 +172,11 @@ impl Walker<'_> {
         if nature == Nature::Opaque {
             return fresh;
         }
-        let number = *self.known.expressions.entry((head, operands)).or_insert(fresh);
+        let number = *self
+            .known
+            .expressions
+            .entry((head, operands))
+            .or_insert(fresh);
         if nature == Nature::Expensive && number != fresh {
             self.known.repeated.insert(number);
             if let Some(&slot) = self.known.kept.get(&number) {
@@ -153,8 +186,19 @@ impl Walker<'_> {
             let slot = self.function.add_variable("");
             self.known.kept.insert(number, slot);
             let kind = mem::replace(&mut expr.kind, ExprKind::Exists(slot));
-            let target = Target { slot, index: None, span: expr.span, live: true };
-            expr.kind = ExprKind::Keep(Box::new((target, Expr { kind, span: expr.span })));
+            let target = Target {
+                slot,
+                index: None,
+                span: expr.span,
+                live: true,
+            };
+            expr.kind = ExprKind::Keep(Box::new((
+                target,
+                Expr {
+                    kind,
+                    span: expr.span,
+                },
+            )));
         }
         number
     }

@@ -51,8 +51,13 @@ impl Parser<'_> {
         self.nested(|parser| {
             let start = parser.peek().span;
             let mut left = parser.prefixed(floor)?;
-            while let Some(level) = Precedence::of_infix(parser.peek().text).filter(|level| *level > floor) {
-                left = Expr { kind: parser.run_of(level, left)?, span: parser.since(start) };
+            while let Some(level) =
+                Precedence::of_infix(parser.peek().text).filter(|level| *level > floor)
+            {
+                left = Expr {
+                    kind: parser.run_of(level, left)?,
+                    span: parser.since(start),
+                };
             }
             Ok(left)
         })
@@ -73,8 +78,10 @@ impl Parser<'_> {
         while Precedence::of_infix(self.peek().text) == Some(level) {
             let symbol = self.advance();
             let operator = Binary::named(symbol.text).ok_or_else(|| {
-                Error::syntax(format!("DML has no `{}`", symbol.text), symbol.span)
-                    .help(format!("write `{}`, which evaluates both sides", &symbol.text[..1]))
+                Error::syntax(format!("DML has no `{}`", symbol.text), symbol.span).help(format!(
+                    "write `{}`, which evaluates both sides",
+                    &symbol.text[..1]
+                ))
             })?;
             rest.push((operator, self.tighter_than(floor)?));
         }
@@ -88,16 +95,25 @@ impl Parser<'_> {
         } else if self.eat("+") {
             self.tighter_than(Precedence::Sign)?.kind
         } else if self.eat("!") {
-            ExprKind::Unary(Unary::Not, Box::new(self.tighter_than(floor.max(Precedence::Not))?))
+            ExprKind::Unary(
+                Unary::Not,
+                Box::new(self.tighter_than(floor.max(Precedence::Not))?),
+            )
         } else {
-            let primary = Expr { kind: self.primary()?, span: self.since(start) };
+            let primary = Expr {
+                kind: self.primary()?,
+                span: self.since(start),
+            };
             if !self.at_index() {
                 return Ok(primary);
             }
             self.advance();
             ExprKind::Index(Box::new(primary), self.index()?)
         };
-        Ok(Expr { kind, span: self.since(start) })
+        Ok(Expr {
+            kind,
+            span: self.since(start),
+        })
     }
 
     /// Whether a `[` comes next that does not start the statement `[a, b] = f()`.
@@ -110,8 +126,10 @@ impl Parser<'_> {
             match self.ahead(by).text {
                 "[" => open += 1,
                 "]" if open == 1 => {
-                    let then_call =
-                        |len| self.ahead(by + len + 1).kind == Kind::Word && self.ahead(by + len + 2).text == "(";
+                    let then_call = |len| {
+                        self.ahead(by + len + 1).kind == Kind::Word
+                            && self.ahead(by + len + 2).text == "("
+                    };
                     return !self.assignment_ahead(by + 1).is_some_and(then_call);
                 }
                 "]" => open -= 1,
@@ -125,7 +143,11 @@ impl Parser<'_> {
     fn primary(&mut self) -> Result<ExprKind> {
         let token = self.peek();
         let literal = match (token.kind, token.text) {
-            (Kind::Number, text) => text.parse().map(Value::Int).or_else(|_| text.parse().map(Value::Double)).ok(),
+            (Kind::Number, text) => text
+                .parse()
+                .map(Value::Int)
+                .or_else(|_| text.parse().map(Value::Double))
+                .ok(),
             (Kind::Quoted, text) => Some(unquote(text).into()),
             (_, "TRUE") => Some(Value::Bool(true)),
             (_, "FALSE") => Some(Value::Bool(false)),
@@ -144,21 +166,33 @@ impl Parser<'_> {
             ("[", _) => {
                 self.advance();
                 let items = self.separated("]", |parser| Ok((None, parser.expression()?)))?;
-                Ok(ExprKind::Call(self.record_call("list", token.span, items, 1)))
+                Ok(ExprKind::Call(
+                    self.record_call("list", token.span, items, 1),
+                ))
             }
             ("ifdef" | "exists", "(") => {
                 self.advance();
-                self.enclosed(if token.text == "ifdef" { Self::ifdef } else { Self::exists })
+                self.enclosed(if token.text == "ifdef" {
+                    Self::ifdef
+                } else {
+                    Self::exists
+                })
             }
             _ if token.kind == Kind::Argument => {
                 let name: Arc<str> = self.advance().text[1..].into();
-                self.scope.function.arguments.push((name.clone(), token.span));
+                self.scope
+                    .function
+                    .arguments
+                    .push((name.clone(), token.span));
                 Ok(ExprKind::Argument(name, None))
             }
             (_, "(") if self.at_name() => Ok(ExprKind::Call(self.call(1)?)),
             _ if self.at_name() => {
                 self.advance();
-                Ok(ExprKind::Variable { slot: self.scope.read(token), last: false })
+                Ok(ExprKind::Variable {
+                    slot: self.scope.read(token),
+                    last: false,
+                })
             }
             _ => Err(self.unexpected("an expression")),
         }
@@ -176,7 +210,10 @@ impl Parser<'_> {
         if self.peek().text != ":" {
             return Ok(());
         }
-        let error = Error::syntax("`:` belongs only in indexes and loop headers", self.peek().span);
+        let error = Error::syntax(
+            "`:` belongs only in indexes and loop headers",
+            self.peek().span,
+        );
         Err(error.help("`seq(from, to)` makes a column of numbers"))
     }
 
@@ -223,8 +260,17 @@ impl Parser<'_> {
     ) -> Call {
         let (argument_names, arguments) = arguments.into_iter().unzip();
         let calls = &mut self.scope.function.calls;
-        calls.push(CallSite { name: name.to_owned(), span, argument_names, results });
-        Call { site: calls.len() - 1, arguments, span: self.since(span) }
+        calls.push(CallSite {
+            name: name.to_owned(),
+            span,
+            argument_names,
+            results,
+        });
+        Call {
+            site: calls.len() - 1,
+            arguments,
+            span: self.since(span),
+        }
     }
 
     /// What follows a `[`.
@@ -244,6 +290,10 @@ impl Parser<'_> {
             return Ok(Vec::new());
         }
         let first = self.expression()?;
-        Ok(if self.eat(":") { vec![first, self.expression()?] } else { vec![first] })
+        Ok(if self.eat(":") {
+            vec![first, self.expression()?]
+        } else {
+            vec![first]
+        })
     }
 }

@@ -1,7 +1,8 @@
 //! Marks where each variable's value is last needed.
 //!
-//! A handle that outlives its use would keep memory at the sites, be computed with the next round trip, and
-//! stop left indexing from working in place. The walk goes backwards, against the order of evaluation.
+//! A handle that outlives its use would keep memory at the sites, be computed with the next round
+//! trip, and stop left indexing from working in place. The walk goes backwards, against the order
+//! of evaluation.
 
 use super::ast::{Block, Expr, ExprKind, Function, Header, Loop, Slot, Statement, Target};
 
@@ -14,7 +15,10 @@ pub fn mark(function: &mut Function, kept: &[Slot]) {
     }
     live.block(&mut function.body, Pass::Exact);
     let is_input = |slot: &Slot| function.name.is_empty() || *slot < function.parameters.len();
-    function.body.drops = (0..slots).filter(is_input).filter(|&slot| !live.contains(slot)).collect();
+    function.body.drops = (0..slots)
+        .filter(is_input)
+        .filter(|&slot| !live.contains(slot))
+        .collect();
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -42,13 +46,23 @@ impl Live {
     }
 
     fn add(&mut self, other: &Self) {
-        self.0.iter_mut().zip(&other.0).for_each(|(ours, theirs)| *ours |= theirs);
+        self.0
+            .iter_mut()
+            .zip(&other.0)
+            .for_each(|(ours, theirs)| *ours |= theirs);
     }
 
     fn without(&self, other: &Self) -> Vec<Slot> {
-        let words = self.0.iter().zip(&other.0).enumerate().filter(|(_, (ours, theirs))| *ours & !*theirs != 0);
+        let words = self
+            .0
+            .iter()
+            .zip(&other.0)
+            .enumerate()
+            .filter(|(_, (ours, theirs))| *ours & !*theirs != 0);
         let slots = words.flat_map(|(word, _)| word * 64..(word + 1) * 64);
-        slots.filter(|&slot| self.contains(slot) && !other.contains(slot)).collect()
+        slots
+            .filter(|&slot| self.contains(slot) && !other.contains(slot))
+            .collect()
     }
 
     fn block(&mut self, block: &mut Block, pass: Pass) {
@@ -59,7 +73,10 @@ impl Live {
                     self.expr(value);
                 }
                 Statement::Call(targets, call) => {
-                    targets.iter_mut().rev().for_each(|target| self.target(target));
+                    targets
+                        .iter_mut()
+                        .rev()
+                        .for_each(|target| self.target(target));
                     self.all(call.arguments.iter_mut());
                 }
                 Statement::If(branches, otherwise) => self.conditional(branches, otherwise, pass),
@@ -85,8 +102,17 @@ impl Live {
         }
     }
 
-    /// Two walks reach the fixed point. Inside a survey one does, so nested loops do not double the work.
-    fn repeated(&mut self, Loop { header, body, drops }: &mut Loop, pass: Pass) {
+    /// Two walks reach the fixed point. Inside a survey one does, so nested loops do not double the
+    /// work.
+    fn repeated(
+        &mut self,
+        Loop {
+            header,
+            body,
+            drops,
+        }: &mut Loop,
+        pass: Pass,
+    ) {
         let after = self.clone();
         let mut walk = |head: &mut Self, pass| {
             let mut entry = head.clone();
@@ -110,7 +136,8 @@ impl Live {
         }
         *drops = self.without(&after);
         if let Header::For(counter, bounds) = header {
-            body.drops.retain(|&slot| !(counter.live && slot == counter.slot));
+            body.drops
+                .retain(|&slot| !(counter.live && slot == counter.slot));
             self.all(bounds.iter_mut());
         }
     }
@@ -138,7 +165,9 @@ impl Live {
                 self.insert(*slot);
             }
             ExprKind::Exists(slot) => self.insert(*slot),
-            ExprKind::Argument(_, Some(operand)) | ExprKind::Unary(_, operand) => self.expr(operand),
+            ExprKind::Argument(_, Some(operand)) | ExprKind::Unary(_, operand) => {
+                self.expr(operand)
+            }
             ExprKind::Chain(first, rest) => {
                 self.all(rest.iter_mut().map(|(_, operand)| operand));
                 self.expr(first);

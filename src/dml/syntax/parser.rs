@@ -14,11 +14,19 @@ use crate::dml::source::{Source, Span};
 /// How deeply brackets, signs, powers and blocks may nest.
 const MAX_NESTING: usize = 200;
 
-const KEYWORDS: &[&str] = &["if", "else", "while", "for", "parfor", "in", "function", "return", "TRUE", "FALSE"];
+const KEYWORDS: &[&str] = &[
+    "if", "else", "while", "for", "parfor", "in", "function", "return", "TRUE", "FALSE",
+];
 
 /// Parses one file.
 pub fn parse(source: &Source) -> Result<File> {
-    Parser { tokens: tokenize(source)?, at: 0, depth: 0, scope: Scope::default() }.file()
+    Parser {
+        tokens: tokenize(source)?,
+        at: 0,
+        depth: 0,
+        scope: Scope::default(),
+    }
+    .file()
 }
 
 pub(super) struct Parser<'a> {
@@ -37,7 +45,10 @@ pub(super) struct Scope<'a> {
 
 impl<'a> Scope<'a> {
     pub fn slot(&mut self, name: &'a str) -> Slot {
-        *self.slots.entry(name).or_insert_with(|| self.function.add_variable(name))
+        *self
+            .slots
+            .entry(name)
+            .or_insert_with(|| self.function.add_variable(name))
     }
 
     pub fn knows(&self, name: &str) -> bool {
@@ -46,7 +57,9 @@ impl<'a> Scope<'a> {
 
     pub fn read(&mut self, name: Token<'a>) -> Slot {
         let slot = self.slot(name.text);
-        self.function.variables[slot].first_read.get_or_insert(name.span);
+        self.function.variables[slot]
+            .first_read
+            .get_or_insert(name.span);
         slot
     }
 
@@ -79,7 +92,11 @@ impl<'a> Parser<'a> {
     }
 
     pub fn expect(&mut self, text: &str) -> Result<()> {
-        if self.eat(text) { Ok(()) } else { Err(self.unexpected(&format!("`{text}`"))) }
+        if self.eat(text) {
+            Ok(())
+        } else {
+            Err(self.unexpected(&format!("`{text}`")))
+        }
     }
 
     pub fn unexpected(&self, expected: &str) -> Error {
@@ -102,7 +119,11 @@ impl<'a> Parser<'a> {
     }
 
     pub fn name(&mut self) -> Result<Token<'a>> {
-        if self.at_name() { Ok(self.advance()) } else { Err(self.unexpected("a name")) }
+        if self.at_name() {
+            Ok(self.advance())
+        } else {
+            Err(self.unexpected("a name"))
+        }
     }
 
     /// How many tokens the `=` or `<-` that lies `by` ahead has, if there is one.
@@ -116,14 +137,19 @@ impl<'a> Parser<'a> {
     }
 
     pub fn expect_assignment(&mut self) -> Result<()> {
-        self.at += self.assignment_ahead(0).ok_or_else(|| self.unexpected("`=`"))?;
+        self.at += self
+            .assignment_ahead(0)
+            .ok_or_else(|| self.unexpected("`=`"))?;
         Ok(())
     }
 
     /// Parses something that can contain itself.
     pub fn nested<T>(&mut self, parse: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         if self.depth == MAX_NESTING {
-            let too_deep = ErrorKind::Limit { what: "levels of nesting", most: MAX_NESTING };
+            let too_deep = ErrorKind::Limit {
+                what: "levels of nesting",
+                most: MAX_NESTING,
+            };
             return Err(Error::from(too_deep).at(self.peek().span));
         }
         self.depth += 1;
@@ -133,7 +159,11 @@ impl<'a> Parser<'a> {
     }
 
     /// Items between commas, up to and including `close`.
-    pub fn separated<T>(&mut self, close: &str, mut item: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
+    pub fn separated<T>(
+        &mut self,
+        close: &str,
+        mut item: impl FnMut(&mut Self) -> Result<T>,
+    ) -> Result<Vec<T>> {
         let mut items = Vec::new();
         while !self.eat(close) {
             if !items.is_empty() && !self.eat(",") {
@@ -145,7 +175,8 @@ impl<'a> Parser<'a> {
     }
 
     pub fn at_function(&self) -> bool {
-        self.assignment_ahead(1).is_some_and(|len| self.ahead(1 + len).text == "function")
+        self.assignment_ahead(1)
+            .is_some_and(|len| self.ahead(1 + len).text == "function")
     }
 
     fn file(mut self) -> Result<File> {
@@ -160,7 +191,11 @@ impl<'a> Parser<'a> {
                     let path = folder.join(self.path()?).to_string_lossy().into_owned();
                     self.expect("as")?;
                     let namespace = self.name()?.text.to_owned();
-                    imports.push(Import { path, namespace, span: self.since(start) });
+                    imports.push(Import {
+                        path,
+                        namespace,
+                        span: self.since(start),
+                    });
                 }
                 _ if self.at_function() => functions.push(self.function()?),
                 _ => {
@@ -169,14 +204,21 @@ impl<'a> Parser<'a> {
                 }
             }
         }
-        let (mut main, defined) = (self.scope.function, functions.iter().map(|own| own.name.clone()).collect());
+        let (mut main, defined) = (
+            self.scope.function,
+            functions.iter().map(|own| own.name.clone()).collect(),
+        );
         cse::share(&mut main, &defined);
         for function in &mut functions {
             cse::share(function, &defined);
             let kept: Vec<Slot> = function.results.iter().map(|result| result.slot).collect();
             liveness::mark(function, &kept);
         }
-        Ok(File { imports, functions, main })
+        Ok(File {
+            imports,
+            functions,
+            main,
+        })
     }
 
     /// The string in `source("...")` or `setwd("...")`.
@@ -204,18 +246,41 @@ impl<'a> Parser<'a> {
         }
         let body = self.block()?;
         let parsed = mem::replace(&mut self.scope, outer).function;
-        Ok(Function { name: name.text.to_owned(), span: name.span, parameters, results, body, ..parsed })
+        Ok(Function {
+            name: name.text.to_owned(),
+            span: name.span,
+            parameters,
+            results,
+            body,
+            ..parsed
+        })
     }
 
     fn parameter(&mut self, is_input: bool) -> Result<Parameter> {
         let declared = self.declared_type()?;
         let name = self.name()?;
         if is_input && self.scope.knows(name.text) {
-            return Err(Error::syntax(format!("`{}` is already a parameter", name.text), name.span));
+            return Err(Error::syntax(
+                format!("`{}` is already a parameter", name.text),
+                name.span,
+            ));
         }
-        let slot = if is_input { self.scope.assign(name) } else { self.scope.slot(name.text) };
-        let default = if is_input && self.eat("=") { Some(self.expression()?) } else { None };
-        Ok(Parameter { slot, declared, default, span: name.span })
+        let slot = if is_input {
+            self.scope.assign(name)
+        } else {
+            self.scope.slot(name.text)
+        };
+        let default = if is_input && self.eat("=") {
+            Some(self.expression()?)
+        } else {
+            None
+        };
+        Ok(Parameter {
+            slot,
+            declared,
+            default,
+            span: name.span,
+        })
     }
 
     fn declared_type(&mut self) -> Result<Type> {
@@ -233,7 +298,9 @@ impl<'a> Parser<'a> {
         ];
         let one = |parser: &mut Self| {
             let word = parser.name()?;
-            let found = TYPES.iter().find(|(name, _)| name.eq_ignore_ascii_case(word.text));
+            let found = TYPES
+                .iter()
+                .find(|(name, _)| name.eq_ignore_ascii_case(word.text));
             found.map(|(_, declared)| *declared).ok_or_else(|| {
                 Error::undefined("the type", word.text, TYPES.iter().map(|(name, _)| *name))
                     .help("a parameter is a type and a name, as in `Matrix[Double] X` or `Integer k = 1`")

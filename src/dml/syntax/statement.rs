@@ -16,10 +16,16 @@ impl Parser<'_> {
             ("for" | "parfor", _) => self.for_loop()?,
             ("[", _) => self.multiple_assignment()?,
             ("return", _) => {
-                let help = "a function returns the variables that its `return (...)` clause declares";
+                let help =
+                    "a function returns the variables that its `return (...)` clause declares";
                 return Err(self.unexpected("a statement").help(help));
             }
-            _ if self.at_function() => return Err(Error::syntax("functions cannot be defined in a block", first.span)),
+            _ if self.at_function() => {
+                return Err(Error::syntax(
+                    "functions cannot be defined in a block",
+                    first.span,
+                ));
+            }
             (_, "(") if self.at_name() => Statement::Call(Vec::new(), self.call(0)?),
             _ if self.at_name() => self.assignment()?,
             _ => return Err(self.unexpected("a statement")),
@@ -76,7 +82,11 @@ impl Parser<'_> {
         let body = self.block()?;
         Ok(match condition.kind {
             ExprKind::Literal(Value::Bool(false)) => Statement::Barrier(self.since(start)),
-            _ => Statement::Loop(Box::new(Loop { header: Header::While(condition), body, drops: Vec::new() })),
+            _ => Statement::Loop(Box::new(Loop {
+                header: Header::While(condition),
+                body,
+                drops: Vec::new(),
+            })),
         })
     }
 
@@ -84,10 +94,16 @@ impl Parser<'_> {
         self.advance();
         self.expect("(")?;
         let name = self.name()?;
-        let counter = Target { slot: self.scope.assign(name), index: None, span: name.span, live: true };
+        let counter = Target {
+            slot: self.scope.assign(name),
+            index: None,
+            span: name.span,
+            live: true,
+        };
         self.expect("in")?;
         let bounds = self.loop_bounds()?;
-        // The settings of `parfor` tune SystemDS's scheduler, and their values are bare words as often as not.
+        // The settings of `parfor` tune SystemDS's scheduler, and their values are bare words as
+        // often as not.
         while self.eat(",") {
             self.name()?;
             self.expect("=")?;
@@ -99,7 +115,11 @@ impl Parser<'_> {
         }
         self.expect(")")?;
         let body = self.block()?;
-        Ok(Statement::Loop(Box::new(Loop { header: Header::For(counter, bounds), body, drops: Vec::new() })))
+        Ok(Statement::Loop(Box::new(Loop {
+            header: Header::For(counter, bounds),
+            body,
+            drops: Vec::new(),
+        })))
     }
 
     fn loop_bounds(&mut self) -> Result<Vec<Expr>> {
@@ -113,15 +133,31 @@ impl Parser<'_> {
         };
         match bounds.len() {
             2 | 3 => Ok(bounds),
-            _ => Err(Error::syntax("a loop runs over `from:to` or `seq(from, to, step)`", start)),
+            _ => Err(Error::syntax(
+                "a loop runs over `from:to` or `seq(from, to, step)`",
+                start,
+            )),
         }
     }
 
     fn target(&mut self) -> Result<Target> {
         let name = self.name()?;
-        let index = if self.eat("[") { Some(self.index()?) } else { None };
-        let slot = if index.is_some() { self.scope.read(name) } else { self.scope.assign(name) };
-        Ok(Target { slot, index, span: self.since(name.span), live: true })
+        let index = if self.eat("[") {
+            Some(self.index()?)
+        } else {
+            None
+        };
+        let slot = if index.is_some() {
+            self.scope.read(name)
+        } else {
+            self.scope.assign(name)
+        };
+        Ok(Target {
+            slot,
+            index,
+            span: self.since(name.span),
+            live: true,
+        })
     }
 
     fn assignment(&mut self) -> Result<Statement> {
@@ -129,18 +165,35 @@ impl Parser<'_> {
         let target = self.target()?;
         if !self.eat("+=") {
             self.expect_assignment().map_err(|error| match name.text {
-                "break" | "continue" | "next" => Error::syntax(format!("DML has no `{}`", name.text), name.span)
-                    .help("use a flag in the loop's condition"),
+                "break" | "continue" | "next" => {
+                    Error::syntax(format!("DML has no `{}`", name.text), name.span)
+                        .help("use a flag in the loop's condition")
+                }
                 _ => error,
             })?;
             return Ok(Statement::Assign(target, self.expression()?));
         }
-        let mut old = Expr { kind: ExprKind::Variable { slot: self.scope.read(name), last: false }, span: name.span };
+        let mut old = Expr {
+            kind: ExprKind::Variable {
+                slot: self.scope.read(name),
+                last: false,
+            },
+            span: name.span,
+        };
         if let Some(index) = &target.index {
-            old = Expr { kind: ExprKind::Index(Box::new(old), index.clone()), span: target.span };
+            old = Expr {
+                kind: ExprKind::Index(Box::new(old), index.clone()),
+                span: target.span,
+            };
         }
         let sum = ExprKind::Chain(Box::new(old), vec![(Binary::Add, self.expression()?)]);
-        Ok(Statement::Assign(target, Expr { kind: sum, span: self.since(name.span) }))
+        Ok(Statement::Assign(
+            target,
+            Expr {
+                kind: sum,
+                span: self.since(name.span),
+            },
+        ))
     }
 
     fn multiple_assignment(&mut self) -> Result<Statement> {

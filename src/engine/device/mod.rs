@@ -76,12 +76,21 @@ pub struct Devices {
 }
 
 impl Devices {
-    pub(super) fn new(options: DeviceOptions, pool: Pool, threads: Threads) -> Result<Self, DeviceError> {
+    pub(super) fn new(
+        options: DeviceOptions,
+        pool: Pool,
+        threads: Threads,
+    ) -> Result<Self, DeviceError> {
         #[cfg(not(feature = "gpu"))]
         if options.choice == DeviceChoice::Gpu {
-            return Err(DeviceError::NoAdapter("this build has no GPU kernels".to_owned()));
+            return Err(DeviceError::NoAdapter(
+                "this build has no GPU kernels".to_owned(),
+            ));
         }
-        let cpu = Cpu { pool, threads: threads.into() };
+        let cpu = Cpu {
+            pool,
+            threads: threads.into(),
+        };
         Ok(Self {
             #[cfg(feature = "gpu")]
             gpu: gpu::Accelerator::new(options, &cpu)?,
@@ -108,7 +117,8 @@ impl Devices {
         "cpu".to_owned()
     }
 
-    /// One line on which device is used and why. This starts the GPU, which `auto` otherwise leaves until it would pay.
+    /// One line on which device is used and why. This starts the GPU, which `auto` otherwise leaves
+    /// until it would pay.
     pub fn start(&self) -> String {
         #[cfg(feature = "gpu")]
         return self.gpu.start_and_explain();
@@ -125,23 +135,40 @@ impl Devices {
 
     /// The kernels run so far.
     pub fn kernel_counts(&self) -> KernelCounts {
-        KernelCounts { cpu: self.cpu_kernels.load(Ordering::Relaxed), gpu: self.gpu_kernels.load(Ordering::Relaxed) }
+        KernelCounts {
+            cpu: self.cpu_kernels.load(Ordering::Relaxed),
+            gpu: self.gpu_kernels.load(Ordering::Relaxed),
+        }
     }
 
-    /// The kernels that the calling thread has started, on any engine. The difference across a call to
-    /// [`Engine::run`](super::Engine::run) is that program's own, whatever else the engine is running.
+    /// The kernels that the calling thread has started, on any engine. The difference across a call
+    /// to [`Engine::run`](super::Engine::run) is that program's own, whatever else the engine is
+    /// running.
     pub fn thread_counts(&self) -> KernelCounts {
         STARTED_HERE.get()
     }
 
     fn count(&self, on_gpu: bool) {
-        (if on_gpu { &self.gpu_kernels } else { &self.cpu_kernels }).fetch_add(1, Ordering::Relaxed);
+        (if on_gpu {
+            &self.gpu_kernels
+        } else {
+            &self.cpu_kernels
+        })
+        .fetch_add(1, Ordering::Relaxed);
         let KernelCounts { cpu, gpu } = STARTED_HERE.get();
-        STARTED_HERE.set(KernelCounts { cpu: cpu + u64::from(!on_gpu), gpu: gpu + u64::from(on_gpu) });
+        STARTED_HERE.set(KernelCounts {
+            cpu: cpu + u64::from(!on_gpu),
+            gpu: gpu + u64::from(on_gpu),
+        });
     }
 
     /// Computes the outputs of `work` on the device that suits it.
-    pub(super) fn run(&self, work: &Work, inputs: Vec<Value>, cancel: &Cancel) -> Result<Vec<Value>, ComputeError> {
+    pub(super) fn run(
+        &self,
+        work: &Work,
+        inputs: Vec<Value>,
+        cancel: &Cancel,
+    ) -> Result<Vec<Value>, ComputeError> {
         #[cfg(feature = "gpu")]
         if let Some(outputs) = self.gpu.try_run(work, &inputs, cancel)? {
             self.count(true);
@@ -149,9 +176,15 @@ impl Devices {
         }
         self.count(false);
         let blocks = self.fetch(&inputs)?;
-        // An input that nothing else shares must reach the kernel unshared, so that it can be written in place.
+        // An input that nothing else shares must reach the kernel unshared, so that it can be
+        // written in place.
         drop(inputs);
-        Ok(self.cpu.run(work, blocks, cancel)?.into_iter().map(Value::from).collect())
+        Ok(self
+            .cpu
+            .run(work, blocks, cancel)?
+            .into_iter()
+            .map(Value::from)
+            .collect())
     }
 
     /// Ends a program whose results are `outputs`.
@@ -167,6 +200,13 @@ impl Devices {
     pub(super) fn fetch(&self, values: &[Value]) -> Result<Vec<Block>, ComputeError> {
         #[cfg(feature = "gpu")]
         gpu::bring_to_host(values, &self.cpu)?;
-        Ok(values.iter().map(|value| value.on_host().expect("every value has been brought to the host")).collect())
+        Ok(values
+            .iter()
+            .map(|value| {
+                value
+                    .on_host()
+                    .expect("every value has been brought to the host")
+            })
+            .collect())
     }
 }

@@ -1,8 +1,9 @@
 //! Decides which steps of a program run together. It sees shapes and never a value or a device.
 //!
-//! A step that can stream waits until a fold, an output or a step that needs it whole asks for it, and then runs in
-//! one pass with everything else that reads as many rows. Tasks are handed out one at a time, because only the result
-//! of one shows whether it is sparse, and sparse values do not stream.
+//! A step that can stream waits until a fold, an output or a step that needs it whole asks for it,
+//! and then runs in one pass with everything else that reads as many rows. Tasks are handed out one
+//! at a time, because only the result of one shows whether it is sparse, and sparse values do not
+//! stream.
 
 use rustc_hash::FxHashMap;
 
@@ -17,7 +18,8 @@ pub struct Task {
     pub kind: Kind,
     pub inputs: Vec<Slot>,
     pub outputs: Vec<Slot>,
-    /// The inputs that nothing reads after this. Letting go of them first allows a kernel to write in place.
+    /// The inputs that nothing reads after this. Letting go of them first allows a kernel to write
+    /// in place.
     pub last_reads: Vec<Slot>,
 }
 
@@ -29,8 +31,8 @@ pub enum Kind {
     Pass(Pass),
 }
 
-/// Splits the steps that `outputs` need into tasks, and gives each to `run`, which tells whether each of its outputs
-/// is dense. `is_dense` tells that of the program's inputs.
+/// Splits the steps that `outputs` need into tasks, and gives each to `run`, which tells whether
+/// each of its outputs is dense. `is_dense` tells that of the program's inputs.
 pub fn plan<E>(
     program: &Program,
     shapes: &[Shape],
@@ -39,7 +41,8 @@ pub fn plan<E>(
     run: impl FnMut(Task) -> Result<Vec<bool>, E>,
 ) -> Result<(), E> {
     let slots = shapes.len();
-    let (mut readers, mut wanted_whole, mut flows) = (vec![0; slots], vec![false; slots], vec![Flow::Whole; slots]);
+    let (mut readers, mut wanted_whole, mut flows) =
+        (vec![0; slots], vec![false; slots], vec![Flow::Whole; slots]);
     for &slot in outputs {
         readers[slot] += 1;
         wanted_whole[slot] = true;
@@ -53,16 +56,33 @@ pub fn plan<E>(
         let flow = step.op.flow(&operands, shapes[slot]);
         for (position, &input) in step.inputs.iter().enumerate() {
             readers[input] += 1;
-            wanted_whole[input] |= !flow.rows().is_some_and(|rows| step.op.streams(position, shapes[input], rows));
+            wanted_whole[input] |= !flow
+                .rows()
+                .is_some_and(|rows| step.op.streams(position, shapes[input], rows));
         }
         wanted_whole[slot] |= matches!(flow, Flow::Fold(_));
         flows[slot] = flow;
         pending.push(slot);
     }
     pending.reverse();
-    let is_dense = is_dense.iter().copied().map(Some).chain(std::iter::repeat(None)).take(slots).collect();
+    let is_dense = is_dense
+        .iter()
+        .copied()
+        .map(Some)
+        .chain(std::iter::repeat(None))
+        .take(slots)
+        .collect();
 
-    let mut planner = Planner { program, shapes, flows, is_dense, readers, wanted_whole, pending, run };
+    let mut planner = Planner {
+        program,
+        shapes,
+        flows,
+        is_dense,
+        readers,
+        wanted_whole,
+        pending,
+        run,
+    };
     while !planner.pending.is_empty() {
         let streamable = planner.run_whole_steps()?;
         planner.run_shortest_pass(&streamable)?;
@@ -95,17 +115,33 @@ impl<'a, E, R: FnMut(Task) -> Result<Vec<bool>, E>> Planner<'a, R> {
 
     /// Counts the reads of the step at `slot` as done.
     fn finish_reads(&mut self, slot: Slot) {
-        self.step(slot).inputs.iter().for_each(|&input| self.readers[input] -= 1);
+        self.step(slot)
+            .inputs
+            .iter()
+            .for_each(|&input| self.readers[input] -= 1);
     }
 
     fn issue(&mut self, kind: Kind, inputs: Vec<Slot>, outputs: Vec<Slot>) -> Result<(), E> {
-        let last_reads = inputs.iter().copied().filter(|&input| self.readers[input] == 0).collect();
-        let results = (self.run)(Task { kind, inputs, outputs: outputs.clone(), last_reads })?;
-        outputs.into_iter().zip(results).for_each(|(slot, is_dense)| self.is_dense[slot] = Some(is_dense));
+        let last_reads = inputs
+            .iter()
+            .copied()
+            .filter(|&input| self.readers[input] == 0)
+            .collect();
+        let results = (self.run)(Task {
+            kind,
+            inputs,
+            outputs: outputs.clone(),
+            last_reads,
+        })?;
+        outputs
+            .into_iter()
+            .zip(results)
+            .for_each(|(slot, is_dense)| self.is_dense[slot] = Some(is_dense));
         Ok(())
     }
 
-    /// Runs each step that is ready and belongs in no pass. Returns the steps that a pass could run now.
+    /// Runs each step that is ready and belongs in no pass. Returns the steps that a pass could run
+    /// now.
     fn run_whole_steps(&mut self) -> Result<Vec<Slot>, E> {
         let mut streamable = Vec::new();
         for slot in std::mem::take(&mut self.pending) {
@@ -120,7 +156,10 @@ impl<'a, E, R: FnMut(Task) -> Result<Vec<bool>, E>> Planner<'a, R> {
                 continue;
             }
             let ready = step.inputs.iter().all(|&input| self.is_computed(input));
-            let has_sparse_input = step.inputs.iter().any(|&input| self.is_dense[input] == Some(false));
+            let has_sparse_input = step
+                .inputs
+                .iter()
+                .any(|&input| self.is_dense[input] == Some(false));
             let rows = self.flows[slot].rows().filter(|_| !has_sparse_input);
             // A slice of a stored value is a view, which costs less than streaming it.
             if ready && (rows.is_none() || matches!(step.op, Op::Slice(_))) {
@@ -130,7 +169,9 @@ impl<'a, E, R: FnMut(Task) -> Result<Vec<bool>, E>> Planner<'a, R> {
             }
             self.pending.push(slot);
             let Some(rows) = rows else {
-                step.inputs.iter().for_each(|&input| self.wanted_whole[input] = true);
+                step.inputs
+                    .iter()
+                    .for_each(|&input| self.wanted_whole[input] = true);
                 continue;
             };
             let available = |(position, &input): (usize, &Slot)| {
@@ -149,28 +190,51 @@ impl<'a, E, R: FnMut(Task) -> Result<Vec<bool>, E>> Planner<'a, R> {
     /// The only reader of the step at `slot`, if the two are `t(X) %*% (X %*% v)` on a sparse X.
     fn sparse_chain_from(&self, slot: Slot) -> Option<Slot> {
         let step = self.step(slot);
-        let (Op::MatMul { transpose_left: false, transpose_right: false }, &[x, v]) = (&step.op, &step.inputs[..])
+        let (
+            Op::MatMul {
+                transpose_left: false,
+                transpose_right: false,
+            },
+            &[x, v],
+        ) = (&step.op, &step.inputs[..])
         else {
             return None;
         };
-        if self.is_dense[x]? || !self.is_dense[v]? || self.readers[slot] > 1 || self.shapes[v].cols != 1 {
+        if self.is_dense[x]?
+            || !self.is_dense[v]?
+            || self.readers[slot] > 1
+            || self.shapes[v].cols != 1
+        {
             return None;
         }
         let goes_back = |&(at, later): &(Slot, &Step)| {
             self.readers[at] > 0 && later.op == Op::CROSSPROD && later.inputs[..] == [x, slot]
         };
-        self.program.numbered().find(goes_back).map(|(back, _)| back)
+        self.program
+            .numbered()
+            .find(goes_back)
+            .map(|(back, _)| back)
     }
 
-    /// The pass over the fewest rows goes first, since its results may let more steps join a longer one.
+    /// The pass over the fewest rows goes first, since its results may let more steps join a longer
+    /// one.
     fn run_shortest_pass(&mut self, streamable: &[Slot]) -> Result<(), E> {
         let targets = streamable.iter().filter(|&&slot| self.wanted_whole[slot]);
-        let Some(rows) = targets.filter_map(|&slot| self.flows[slot].rows()).min() else { return Ok(()) };
+        let Some(rows) = targets.filter_map(|&slot| self.flows[slot].rows()).min() else {
+            return Ok(());
+        };
         let mut needed = vec![false; self.shapes.len()];
         let mut members = Vec::new();
-        for &slot in streamable.iter().rev().filter(|&&slot| self.flows[slot].rows() == Some(rows)) {
+        for &slot in streamable
+            .iter()
+            .rev()
+            .filter(|&&slot| self.flows[slot].rows() == Some(rows))
+        {
             if self.wanted_whole[slot] || needed[slot] {
-                self.step(slot).inputs.iter().for_each(|&input| needed[input] = true);
+                self.step(slot)
+                    .inputs
+                    .iter()
+                    .for_each(|&input| needed[input] = true);
                 members.push(slot);
             }
         }
@@ -196,24 +260,46 @@ impl<'a, E, R: FnMut(Task) -> Result<Vec<bool>, E>> Planner<'a, R> {
         let outputs = pass.outputs.iter().map(|&local| slots[local]).collect();
         self.issue(Kind::Pass(pass), inputs, outputs)?;
         finished.reverse();
-        self.pending.retain(|slot| finished.binary_search(slot).is_err());
+        self.pending
+            .retain(|slot| finished.binary_search(slot).is_err());
         Ok(())
     }
 
     /// `members` as a pass with no outputs yet, and the program's slot for each of its own.
     fn pass_of(&self, rows: usize, members: &[Slot]) -> (Pass, Vec<Slot>) {
-        let operands = members.iter().flat_map(|&slot| &self.step(slot).inputs).copied();
+        let operands = members
+            .iter()
+            .flat_map(|&slot| &self.step(slot).inputs)
+            .copied();
         let mut slots: Vec<Slot> = operands.filter(|&input| self.is_computed(input)).collect();
         slots.sort_unstable();
         slots.dedup();
         let mut program = Program::new(slots.len());
         slots.extend(members);
-        let local: FxHashMap<Slot, Slot> = slots.iter().enumerate().map(|(local, &slot)| (slot, local)).collect();
+        let local: FxHashMap<Slot, Slot> = slots
+            .iter()
+            .enumerate()
+            .map(|(local, &slot)| (slot, local))
+            .collect();
         for step in members.iter().map(|&slot| self.step(slot)) {
-            program.push(step.op.clone(), step.inputs.iter().map(|input| local[input]).collect::<Vec<_>>());
+            program.push(
+                step.op.clone(),
+                step.inputs
+                    .iter()
+                    .map(|input| local[input])
+                    .collect::<Vec<_>>(),
+            );
         }
         let shapes = slots.iter().map(|&slot| self.shapes[slot]).collect();
-        (Pass { rows, program, shapes, outputs: Vec::new() }, slots)
+        (
+            Pass {
+                rows,
+                program,
+                shapes,
+                outputs: Vec::new(),
+            },
+            slots,
+        )
     }
 }
 

@@ -4,7 +4,10 @@ use super::*;
 use crate::matrix::Axis;
 use crate::ops::{Binary, Over, Reduction, Unary};
 
-const PRODUCT: Op = Op::MatMul { transpose_left: false, transpose_right: false };
+const PRODUCT: Op = Op::MatMul {
+    transpose_left: false,
+    transpose_right: false,
+};
 const X: Shape = Shape::new(10_000, 20);
 
 /// A line for each task. A `!` marks the last read of an input.
@@ -12,13 +15,27 @@ fn tasks(program: &Program, inputs: &[(Shape, bool)], outputs: &[Slot]) -> Strin
     let shapes = program.shapes(inputs.iter().map(|input| input.0)).unwrap();
     let is_dense: Vec<bool> = inputs.iter().map(|input| input.1).collect();
     let mut lines = Vec::new();
-    let record = |Task { kind, inputs, outputs, last_reads }: Task| {
+    let record = |Task {
+                      kind,
+                      inputs,
+                      outputs,
+                      last_reads,
+                  }: Task| {
         let what = match kind {
             Kind::Whole => "whole".to_owned(),
             Kind::SparseChain => "sparse chain".to_owned(),
-            Kind::Pass(pass) => format!("pass of {} over {} rows", pass.program.steps.len(), pass.rows),
+            Kind::Pass(pass) => format!(
+                "pass of {} over {} rows",
+                pass.program.steps.len(),
+                pass.rows
+            ),
         };
-        let marked = |input| format!("{input}{}", if last_reads.contains(input) { "!" } else { "" });
+        let marked = |input| {
+            format!(
+                "{input}{}",
+                if last_reads.contains(input) { "!" } else { "" }
+            )
+        };
         let inputs: Vec<String> = inputs.iter().map(marked).collect();
         lines.push(format!("{what}: {} -> {outputs:?}", inputs.join(" ")));
         Ok::<_, ()>(vec![true; outputs.len()])

@@ -31,9 +31,12 @@ pub struct GramTiling {
 }
 
 impl GramTiling {
-    /// Whether a workgroup can hold the sums and the stages for this many different `operands` of `width` columns.
+    /// Whether a workgroup can hold the sums and the stages for this many different `operands` of
+    /// `width` columns.
     pub fn fits(gpu: &Gpu, width: usize, operands: usize) -> bool {
-        Self::candidates(gpu, width, operands, false).next().is_some()
+        Self::candidates(gpu, width, operands, false)
+            .next()
+            .is_some()
     }
 
     /// The layout that should be quickest, if there is a Gram matrix to compute.
@@ -41,13 +44,20 @@ impl GramTiling {
         if demand.gram_operands == 0 {
             return None;
         }
-        // The tuned side is a limit only where some tiling keeps within it.
-        // Among those that memory bounds, the first has the smallest tiles and so the most loads in flight.
+        // The tuned side is a limit only where some tiling keeps within it. Among those that memory
+        // bounds, the first has the smallest tiles and so the most loads in flight.
         let rank = |(layout, tiling): &(LaneLayout, Self)| {
-            (tiling.side.max(gpu.variant.gram_tile), tiling.cycles(*layout).max(demand.width * HIDDEN_CYCLES))
+            (
+                tiling.side.max(gpu.variant.gram_tile),
+                tiling.cycles(*layout).max(demand.width * HIDDEN_CYCLES),
+            )
         };
-        let best = |by_columns| Self::candidates(gpu, demand.width, demand.gram_operands, by_columns).min_by_key(rank);
-        best(demand.is_plain && demand.is_column_major).or_else(|| best(false)).map(|(layout, _)| layout)
+        let best = |by_columns| {
+            Self::candidates(gpu, demand.width, demand.gram_operands, by_columns).min_by_key(rank)
+        };
+        best(demand.is_plain && demand.is_column_major)
+            .or_else(|| best(false))
+            .map(|(layout, _)| layout)
     }
 
     fn candidates(
@@ -56,30 +66,63 @@ impl GramTiling {
         operands: usize,
         is_column_major: bool,
     ) -> impl Iterator<Item = (LaneLayout, Self)> {
-        // With larger tiles a multiprocessor holds 8 warps, and workgroups of 6 would leave two of them unused.
+        // With larger tiles a multiprocessor holds 8 warps, and workgroups of 6 would leave two of
+        // them unused.
         let sizes = (1..=8).flat_map(|side| [128, 192, 256].map(|threads| (side, threads)));
-        sizes.filter(|&(side, threads)| side <= 6 || threads != 192).filter_map(move |(side, threads)| {
-            let lanes = if is_column_major { threads / COLUMN_MAJOR_ROWS } else { lanes_for(width) };
-            let mut tiling = Self { side, blocks: width.div_ceil(2 * side), slices: 0, stride: 0, operands };
-            let (groups, cells, tiles) = (threads / lanes, width.div_ceil(lanes), 2 * tiling.blocks);
-            tiling.slices = threads / tiling.threads();
-            // Neighbouring slices then read different banks. An odd stride does the same for stores down a column.
-            let padding = if tiling.slices > 1 { (BANKS - tiles * (side - 1) % BANKS) % BANKS } else { 0 };
-            tiling.stride = (tiles * side + padding) | usize::from(is_column_major);
+        sizes
+            .filter(|&(side, threads)| side <= 6 || threads != 192)
+            .filter_map(move |(side, threads)| {
+                let lanes = if is_column_major {
+                    threads / COLUMN_MAJOR_ROWS
+                } else {
+                    lanes_for(width)
+                };
+                let mut tiling = Self {
+                    side,
+                    blocks: width.div_ceil(2 * side),
+                    slices: 0,
+                    stride: 0,
+                    operands,
+                };
+                let (groups, cells, tiles) =
+                    (threads / lanes, width.div_ceil(lanes), 2 * tiling.blocks);
+                tiling.slices = threads / tiling.threads();
+                // Neighbouring slices then read different banks. An odd stride does the same for
+                // stores down a column.
+                let padding = if tiling.slices > 1 {
+                    (BANKS - tiles * (side - 1) % BANKS) % BANKS
+                } else {
+                    0
+                };
+                tiling.stride = (tiles * side + padding) | usize::from(is_column_major);
 
-            let room = gpu.limits.workgroup_bytes / gpu.settings.precision.bytes() - threads;
-            let by_memory = room / (2 * operands * tiling.stride * groups);
-            let by_text = MAX_UNROLLED / (side * side) * tiling.slices / groups;
-            if tiling.slices == 0 || by_memory == 0 || !lanes.is_power_of_two() || cells > 2 * MAX_PREFETCHED {
-                return None;
-            }
-            let rows = previous_power_of_two((MAX_PREFETCHED / cells).min(by_memory).min(by_text));
-            tiling.slices = tiling.slices.min(groups * rows);
-            let (narrow_width, has_strips, prefetches, gram) = (0, false, true, Some(tiling));
-            let layout =
-                LaneLayout { threads, lanes, cells, rows, narrow_width, has_strips, prefetches, is_column_major, gram };
-            Some((layout, tiling))
-        })
+                let room = gpu.limits.workgroup_bytes / gpu.settings.precision.bytes() - threads;
+                let by_memory = room / (2 * operands * tiling.stride * groups);
+                let by_text = MAX_UNROLLED / (side * side) * tiling.slices / groups;
+                if tiling.slices == 0
+                    || by_memory == 0
+                    || !lanes.is_power_of_two()
+                    || cells > 2 * MAX_PREFETCHED
+                {
+                    return None;
+                }
+                let rows =
+                    previous_power_of_two((MAX_PREFETCHED / cells).min(by_memory).min(by_text));
+                tiling.slices = tiling.slices.min(groups * rows);
+                let (narrow_width, has_strips, prefetches, gram) = (0, false, true, Some(tiling));
+                let layout = LaneLayout {
+                    threads,
+                    lanes,
+                    cells,
+                    rows,
+                    narrow_width,
+                    has_strips,
+                    prefetches,
+                    is_column_major,
+                    gram,
+                };
+                Some((layout, tiling))
+            })
     }
 
     /// The threads of one slice.
@@ -90,7 +133,8 @@ impl GramTiling {
     /// A forecast of a multiprocessor's cycles for a thousand rows.
     fn cycles(self, layout: LaneLayout) -> usize {
         const BARRIER: usize = 60;
-        // For one warp and row. Workgroup memory also serves the loads and the staging, so it counts for more.
+        // For one warp and row. Workgroup memory also serves the loads and the staging, so it
+        // counts for more.
         let (multiplying, reading) = (self.side * self.side * 1000 / 2, 2 * self.side * 1400);
         let turns = layout.step_rows().div_ceil(self.slices);
         let cycles = layout.threads / 32 * turns * multiplying.max(reading) + BARRIER * 1000;
@@ -100,14 +144,24 @@ impl GramTiling {
     }
 
     pub(super) fn describe(self, kernel: &mut Kernel, step_rows: usize) {
-        kernel.constant("SIDE", self.side).constant("TILES", 2 * self.blocks).constant("SLICE_THREADS", self.threads());
-        kernel.constant("SLICES", self.slices).constant("TURNS", step_rows.div_ceil(self.slices));
-        kernel.constant("STRIDE", self.stride).constant("OPERANDS", self.operands);
+        kernel
+            .constant("SIDE", self.side)
+            .constant("TILES", 2 * self.blocks)
+            .constant("SLICE_THREADS", self.threads());
+        kernel
+            .constant("SLICES", self.slices)
+            .constant("TURNS", step_rows.div_ceil(self.slices));
+        kernel
+            .constant("STRIDE", self.stride)
+            .constant("OPERANDS", self.operands);
     }
 
     /// Gives `kernel` a row for the sums of each slice of each of its `parts`.
     pub(super) fn partials(self, gpu: &Gpu, kernel: &mut Kernel, parts: usize) -> Result<Tile> {
-        let partials = gpu.tile(Shape::new(parts * self.slices, self.side * self.side * self.threads()))?;
+        let partials = gpu.tile(Shape::new(
+            parts * self.slices,
+            self.side * self.side * self.threads(),
+        ))?;
         kernel.write("gram_partial", &partials);
         Ok(partials)
     }
@@ -115,12 +169,18 @@ impl GramTiling {
     /// The Gram matrix of `width` columns, as one row.
     pub(super) fn finish(self, gpu: &Gpu, partials: Tile, width: usize) -> Result<Tile> {
         let sums = gpu.folded(Reduction::Sum, Over::Rows, partials)?;
-        let (result, mut kernel) = (gpu.tile(Shape::new(1, width * width))?, gpu.kernel("gram_unpack", THREADS));
+        let (result, mut kernel) = (
+            gpu.tile(Shape::new(1, width * width))?,
+            gpu.kernel("gram_unpack", THREADS),
+        );
         kernel
             .parameter("side", self.side)
             .parameter("tiles", 2 * self.blocks)
             .parameter("slice_threads", self.threads());
-        kernel.read("sums", &sums).write("result", &result).parameter("cols", width);
+        kernel
+            .read("sums", &sums)
+            .write("result", &result)
+            .parameter("cols", width);
         kernel.run_threads(width * width, width * width)?;
         Ok(result)
     }

@@ -1,4 +1,5 @@
-//! Counts a file's records chunk by chunk, so that each thread can then parse straight into its own rows.
+//! Counts a file's records chunk by chunk, so that each thread can then parse straight into its own
+//! rows.
 
 use std::ops::Range;
 
@@ -41,7 +42,11 @@ pub(super) trait Sink<'a> {
 }
 
 impl<'a> Body<'a> {
-    pub fn survey(source: &'a Source, layout: &'a Structure, options: &ReadOptions) -> Result<Self, ReadError> {
+    pub fn survey(
+        source: &'a Source,
+        layout: &'a Structure,
+        options: &ReadOptions,
+    ) -> Result<Self, ReadError> {
         let one_column = layout.kept.len() == 1;
         let keeping = |keep: bool| {
             let gaps = if !keep {
@@ -54,12 +59,17 @@ impl<'a> Body<'a> {
             Self::with_gaps(source, layout, gaps)
         };
         let body = keeping(options.keep_empty_rows.unwrap_or(false))?;
-        let first_gap =
-            body.chunks.iter().find_map(|chunk| chunk.first_gap).filter(|_| options.keep_empty_rows.is_none());
+        let first_gap = body
+            .chunks
+            .iter()
+            .find_map(|chunk| chunk.first_gap)
+            .filter(|_| options.keep_empty_rows.is_none());
         let last_record = body.chunks.iter().rev().find_map(|chunk| chunk.last_record);
         match (options.rows, first_gap, last_record) {
             (Some(rows), Some(_), _) if rows > body.rows() => keeping(true),
-            (None, Some(gap), Some(last)) if one_column && gap < last => Err(body.blame(gap, Ambiguity::EmptyLine)),
+            (None, Some(gap), Some(last)) if one_column && gap < last => {
+                Err(body.blame(gap, Ambiguity::EmptyLine))
+            }
             (None, _, Some(last)) if body.is_total(last)? && !body.is_total_before(last)? => {
                 Err(body.blame(last, Ambiguity::Totals))
             }
@@ -68,17 +78,30 @@ impl<'a> Body<'a> {
     }
 
     fn with_gaps(source: &'a Source, layout: &'a Structure, gaps: Gaps) -> Result<Self, ReadError> {
-        let mut body = Self { source, layout, gaps, chunks: Vec::new() };
+        let mut body = Self {
+            source,
+            layout,
+            gaps,
+            chunks: Vec::new(),
+        };
         let cuts = source.chunks(layout.body, layout.dialect.newline)?;
-        let guesses = cuts.par_iter().map_init(Vec::new, |scratch, cut| body.count(cut.clone(), scratch));
+        let guesses = cuts
+            .par_iter()
+            .map_init(Vec::new, |scratch, cut| body.count(cut.clone(), scratch));
         let guesses = guesses.collect::<Result<Vec<_>, _>>()?;
-        // A cut may have fallen inside quotes. The chunk before it then stops short, and the next is counted again.
+        // A cut may have fallen inside quotes. The chunk before it then stops short, and the next
+        // is counted again.
         let mut start = layout.body;
         for (cut, guess) in cuts.into_iter().zip(guesses) {
-            let mut chunk = if cut.start == start { guess } else { body.count(start..cut.end, &mut Vec::new())? };
+            let mut chunk = if cut.start == start {
+                guess
+            } else {
+                body.count(start..cut.end, &mut Vec::new())?
+            };
             start = chunk.bytes.end;
             match chunk.stop.take() {
-                Some(Problem::OpenQuote) if cut.end < source.len() && cut.end - start < MAX_QUOTED_RECORD_LEN => {}
+                Some(Problem::OpenQuote)
+                    if cut.end < source.len() && cut.end - start < MAX_QUOTED_RECORD_LEN => {}
                 Some(problem) => return Err(body.blame(start, problem)),
                 None => {}
             }
@@ -88,8 +111,17 @@ impl<'a> Body<'a> {
     }
 
     fn count(&self, bytes: Range<u64>, scratch: &mut Vec<u8>) -> Result<Chunk, ReadError> {
-        let mut cursor = Cursor::new(self.source.window(bytes.clone(), scratch)?, self.layout.dialect);
-        let mut chunk = Chunk { bytes, rows: 0, first_gap: None, last_record: None, stop: None };
+        let mut cursor = Cursor::new(
+            self.source.window(bytes.clone(), scratch)?,
+            self.layout.dialect,
+        );
+        let mut chunk = Chunk {
+            bytes,
+            rows: 0,
+            first_gap: None,
+            last_record: None,
+            stop: None,
+        };
         while !cursor.is_done() {
             let start = chunk.bytes.start + cursor.at as u64;
             if cursor.skip_gap(self.gaps) {
@@ -106,17 +138,24 @@ impl<'a> Body<'a> {
 
     fn is_total(&self, record: u64) -> Result<bool, ReadError> {
         let mut scratch = Vec::new();
-        let mut cursor = Cursor::new(self.source.window(record..record + 32, &mut scratch)?, self.layout.dialect);
-        Ok(cursor.field().is_ok_and(|field| !field.last && says_total(field)))
+        let mut cursor = Cursor::new(
+            self.source.window(record..record + 32, &mut scratch)?,
+            self.layout.dialect,
+        );
+        Ok(cursor
+            .field()
+            .is_ok_and(|field| !field.last && says_total(field)))
     }
 
-    /// Whether an earlier record starts with such a word too, which makes it a category like any other.
+    /// Whether an earlier record starts with such a word too, which makes it a category like any
+    /// other.
     fn is_total_before(&self, last: u64) -> Result<bool, ReadError> {
         let mut scratch = Vec::new();
         for chunk in &self.chunks {
-            let bytes = self
-                .source
-                .window(chunk.bytes.start..chunk.bytes.end.min(last).max(chunk.bytes.start), &mut scratch)?;
+            let bytes = self.source.window(
+                chunk.bytes.start..chunk.bytes.end.min(last).max(chunk.bytes.start),
+                &mut scratch,
+            )?;
             let mut cursor = Cursor::new(bytes, self.layout.dialect);
             while cursor.seek_record(self.gaps) {
                 if says_total(cursor.record()?[0]) {
@@ -144,10 +183,17 @@ impl<'a> Body<'a> {
             }
         }
         let too_short = |chunk: &Chunk| {
-            chunk.rows.saturating_mul(self.layout.kept.len()) as u64 > chunk.bytes.end - chunk.bytes.start + 1
+            chunk.rows.saturating_mul(self.layout.kept.len()) as u64
+                > chunk.bytes.end - chunk.bytes.start + 1
         };
-        let suspects = self.chunks.iter().rposition(too_short).map_or(0, |last| last + 1);
-        self.chunks[..suspects].iter().try_for_each(|chunk| self.parse(chunk, &mut Vec::new(), &mut Discard))
+        let suspects = self
+            .chunks
+            .iter()
+            .rposition(too_short)
+            .map_or(0, |last| last + 1);
+        self.chunks[..suspects]
+            .iter()
+            .try_for_each(|chunk| self.parse(chunk, &mut Vec::new(), &mut Discard))
     }
 
     /// Passes each value of `chunk` to `sink`, with rows counted from the chunk's first.
@@ -157,7 +203,10 @@ impl<'a> Body<'a> {
         scratch: &'s mut Vec<u8>,
         sink: &mut impl Sink<'s>,
     ) -> Result<(), ReadError> {
-        let mut cursor = Cursor::new(self.source.window(chunk.bytes.clone(), scratch)?, self.layout.dialect);
+        let mut cursor = Cursor::new(
+            self.source.window(chunk.bytes.clone(), scratch)?,
+            self.layout.dialect,
+        );
         let width = self.layout.kept.len();
         let spaced = self.layout.dialect.separator == b' ';
         for row in 0..chunk.rows {
@@ -184,7 +233,9 @@ impl<'a> Body<'a> {
                         }));
                     }
                     if kept && let Err(problem) = sink.field(row, col, field) {
-                        return Err(blame(problem).in_column(self.layout.name(col)).holding(field.bytes));
+                        return Err(blame(problem)
+                            .in_column(self.layout.name(col))
+                            .holding(field.bytes));
                     }
                 }
                 col += usize::from(kept);
@@ -195,10 +246,13 @@ impl<'a> Body<'a> {
 
     #[cold]
     fn blame(&self, position: u64, problem: impl Into<ReadError>) -> ReadError {
-        self.source.blame(position, self.layout.dialect.newline, problem)
+        self.source
+            .blame(position, self.layout.dialect.newline, problem)
     }
 }
 
 fn says_total(field: Field<'_>) -> bool {
-    TOTALS.iter().any(|word| field.bytes.eq_ignore_ascii_case(word.as_bytes()))
+    TOTALS
+        .iter()
+        .any(|word| field.bytes.eq_ignore_ascii_case(word.as_bytes()))
 }

@@ -5,7 +5,9 @@ use std::borrow::Cow;
 use super::records::Field;
 use crate::io::{Problem, ReadOptions, normalize};
 
-const USUALLY_MISSING: &[&str] = &["NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "?", "\\N"];
+const USUALLY_MISSING: &[&str] = &[
+    "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "?", "\\N",
+];
 
 /// What a spreadsheet takes for the start of a formula.
 const FORMULA_STARTS: [char; 6] = ['=', '+', '-', '@', '\t', '\r'];
@@ -38,18 +40,40 @@ pub(super) struct Spelling {
 
 impl Spelling {
     pub fn new(mark: Mark, options: &ReadOptions) -> Self {
-        let usual = || USUALLY_MISSING.iter().map(|&cell| cell.to_owned()).collect();
+        let usual = || {
+            USUALLY_MISSING
+                .iter()
+                .map(|&cell| cell.to_owned())
+                .collect()
+        };
         let missing: Vec<String> = options.missing.clone().unwrap_or_else(usual);
-        let code = |cell: &String| parse(cell, mark).or(cell.parse().ok()).filter(|number| !number.is_nan());
+        let code = |cell: &String| {
+            parse(cell, mark)
+                .or(cell.parse().ok())
+                .filter(|number| !number.is_nan())
+        };
         let codes: Vec<f64> = missing.iter().filter_map(code).collect();
         let fill = options.fill.map_or(f64::NAN, |fill| fill.0);
         let is_plain = mark != Mark::Comma && codes.is_empty();
-        Self { mark, missing, codes, fill, is_plain, has_usual_missing: options.missing.is_none() }
+        Self {
+            mark,
+            missing,
+            codes,
+            fill,
+            is_plain,
+            has_usual_missing: options.missing.is_none(),
+        }
     }
 
     /// The cell's number, which is NaN if it is missing, or `None` if it is text.
     pub fn number(&self, field: Field<'_>) -> Option<f64> {
-        let uncoded = |number| if self.codes.contains(&number) { f64::NAN } else { number };
+        let uncoded = |number| {
+            if self.codes.contains(&number) {
+                f64::NAN
+            } else {
+                number
+            }
+        };
         if let Some(number) = ungrouped(field.bytes, self.mark) {
             return Some(uncoded(number));
         }
@@ -86,7 +110,13 @@ impl Look {
     pub fn of(field: Field<'_>) -> Self {
         match str::from_utf8(field.bytes).map(str::trim) {
             Ok(text) if text.is_empty() || USUALLY_MISSING.contains(&text) => Self::Missing,
-            Ok(text) if parse(text, Mark::Point).or_else(|| parse(text, Mark::Comma)).is_some() => Self::Number,
+            Ok(text)
+                if parse(text, Mark::Point)
+                    .or_else(|| parse(text, Mark::Comma))
+                    .is_some() =>
+            {
+                Self::Number
+            }
             _ if truth(field.bytes).is_some() => Self::Number,
             _ => Self::Text,
         }
@@ -101,7 +131,8 @@ pub(super) fn truth(cell: &[u8]) -> Option<bool> {
         .map(|pair| pair.1)
 }
 
-/// A quick way to the number in `cell`, if that has nothing but a sign, digits, the decimal mark and an exponent.
+/// A quick way to the number in `cell`, if that has nothing but a sign, digits, the decimal mark
+/// and an exponent.
 #[inline]
 fn ungrouped(cell: &[u8], mark: Mark) -> Option<f64> {
     if mark != Mark::Comma {
@@ -133,9 +164,16 @@ pub(super) fn parse(text: &str, mark: Mark) -> Option<f64> {
         return None;
     }
     if whole.contains(groups) {
-        let mut lens =
-            whole.split(groups).map(|group| group.bytes().all(|b| b.is_ascii_digit()).then_some(group.len()));
-        if whole.starts_with('0') || !matches!(lens.next(), Some(Some(1..=3))) || lens.any(|len| len != Some(3)) {
+        let mut lens = whole.split(groups).map(|group| {
+            group
+                .bytes()
+                .all(|b| b.is_ascii_digit())
+                .then_some(group.len())
+        });
+        if whole.starts_with('0')
+            || !matches!(lens.next(), Some(Some(1..=3)))
+            || lens.any(|len| len != Some(3))
+        {
             return None;
         }
     }
@@ -157,16 +195,26 @@ pub(super) fn parse(text: &str, mark: Mark) -> Option<f64> {
 
 /// A name or label, [normalised](normalize) and without its guard against formulas.
 pub(super) fn tidy(text: &str) -> String {
-    normalize(text.strip_prefix('\'').filter(|rest| looks_like_formula(rest)).unwrap_or(text))
+    normalize(
+        text.strip_prefix('\'')
+            .filter(|rest| looks_like_formula(rest))
+            .unwrap_or(text),
+    )
 }
 
-/// `text`, behind an apostrophe if a spreadsheet would run it. [`tidy`] takes the apostrophe off again.
+/// `text`, behind an apostrophe if a spreadsheet would run it. [`tidy`] takes the apostrophe off
+/// again.
 pub(super) fn guard(text: &str) -> Cow<'_, str> {
-    if looks_like_formula(text) { format!("'{text}").into() } else { text.into() }
+    if looks_like_formula(text) {
+        format!("'{text}").into()
+    } else {
+        text.into()
+    }
 }
 
 fn looks_like_formula(text: &str) -> bool {
-    text.trim_start_matches(['\'', ' ']).starts_with(FORMULA_STARTS)
+    text.trim_start_matches(['\'', ' '])
+        .starts_with(FORMULA_STARTS)
 }
 
 #[cfg(test)]
@@ -189,7 +237,11 @@ mod tests {
             ("-", None, None),
         ];
         for (text, point, comma) in cases {
-            assert_eq!((parse(text, Mark::Point), parse(text, Mark::Comma)), (point, comma), "{text}");
+            assert_eq!(
+                (parse(text, Mark::Point), parse(text, Mark::Comma)),
+                (point, comma),
+                "{text}"
+            );
         }
         assert_eq!(parse("1,234", Mark::Presumed), None);
     }

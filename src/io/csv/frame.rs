@@ -10,8 +10,13 @@ use super::split;
 use crate::io::{INEXACT_FROM, Problem, ReadError};
 use crate::matrix::{Buffer, Column, Columns, Dense, Labels, Pool, Pooled, Shape, Text};
 
-/// A column is text if any of its cells is. The first records nearly always tell, and otherwise a first pass does.
-pub(super) fn read(body: &Body<'_>, spelling: &Spelling, pool: &Pool) -> Result<Columns, ReadError> {
+/// A column is text if any of its cells is. The first records nearly always tell, and otherwise a
+/// first pass does.
+pub(super) fn read(
+    body: &Body<'_>,
+    spelling: &Spelling,
+    pool: &Pool,
+) -> Result<Columns, ReadError> {
     let mut texts = body.layout.texts.clone();
     // The sample was judged by the usual missing values, and the caller may have named others.
     if !spelling.has_usual_missing {
@@ -40,27 +45,51 @@ fn attempt(
     let rows = body.rows();
     let lens = || body.chunks.iter().map(|chunk| chunk.rows);
     let store = |&text: &bool| {
-        if text { Pooled::take(pool, rows).map(Store::Codes) } else { pool.take(rows).map(Store::Numbers) }
+        if text {
+            Pooled::take(pool, rows).map(Store::Codes)
+        } else {
+            pool.take(rows).map(Store::Numbers)
+        }
     };
     let mut stores = texts.iter().map(store).collect::<Result<Vec<_>, _>>()?;
 
     let mut parts: Vec<Vec<Part<'_>>> = lens().map(|_| Vec::new()).collect();
     for store in &mut stores {
         let of_column: Vec<_> = match store {
-            Store::Numbers(values) => split(values, lens()).into_iter().map(Part::Numbers).collect(),
+            Store::Numbers(values) => split(values, lens())
+                .into_iter()
+                .map(Part::Numbers)
+                .collect(),
             Store::Codes(codes) => split(codes, lens()).into_iter().map(Part::Codes).collect(),
         };
-        parts.iter_mut().zip(of_column).for_each(|(parts, part)| parts.push(part));
+        parts
+            .iter_mut()
+            .zip(of_column)
+            .for_each(|(parts, part)| parts.push(part));
     }
-    let found = body.chunks.par_iter().zip(parts).map_init(Vec::new, |scratch, (chunk, parts)| {
-        let found = parts.iter().map(|_| Found::default()).collect();
-        let seen = parts.iter().map(|_| FxHashMap::default()).collect();
-        let mut cells = Cells { parts, seen, found, spelling };
-        body.parse(chunk, scratch, &mut cells).map(|()| cells.found)
-    });
-    let found = found.collect::<Vec<_>>().into_iter().collect::<Result<Vec<Vec<Found>>, _>>()?;
+    let found = body
+        .chunks
+        .par_iter()
+        .zip(parts)
+        .map_init(Vec::new, |scratch, (chunk, parts)| {
+            let found = parts.iter().map(|_| Found::default()).collect();
+            let seen = parts.iter().map(|_| FxHashMap::default()).collect();
+            let mut cells = Cells {
+                parts,
+                seen,
+                found,
+                spelling,
+            };
+            body.parse(chunk, scratch, &mut cells).map(|()| cells.found)
+        });
+    let found = found
+        .collect::<Vec<_>>()
+        .into_iter()
+        .collect::<Result<Vec<Vec<Found>>, _>>()?;
 
-    let misjudged: Vec<usize> = (0..texts.len()).filter(|&col| found.iter().any(|chunk| chunk[col].is_text)).collect();
+    let misjudged: Vec<usize> = (0..texts.len())
+        .filter(|&col| found.iter().any(|chunk| chunk[col].is_text))
+        .collect();
     if !misjudged.is_empty() {
         misjudged.into_iter().for_each(|col| texts[col] = true);
         return Ok(None);
@@ -71,14 +100,22 @@ fn attempt(
             let mut labels = Labels::default();
             for (codes, chunk) in split(&mut codes, lens()).into_iter().zip(&found) {
                 let chunk: &Found = &chunk[col];
-                let code = |label: &Option<String>| label.as_ref().map_or(Text::MISSING, |label| labels.code(label));
+                let code = |label: &Option<String>| {
+                    label
+                        .as_ref()
+                        .map_or(Text::MISSING, |label| labels.code(label))
+                };
                 let merged: Vec<u32> = chunk.labels.iter().map(code).collect();
-                codes.iter_mut().for_each(|code| *code = merged[*code as usize]);
+                codes
+                    .iter_mut()
+                    .for_each(|code| *code = merged[*code as usize]);
             }
             Column::Text(Text::new(codes, labels.into_vec()))
         }
     };
-    Ok(Some(stores.into_par_iter().enumerate().map(finish).collect()))
+    Ok(Some(
+        stores.into_par_iter().enumerate().map(finish).collect(),
+    ))
 }
 
 fn is_digits(cell: &[u8]) -> bool {
@@ -125,13 +162,17 @@ impl<'b> Sink<'b> for Cells<'_, 'b> {
             Part::Numbers(_) if found.is_text => {}
             Part::Numbers(_) => match self.spelling.number(field) {
                 // Whole numbers that float64 cannot keep apart are identifiers.
-                Some(value) if value.abs() >= INEXACT_FROM && is_digits(field.bytes) => found.is_text = true,
+                Some(value) if value.abs() >= INEXACT_FROM && is_digits(field.bytes) => {
+                    found.is_text = true
+                }
                 Some(value) => self.number(row, col, value),
                 None => found.is_text = true,
             },
             Part::Codes(codes) => {
                 let next = found.labels.len() as u32;
-                codes[row] = *self.seen[col].entry((field.bytes, field.quoted)).or_insert(next);
+                codes[row] = *self.seen[col]
+                    .entry((field.bytes, field.quoted))
+                    .or_insert(next);
                 if codes[row] == next {
                     found.labels.push(self.spelling.label(field)?);
                 }

@@ -15,7 +15,8 @@ pub(super) struct Structure {
     pub dialect: Dialect,
     /// Where the records start.
     pub body: u64,
-    /// For each cell of a record, whether it is a value: row names and unnamed empty columns are not.
+    /// For each cell of a record, whether it is a value: row names and unnamed empty columns are
+    /// not.
     pub kept: Vec<bool>,
     /// A name for each value.
     pub names: Option<Vec<String>>,
@@ -29,7 +30,10 @@ impl Structure {
         let newline = source.newline()?;
         let mut separator = options.separator.map(separator_byte).transpose()?;
         if let Some(declared) = declared_separator(&source.head()?[start as usize..]) {
-            (separator, start) = (separator.or(Some(declared)), source.next_line(start, newline)?);
+            (separator, start) = (
+                separator.or(Some(declared)),
+                source.next_line(start, newline)?,
+            );
         }
         for _ in 0..(options.skip.unwrap_or(0) as u64) {
             start = source.next_line(start, newline)?;
@@ -37,7 +41,8 @@ impl Structure {
                 break;
             }
         }
-        let end = (0..SAMPLE.1).try_fold(start + SAMPLE.0, |end, _| source.next_line(end, newline))?;
+        let end =
+            (0..SAMPLE.1).try_fold(start + SAMPLE.0, |end, _| source.next_line(end, newline))?;
         let mut scratch = Vec::new();
         let bytes = source.window(start..end, &mut scratch)?;
         let blame = |at: usize, problem: Problem| source.blame(start + at as u64, newline, problem);
@@ -45,7 +50,8 @@ impl Structure {
             return Err(blame(at, Problem::NotUtf8));
         }
 
-        let separator = separator.map_or_else(|| sample::separator(bytes, newline, options.decimal), Ok)?;
+        let separator =
+            separator.map_or_else(|| sample::separator(bytes, newline, options.decimal), Ok)?;
         let dialect = Dialect { separator, newline };
         let rows = sample::rows(bytes, dialect);
         let titles = match options.skip {
@@ -56,7 +62,9 @@ impl Structure {
             let mut cursor = Cursor::new(bytes, dialect);
             cursor.seek_record(Gaps::Rows);
             let at = cursor.at;
-            return Err(cursor.record().map_or_else(|problem| blame(at, problem), |_| Problem::Empty.into()));
+            return Err(cursor
+                .record()
+                .map_or_else(|problem| blame(at, problem), |_| Problem::Empty.into()));
         };
         let headed = options.header.or_else(|| header::is_header(first, rest));
         let headed = headed.ok_or_else(|| blame(first.start, Ambiguity::Header.into()))?;
@@ -66,15 +74,28 @@ impl Structure {
             (false, 0) => (&rows[..], 0),
             (false, _) => (&rows[titles..], first.start),
         };
-        let names = headed.then(|| names(first, records)).transpose().map_err(|problem| blame(first.start, problem))?;
+        let names = headed
+            .then(|| names(first, records))
+            .transpose()
+            .map_err(|problem| blame(first.start, problem))?;
         let kept = vec![true; names.as_ref().map_or(first.len(), Vec::len)];
-        let mut layout = Self { dialect, body: start + body as u64, kept, names: None, texts: Vec::new() };
+        let mut layout = Self {
+            dialect,
+            body: start + body as u64,
+            kept,
+            names: None,
+            texts: Vec::new(),
+        };
         if options.cols != Some(layout.kept.len()) {
             layout.drop_unnamed(source, names.as_deref(), records)?;
         }
         let values = || (0..layout.kept.len()).filter(|&at| layout.kept[at]);
-        let is_text =
-            |at| records.iter().filter_map(|row| row.fields.get(at)).any(|&field| Look::of(field) == Look::Text);
+        let is_text = |at| {
+            records
+                .iter()
+                .filter_map(|row| row.fields.get(at))
+                .any(|&field| Look::of(field) == Look::Text)
+        };
         // Only frames need to know, and looking costs time where rows are very long.
         layout.texts = values().map(|at| options.frame && is_text(at)).collect();
         layout.names = names.map(|names| {
@@ -94,10 +115,13 @@ impl Structure {
 
     /// What messages call a column.
     pub fn name(&self, col: usize) -> String {
-        self.names.as_ref().map_or_else(|| Schema::default_name(col), |names| names[col].clone())
+        self.names
+            .as_ref()
+            .map_or_else(|| Schema::default_name(col), |names| names[col].clone())
     }
 
-    /// Drops row names, and columns with no name and no value, such as the one after a trailing separator.
+    /// Drops row names, and columns with no name and no value, such as the one after a trailing
+    /// separator.
     fn drop_unnamed(
         &mut self,
         source: &Source,
@@ -106,7 +130,9 @@ impl Structure {
     ) -> Result<(), ReadError> {
         let width = self.kept.len();
         let unnamed = |at: usize| names.map_or(at + 1 == width, |names| names[at].is_empty());
-        let is_empty = |fields: &[Field<'_>], at: usize| fields.get(at).is_none_or(|field| field.bytes.is_empty());
+        let is_empty = |fields: &[Field<'_>], at: usize| {
+            fields.get(at).is_none_or(|field| field.bytes.is_empty())
+        };
         let mut unused: Vec<usize> = (1..width).filter(|&at| unnamed(at)).collect();
         unused.retain(|&at| records.iter().all(|row| is_empty(&row.fields, at)));
         self.scan(source, |_, cursor| {
@@ -123,7 +149,11 @@ impl Structure {
     }
 
     /// Shows `visit` the records a chunk at a time, for as long as it asks for more.
-    fn scan(&self, source: &Source, mut visit: impl FnMut(&[u8], &mut Cursor<'_>) -> bool) -> Result<(), ReadError> {
+    fn scan(
+        &self,
+        source: &Source,
+        mut visit: impl FnMut(&[u8], &mut Cursor<'_>) -> bool,
+    ) -> Result<(), ReadError> {
         let (mut start, mut scratch) = (self.body, Vec::new());
         while start < source.len() {
             let end = source.next_line(start + SAMPLE.0, self.dialect.newline)?;
@@ -153,12 +183,20 @@ impl Structure {
                 && !cursor.is_done()
                 && let (at, Ok(field)) = (cursor.at, cursor.field())
             {
-                let Ok(text) = str::from_utf8(field.bytes) else { continue };
-                match (cell::parse(text, Mark::Point), cell::parse(text, Mark::Comma)) {
+                let Ok(text) = str::from_utf8(field.bytes) else {
+                    continue;
+                };
+                match (
+                    cell::parse(text, Mark::Point),
+                    cell::parse(text, Mark::Comma),
+                ) {
                     (Some(_), None) => points = true,
                     (None, Some(_)) => commas = true,
-                    // 1.234 has its usual meaning, except among the semicolons that go with decimal commas.
-                    (Some(a), Some(b)) if a != b && !a.is_nan() && (text.contains(',') || separator == b';') => {
+                    // 1.234 has its usual meaning, except among the semicolons that go with decimal
+                    // commas.
+                    (Some(a), Some(b))
+                        if a != b && !a.is_nan() && (text.contains(',') || separator == b';') =>
+                    {
                         doubtful.get_or_insert((position + at as u64, field.bytes.to_vec()));
                     }
                     _ => {}
@@ -171,9 +209,9 @@ impl Structure {
             (true, false, _) => Ok(Mark::Point),
             (false, true, _) => Ok(Mark::Comma),
             (true, true, _) if separator != b',' => Err(Ambiguity::Decimal.into()),
-            (false, false, Some((at, cell))) => {
-                Err(source.blame(at, self.dialect.newline, Ambiguity::Decimal).holding(cell))
-            }
+            (false, false, Some((at, cell))) => Err(source
+                .blame(at, self.dialect.newline, Ambiguity::Decimal)
+                .holding(cell)),
             _ => Ok(Mark::Presumed),
         }
     }
@@ -181,13 +219,17 @@ impl Structure {
 
 /// A name for each cell of a record, which is empty where the header has none.
 fn names(header: &Row<'_>, records: &[Row<'_>]) -> Result<Vec<String>, Problem> {
-    let names = header.fields.iter().map(|field| Ok(cell::tidy(&field.text()?)));
+    let names = header
+        .fields
+        .iter()
+        .map(|field| Ok(cell::tidy(&field.text()?)));
     let mut names = names.collect::<Result<Vec<String>, Problem>>()?;
     // NumPy writes its header as a comment.
     if let Some(name) = names[0].strip_prefix("# ") {
         names[0] = name.to_owned();
     }
-    let ends_in_separator = |row: &Row<'_>| row.len() == header.len() + 1 && row.fields[header.len()].bytes.is_empty();
+    let ends_in_separator =
+        |row: &Row<'_>| row.len() == header.len() + 1 && row.fields[header.len()].bytes.is_empty();
     if header::has_row_names(header, records) {
         names.insert(0, String::new());
     } else if !records.is_empty() && records.iter().all(ends_in_separator) {
@@ -199,14 +241,19 @@ fn names(header: &Row<'_>, records: &[Row<'_>]) -> Result<Vec<String>, Problem> 
 /// The separator in a first line such as `sep=;`, which Excel understands.
 fn declared_separator(head: &[u8]) -> Option<u8> {
     match head {
-        [b's', b'e', b'p', b'=', separator, b'\r' | b'\n', ..] => separator_byte(char::from(*separator)).ok(),
+        [b's', b'e', b'p', b'=', separator, b'\r' | b'\n', ..] => {
+            separator_byte(char::from(*separator)).ok()
+        }
         _ => None,
     }
 }
 
 pub(super) fn separator_byte(separator: char) -> Result<u8, Problem> {
-    let usable = matches!(separator, ' ' | '\t') || (separator.is_ascii_punctuation() && !"\".+-".contains(separator));
-    usable.then_some(separator as u8).ok_or(Problem::Setting(BAD_SEPARATOR))
+    let usable = matches!(separator, ' ' | '\t')
+        || (separator.is_ascii_punctuation() && !"\".+-".contains(separator));
+    usable
+        .then_some(separator as u8)
+        .ok_or(Problem::Setting(BAD_SEPARATOR))
 }
 
 pub(super) const BAD_SEPARATOR: &str =

@@ -20,17 +20,32 @@ use super::source::Source;
 use super::{Problem, ReadError, ReadOptions, Request, Table};
 use crate::matrix::{Block, Dense, Pool, Shape};
 
-/// Reads a matrix or frame whose separator, unless a setting gives another, is `usual` or else is detected.
-pub(super) fn read(source: &Source, request: &Request<'_>, usual: Option<char>) -> Result<Table, ReadError> {
+/// Reads a matrix or frame whose separator, unless a setting gives another, is `usual` or else is
+/// detected.
+pub(super) fn read(
+    source: &Source,
+    request: &Request<'_>,
+    usual: Option<char>,
+) -> Result<Table, ReadError> {
     let options = &request.options;
     let detect = |options: &ReadOptions| {
-        Structure::detect(source, &ReadOptions { separator: options.separator.or(usual), ..options.clone() })
+        Structure::detect(
+            source,
+            &ReadOptions {
+                separator: options.separator.or(usual),
+                ..options.clone()
+            },
+        )
     };
     let layout = detect(options);
     if let Some(own) = &request.binding {
         // Declaring that there is no header hides no record and shows none.
         let header = options.header.filter(|&header| !header).or(own.header);
-        let own = ReadOptions { header, frame: options.frame, ..own.clone() };
+        let own = ReadOptions {
+            header,
+            frame: options.frame,
+            ..own.clone()
+        };
         match (detect(&own), &layout) {
             (Ok(own), Ok(layout)) if own == *layout => {}
             (Err(error), Err(_)) => return Err(error),
@@ -52,23 +67,42 @@ pub(super) fn read(source: &Source, request: &Request<'_>, usual: Option<char>) 
         true => frame::read(&body, &spelling, request.pool)?.into(),
         false => read_matrix(&body, &spelling, request.pool)?.into(),
     };
-    Ok(Table { block, names: layout.names })
+    Ok(Table {
+        block,
+        names: layout.names,
+    })
 }
 
 fn read_matrix(body: &Body<'_>, spelling: &Spelling, pool: &Pool) -> Result<Dense, ReadError> {
     let shape = Shape::new(body.rows(), body.layout.cols());
     let mut values = pool.take(shape.cells())?;
-    let parts = split(&mut values, body.chunks.iter().map(|chunk| chunk.rows * shape.cols));
-    let parsed = body.chunks.par_iter().zip(parts).map_init(Vec::new, |scratch, (chunk, values)| {
-        body.parse(chunk, scratch, &mut Rows { values, cols: shape.cols, spelling })
-    });
+    let parts = split(
+        &mut values,
+        body.chunks.iter().map(|chunk| chunk.rows * shape.cols),
+    );
+    let parsed =
+        body.chunks
+            .par_iter()
+            .zip(parts)
+            .map_init(Vec::new, |scratch, (chunk, values)| {
+                body.parse(
+                    chunk,
+                    scratch,
+                    &mut Rows {
+                        values,
+                        cols: shape.cols,
+                        spelling,
+                    },
+                )
+            });
     parsed.find_map_first(Result::err).map_or(Ok(()), Err)?;
     Ok(Dense::new(shape, values))
 }
 
 /// `values`, cut into parts of these lengths.
 fn split<T>(mut values: &mut [T], lens: impl Iterator<Item = usize>) -> Vec<&mut [T]> {
-    lens.map(|len| values.split_off_mut(..len).expect("the lengths add up")).collect()
+    lens.map(|len| values.split_off_mut(..len).expect("the lengths add up"))
+        .collect()
 }
 
 /// One chunk's rows of a matrix.
@@ -88,7 +122,10 @@ impl Sink<'_> for Rows<'_> {
     }
 
     fn field(&mut self, row: usize, col: usize, field: Field<'_>) -> Result<(), Problem> {
-        let value = self.spelling.number(field).or_else(|| cell::truth(field.bytes).map(f64::from));
+        let value = self
+            .spelling
+            .number(field)
+            .or_else(|| cell::truth(field.bytes).map(f64::from));
         self.number(row, col, value.ok_or(Problem::NotANumber)?);
         Ok(())
     }

@@ -1,6 +1,7 @@
 //! Splits delimited text into records and cells, in place.
 //!
-//! The `csv` crate copies every cell and takes a quote after a space literally, so it only writes here.
+//! The `csv` crate copies every cell and takes a quote after a space literally, so it only writes
+//! here.
 
 use std::borrow::Cow;
 
@@ -38,9 +39,15 @@ pub(super) struct Field<'a> {
 impl<'a> Field<'a> {
     /// The cell's text, with doubled quotes made single.
     pub fn text(self) -> Result<Cow<'a, str>, Problem> {
-        let text = str::from_utf8(self.bytes).map_err(|_| Problem::NotUtf8)?.trim();
+        let text = str::from_utf8(self.bytes)
+            .map_err(|_| Problem::NotUtf8)?
+            .trim();
         let escaped = self.quoted && text.contains(['"', '\r']);
-        Ok(if escaped { text.replace("\"\"", "\"").replace("\r\n", "\n").into() } else { text.into() })
+        Ok(if escaped {
+            text.replace("\"\"", "\"").replace("\r\n", "\n").into()
+        } else {
+            text.into()
+        })
     }
 }
 
@@ -54,7 +61,11 @@ pub(super) struct Cursor<'a> {
 
 impl<'a> Cursor<'a> {
     pub fn new(bytes: &'a [u8], dialect: Dialect) -> Self {
-        Self { bytes, at: 0, dialect }
+        Self {
+            bytes,
+            at: 0,
+            dialect,
+        }
     }
 
     pub fn is_done(&self) -> bool {
@@ -74,19 +85,31 @@ impl<'a> Cursor<'a> {
     }
 
     fn skip_while(&mut self, skips: impl Fn(&Self, u8) -> bool) {
-        self.at += self.rest().iter().take_while(|&&byte| skips(self, byte)).count();
+        self.at += self
+            .rest()
+            .iter()
+            .take_while(|&&byte| skips(self, byte))
+            .count();
     }
 
     /// Passes the separator or newline here, and tells whether the record has ended.
     fn pass_delimiter(&mut self) -> bool {
         if self.dialect.separator == b' ' {
-            // Spaces that line up columns count as one separator, and those that end a line as none.
+            // Spaces that line up columns count as one separator, and those that end a line as
+            // none.
             self.skip_while(Self::is_padding);
-            if self.rest().first().is_some_and(|&byte| byte != self.dialect.newline) {
+            if self
+                .rest()
+                .first()
+                .is_some_and(|&byte| byte != self.dialect.newline)
+            {
                 return false;
             }
         }
-        let last = self.rest().first().is_none_or(|&byte| byte == self.dialect.newline);
+        let last = self
+            .rest()
+            .first()
+            .is_none_or(|&byte| byte == self.dialect.newline);
         self.at = self.bytes.len().min(self.at + 1);
         last
     }
@@ -101,7 +124,11 @@ impl<'a> Cursor<'a> {
             self.skip_while(|cursor, byte| !cursor.ends_field(byte));
             &self.bytes[start..self.at]
         };
-        Ok(Field { bytes: bytes.trim_ascii(), quoted, last: self.pass_delimiter() })
+        Ok(Field {
+            bytes: bytes.trim_ascii(),
+            quoted,
+            last: self.pass_delimiter(),
+        })
     }
 
     fn quoted(&mut self) -> Result<&'a [u8], Problem> {
@@ -111,18 +138,27 @@ impl<'a> Cursor<'a> {
         }
         let bytes = &self.bytes[start..self.at - 1];
         self.skip_while(|cursor, byte| cursor.is_padding(byte) && !cursor.ends_field(byte));
-        if self.rest().first().is_some_and(|&byte| !self.ends_field(byte)) {
+        if self
+            .rest()
+            .first()
+            .is_some_and(|&byte| !self.ends_field(byte))
+        {
             return Err(Problem::StrayQuote);
         }
         Ok(bytes)
     }
 
-    /// Takes the next cell if it is a bare number, of ordinary size, that ends the record just where `last` says.
+    /// Takes the next cell if it is a bare number, of ordinary size, that ends the record just
+    /// where `last` says.
     #[inline(always)]
     pub fn bare_number(&mut self, last: bool) -> Option<f64> {
         let rest = self.rest();
         let (value, len) = fast_float2::parse_partial::<f64, _>(rest).ok()?;
-        let end = if last { self.dialect.newline } else { self.dialect.separator };
+        let end = if last {
+            self.dialect.newline
+        } else {
+            self.dialect.separator
+        };
         (rest.get(len) == Some(&end) && value.abs() < INEXACT_FROM).then(|| {
             self.at += len + 1;
             value
@@ -162,7 +198,8 @@ impl<'a> Cursor<'a> {
     /// Passes the record here if it is one of `gaps`.
     #[inline]
     pub fn skip_gap(&mut self, gaps: Gaps) -> bool {
-        let could_be_empty = |&byte: &u8| byte <= b' ' || byte == QUOTE || byte == self.dialect.separator;
+        let could_be_empty =
+            |&byte: &u8| byte <= b' ' || byte == QUOTE || byte == self.dialect.separator;
         if gaps == Gaps::None || !self.rest().first().is_some_and(could_be_empty) {
             return false;
         }
@@ -170,7 +207,11 @@ impl<'a> Cursor<'a> {
         while let Some(field) = ahead.field().ok().filter(|field| field.bytes.is_empty()) {
             if field.last {
                 // A lone `""` is how a missing value is written in a file of one column.
-                let is_gap = if first { !field.quoted } else { gaps == Gaps::Rows };
+                let is_gap = if first {
+                    !field.quoted
+                } else {
+                    gaps == Gaps::Rows
+                };
                 self.at = if is_gap { ahead.at } else { self.at };
                 return is_gap;
             }

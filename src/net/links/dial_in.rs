@@ -10,7 +10,9 @@ use tokio::sync::watch;
 use tokio::time::{Instant, timeout_at};
 
 use super::LinkError;
-use crate::net::{Connection, ConnectionError, Dialler, Endpoint, CloseReason, Hello, Identity, PeerId, Site};
+use crate::net::{
+    CloseReason, Connection, ConnectionError, Dialler, Endpoint, Hello, Identity, PeerId, Site,
+};
 
 /// A worker that is running dials several times within this.
 const SUSPICIOUS_SILENCE: Duration = Duration::from_secs(6);
@@ -26,9 +28,17 @@ pub(super) struct DialInListener {
 }
 
 impl DialInListener {
-    pub fn open(socket: UdpSocket, identity: Identity, expected: HashSet<PeerId>) -> io::Result<Self> {
+    pub fn open(
+        socket: UdpSocket,
+        identity: Identity,
+        expected: HashSet<PeerId>,
+    ) -> io::Result<Self> {
         let address = socket.local_addr()?;
-        let listener = Self { address, endpoint: Endpoint::new(socket, identity)?, arrivals: watch::Sender::default() };
+        let listener = Self {
+            address,
+            endpoint: Endpoint::new(socket, identity)?,
+            arrivals: watch::Sender::default(),
+        };
         let admit = move |id| {
             let known = expected.contains(&id);
             if !known {
@@ -45,10 +55,14 @@ impl DialInListener {
         while let Some(incoming) = self.endpoint.accept().await {
             let arrivals = self.arrivals.clone();
             tokio::spawn(async move {
-                let Ok(connection) = incoming.answer().await else { return };
+                let Ok(connection) = incoming.answer().await else {
+                    return;
+                };
                 let (id, greeted) = (connection.peer(), connection.greet(Hello::ours()).await);
                 if !greeted.as_ref().is_err_and(ConnectionError::may_pass) {
-                    arrivals.send_modify(|arrivals| drop(arrivals.insert(id, greeted.map(|()| connection))));
+                    arrivals.send_modify(|arrivals| {
+                        drop(arrivals.insert(id, greeted.map(|()| connection)))
+                    });
                 }
             });
         }
@@ -62,7 +76,11 @@ impl DialInListener {
         loop {
             let missing: Vec<String> = {
                 let here = arrivals.borrow_and_update();
-                sites.iter().filter(|site| !is_here(&here, site.id())).map(|site| site.name().to_owned()).collect()
+                sites
+                    .iter()
+                    .filter(|site| !is_here(&here, site.id()))
+                    .map(|site| site.name().to_owned())
+                    .collect()
             };
             if missing.is_empty() {
                 return Ok(());
@@ -70,9 +88,15 @@ impl DialInListener {
             if missing != announced {
                 tracing::info!("waiting for these sites to dial in: {}", missing.join(", "));
             }
-            if timeout_at(hint_at.unwrap_or(deadline), arrivals.changed()).await.is_err() {
+            if timeout_at(hint_at.unwrap_or(deadline), arrivals.changed())
+                .await
+                .is_err()
+            {
                 if hint_at.take().is_none() {
-                    return Err(LinkError::Absent { sites: missing, waited: patience });
+                    return Err(LinkError::Absent {
+                        sites: missing,
+                        waited: patience,
+                    });
                 }
                 let (sites, address) = (missing.join(", "), self.address);
                 tracing::warn!(
@@ -86,7 +110,8 @@ impl DialInListener {
     /// The site's connection, if it is here.
     pub fn take(&self, id: PeerId) -> Result<Connection, ConnectionError> {
         let mut taken = None;
-        self.arrivals.send_modify(|arrivals| taken = arrivals.remove(&id));
+        self.arrivals
+            .send_modify(|arrivals| taken = arrivals.remove(&id));
         taken.unwrap_or(Err(ConnectionError::Lost))
     }
 
@@ -96,5 +121,7 @@ impl DialInListener {
 }
 
 fn is_here(arrivals: &Arrivals, id: PeerId) -> bool {
-    arrivals.get(&id).is_some_and(|arrival| !arrival.as_ref().is_ok_and(Connection::is_closed))
+    arrivals
+        .get(&id)
+        .is_some_and(|arrival| !arrival.as_ref().is_ok_and(Connection::is_closed))
 }

@@ -1,8 +1,8 @@
 //! Runs the network on the thread that waits for it.
 //!
-//! Handing each request to a network thread and back costs two thread switches, which is as much as the round
-//! trip itself on a fast link. So a caller drives the runtime, and a background thread takes over only in the
-//! pauses, to acknowledge packets and keep connections alive.
+//! Handing each request to a network thread and back costs two thread switches, which is as much as
+//! the round trip itself on a fast link. So a caller drives the runtime, and a background thread
+//! takes over only in the pauses, to acknowledge packets and keep connections alive.
 
 use std::io;
 use std::sync::Arc;
@@ -13,8 +13,8 @@ use std::time::Duration;
 use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::sync::Notify;
 
-/// The background thread takes over within twice this time, which is inside QUIC's allowance for a late
-/// acknowledgement.
+/// The background thread takes over within twice this time, which is inside QUIC's allowance for a
+/// late acknowledgement.
 const PAUSE: Duration = Duration::from_millis(10);
 
 pub(super) struct Driver {
@@ -36,16 +36,22 @@ impl Driver {
         let runtime = Arc::new(Builder::new_current_thread().enable_all().build()?);
         let shared = Arc::new(Shared::default());
         let (theirs, state) = (runtime.clone(), shared.clone());
-        let background = thread::Builder::new().name("fedmat-links".to_owned()).spawn(move || {
-            while !state.stopped.load(SeqCst) {
-                let before = state.turns.load(SeqCst);
-                thread::park_timeout(PAUSE);
-                if before % 2 == 0 && state.turns.load(SeqCst) == before {
-                    theirs.block_on(state.make_way.notified());
+        let background = thread::Builder::new()
+            .name("fedmat-links".to_owned())
+            .spawn(move || {
+                while !state.stopped.load(SeqCst) {
+                    let before = state.turns.load(SeqCst);
+                    thread::park_timeout(PAUSE);
+                    if before % 2 == 0 && state.turns.load(SeqCst) == before {
+                        theirs.block_on(state.make_way.notified());
+                    }
                 }
-            }
-        })?;
-        Ok(Self { shared, runtime: Some(runtime), background: background.thread().clone() })
+            })?;
+        Ok(Self {
+            shared,
+            runtime: Some(runtime),
+            background: background.thread().clone(),
+        })
     }
 
     pub fn block_on<T: Send>(&mut self, work: impl Future<Output = T> + Send) -> T {

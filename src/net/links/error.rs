@@ -72,13 +72,19 @@ pub enum LinkError {
 impl LinkError {
     /// The site's own answer, if it gave one.
     pub fn failure(&self) -> Option<&Failure> {
-        if let Self::Failed { failure, .. } = self { Some(failure) } else { None }
+        if let Self::Failed { failure, .. } = self {
+            Some(failure)
+        } else {
+            None
+        }
     }
 
     /// The name of the site that is to blame, if one is.
     pub fn site(&self) -> Option<&str> {
         match self {
-            Self::Failed { site, .. } | Self::Connection { site, .. } | Self::DataChanged { site, .. } => Some(site),
+            Self::Failed { site, .. }
+            | Self::Connection { site, .. }
+            | Self::DataChanged { site, .. } => Some(site),
             Self::NotListening(site) => Some(site),
             _ => None,
         }
@@ -87,10 +93,22 @@ impl LinkError {
 
 /// The site names its own release where it does not know an operation.
 fn our_release(failure: &Failure) -> &'static str {
-    const ADVICE: &str = concat!(", and this is fedmat ", env!("CARGO_PKG_VERSION"), ": ask the site's owner to upgrade");
-    if failure.kind == FailureKind::Unknown { ADVICE } else { "" }
+    const ADVICE: &str = concat!(
+        ", and this is fedmat ",
+        env!("CARGO_PKG_VERSION"),
+        ": ask the site's owner to upgrade"
+    );
+    if failure.kind == FailureKind::Unknown {
+        ADVICE
+    } else {
+        ""
+    }
 }
 
 fn known_as(names: &[String]) -> String {
-    if names.is_empty() { String::new() } else { format!(" (known: {})", names.join(", ")) }
+    if names.is_empty() {
+        String::new()
+    } else {
+        format!(" (known: {})", names.join(", "))
+    }
 }

@@ -52,8 +52,24 @@ impl Journal {
             self.values.entry(id).and_modify(|value| value.readers += 1);
         }
         let defined = request.defines();
-        self.values.extend(defined.iter().map(|&id| (id, Value { entry: self.recorded, live: true, readers: 0 })));
-        self.entries.insert(self.recorded, Entry { request, fingerprint, needed: defined.len() });
+        self.values.extend(defined.iter().map(|&id| {
+            (
+                id,
+                Value {
+                    entry: self.recorded,
+                    live: true,
+                    readers: 0,
+                },
+            )
+        }));
+        self.entries.insert(
+            self.recorded,
+            Entry {
+                request,
+                fingerprint,
+                needed: defined.len(),
+            },
+        );
     }
 
     /// Forgets a value, and whatever only it depended on.
@@ -61,21 +77,46 @@ impl Journal {
         self.values.entry(id).and_modify(|value| value.live = false);
         let mut candidates = vec![id];
         while let Some(id) = candidates.pop() {
-            let Some(&Value { entry: number, live: false, readers: 0 }) = self.values.get(&id) else { continue };
+            let Some(&Value {
+                entry: number,
+                live: false,
+                readers: 0,
+            }) = self.values.get(&id)
+            else {
+                continue;
+            };
             self.values.remove(&id);
-            self.entries.entry(number).and_modify(|entry| entry.needed -= 1);
-            if self.entries.get(&number).is_some_and(|entry| entry.needed == 0) {
-                for input in self.entries.remove(&number).iter().flat_map(|entry| entry.request.reads()) {
-                    self.values.entry(input).and_modify(|value| value.readers -= 1);
+            self.entries
+                .entry(number)
+                .and_modify(|entry| entry.needed -= 1);
+            if self
+                .entries
+                .get(&number)
+                .is_some_and(|entry| entry.needed == 0)
+            {
+                for input in self
+                    .entries
+                    .remove(&number)
+                    .iter()
+                    .flat_map(|entry| entry.request.reads())
+                {
+                    self.values
+                        .entry(input)
+                        .and_modify(|value| value.readers -= 1);
                     candidates.push(input);
                 }
             }
         }
     }
 
-    /// The requests that leave a fresh worker with the live values. Others are freed after their last use.
+    /// The requests that leave a fresh worker with the live values. Others are freed after their
+    /// last use.
     pub fn replay(&self) -> Vec<Replay> {
-        let mut unread: HashMap<ValueId, usize> = self.values.iter().map(|(&id, value)| (id, value.readers)).collect();
+        let mut unread: HashMap<ValueId, usize> = self
+            .values
+            .iter()
+            .map(|(&id, value)| (id, value.readers))
+            .collect();
         let (mut requests, mut spent) = (Vec::new(), Vec::new());
         for entry in self.entries.values() {
             let mut request = entry.request.clone();
@@ -92,14 +133,27 @@ impl Journal {
             requests.push((request, entry.fingerprint));
         }
         if !spent.is_empty() {
-            requests.push((Request::Run(Fragment { free: spent, ..Fragment::default() }), None));
+            requests.push((
+                Request::Run(Fragment {
+                    free: spent,
+                    ..Fragment::default()
+                }),
+                None,
+            ));
         }
         requests
     }
 }
 
 /// The inputs and steps that the kept values come from. Nothing is fetched or saved a second time.
-fn kept_part(Fragment { inputs, program, mut keep, .. }: Fragment) -> Fragment {
+fn kept_part(
+    Fragment {
+        inputs,
+        program,
+        mut keep,
+        ..
+    }: Fragment,
+) -> Fragment {
     let mut needed = vec![false; program.slots()];
     keep.iter().for_each(|&(slot, _)| needed[slot] = true);
     for (slot, step) in program.numbered().rev() {
@@ -107,16 +161,33 @@ fn kept_part(Fragment { inputs, program, mut keep, .. }: Fragment) -> Fragment {
             step.inputs.iter().for_each(|&input| needed[input] = true);
         }
     }
-    let count_before = |kept: &mut Slot, &needed: &bool| Some(std::mem::replace(kept, *kept + usize::from(needed)));
+    let count_before = |kept: &mut Slot, &needed: &bool| {
+        Some(std::mem::replace(kept, *kept + usize::from(needed)))
+    };
     let renumbered: Vec<Slot> = needed.iter().scan(0, count_before).collect();
-    let inputs: Vec<_> =
-        inputs.into_iter().zip(&needed).filter_map(|(input, needed)| needed.then_some(input)).collect();
+    let inputs: Vec<_> = inputs
+        .into_iter()
+        .zip(&needed)
+        .filter_map(|(input, needed)| needed.then_some(input))
+        .collect();
     let mut pruned = Program::new(inputs.len());
     for (_, step) in program.numbered().filter(|&(slot, _)| needed[slot]) {
-        pruned.push(step.op.clone(), step.inputs.iter().map(|&input| renumbered[input]).collect::<Vec<_>>());
+        pruned.push(
+            step.op.clone(),
+            step.inputs
+                .iter()
+                .map(|&input| renumbered[input])
+                .collect::<Vec<_>>(),
+        );
     }
-    keep.iter_mut().for_each(|(slot, _)| *slot = renumbered[*slot]);
-    Fragment { inputs, program: pruned, keep, ..Fragment::default() }
+    keep.iter_mut()
+        .for_each(|(slot, _)| *slot = renumbered[*slot]);
+    Fragment {
+        inputs,
+        program: pruned,
+        keep,
+        ..Fragment::default()
+    }
 }
 
 #[cfg(test)]
@@ -129,13 +200,23 @@ mod tests {
         let mut program = Program::new(1);
         let fetch = vec![program.push(Op::Reverse, [0])];
         let keep = vec![(program.push(Op::Transpose, [0]), to)];
-        let fragment = Fragment { inputs: vec![Input::Held(from)], program, keep, fetch, ..Fragment::default() };
+        let fragment = Fragment {
+            inputs: vec![Input::Held(from)],
+            program,
+            keep,
+            fetch,
+            ..Fragment::default()
+        };
         journal.record(Request::Run(fragment), &Reply::Ran(Vec::new()));
     }
 
     fn with_dataset() -> Journal {
         let mut journal = Journal::default();
-        let open = Open { path: "x.csv".to_owned(), options: Default::default(), id: 0 };
+        let open = Open {
+            path: "x.csv".to_owned(),
+            options: Default::default(),
+            id: 0,
+        };
         journal.push(Request::Open(vec![open]), Some([0; 32]));
         journal
     }
@@ -148,8 +229,13 @@ mod tests {
             journal.free(id);
         }
         let replay = journal.replay();
-        let [(Request::Open(_), Some(_)), (Request::Run(last), None)] = &replay[..] else { panic!("{replay:?}") };
-        assert_eq!((last.program.steps.len(), &last.keep[..], last.fetch.len()), (1, &[(1, 1000)][..], 0));
+        let [(Request::Open(_), Some(_)), (Request::Run(last), None)] = &replay[..] else {
+            panic!("{replay:?}")
+        };
+        assert_eq!(
+            (last.program.steps.len(), &last.keep[..], last.fetch.len()),
+            (1, &[(1, 1000)][..], 0)
+        );
     }
 
     #[test]
@@ -159,7 +245,13 @@ mod tests {
             derive(&mut journal, id, id + 1);
             journal.free(id);
         }
-        let frees = |(request, _): Replay| if let Request::Run(fragment) = request { fragment.free } else { vec![] };
+        let frees = |(request, _): Replay| {
+            if let Request::Run(fragment) = request {
+                fragment.free
+            } else {
+                vec![]
+            }
+        };
         assert_eq!(
             journal.replay().into_iter().map(frees).collect::<Vec<_>>(),
             [vec![], vec![], vec![0], vec![1], vec![2]]

@@ -1,4 +1,5 @@
-//! The analyst's dealings with one site: connecting, checking its replies, and recovering from its loss.
+//! The analyst's dealings with one site: connecting, checking its replies, and recovering from its
+//! loss.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -6,14 +7,14 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
-use super::journal::Journal;
 use super::dial_in::DialInListener;
+use super::journal::Journal;
 use super::{LinkError, SiteStats};
 use crate::matrix::{Pool, Shape};
 use crate::net::wire::WireError;
 use crate::net::{
-    Connection, ConnectionError, Dialler, Encoded, Failure, FailureKind, CloseReason, Hello, Identity, Input, Reply,
-    Request, Site, Usage, ValueId, dial, read_response,
+    CloseReason, Connection, ConnectionError, Dialler, Encoded, Failure, FailureKind, Hello,
+    Identity, Input, Reply, Request, Site, Usage, ValueId, dial, read_response,
 };
 
 const RETRY_PAUSE: Duration = Duration::from_millis(200);
@@ -51,7 +52,10 @@ pub(super) struct Answer {
 impl Link {
     pub fn new(site: Site) -> Self {
         Self {
-            stats: SiteStats { name: site.name().to_owned(), ..SiteStats::default() },
+            stats: SiteStats {
+                name: site.name().to_owned(),
+                ..SiteStats::default()
+            },
             site,
             connection: None,
             held: HashMap::new(),
@@ -66,7 +70,9 @@ impl Link {
     }
 
     pub fn close(&mut self) {
-        self.connection.take().inspect(|connection| connection.close(CloseReason::Done));
+        self.connection
+            .take()
+            .inspect(|connection| connection.close(CloseReason::Done));
     }
 
     /// Takes account of a request that is about to go out.
@@ -83,7 +89,15 @@ impl Link {
     }
 
     /// Takes account of a round trip that succeeded at every site.
-    pub fn commit(&mut self, Answer { request, reply, defined }: Answer, context: &Context) -> Reply {
+    pub fn commit(
+        &mut self,
+        Answer {
+            request,
+            reply,
+            defined,
+        }: Answer,
+        context: &Context,
+    ) -> Reply {
         if matches!(request, Request::Run(_)) {
             self.strays.clear();
         }
@@ -97,37 +111,57 @@ impl Link {
         reply
     }
 
-    /// Sends a prepared request, and again for as long as the analyst is willing to wait for a lost site.
+    /// Sends a prepared request, and again for as long as the analyst is willing to wait for a lost
+    /// site.
     pub async fn send(&mut self, request: Request, context: &Context) -> Result<Answer, LinkError> {
         let mut lost_at = None;
         loop {
             let error = match self.attempt(&request, context).await {
-                Ok((reply, defined)) => return Ok(Answer { request, reply, defined }),
+                Ok((reply, defined)) => {
+                    return Ok(Answer {
+                        request,
+                        reply,
+                        defined,
+                    });
+                }
                 Err(error) => error,
             };
-            let LinkError::Connection { cause, .. } = &error else { return Err(error) };
+            let LinkError::Connection { cause, .. } = &error else {
+                return Err(error);
+            };
             self.close();
             if context.retry_for.is_zero() {
                 self.held.clear();
             }
             let is_news = lost_at.is_none();
-            if !cause.may_pass() || lost_at.get_or_insert_with(Instant::now).elapsed() >= context.retry_for {
+            if !cause.may_pass()
+                || lost_at.get_or_insert_with(Instant::now).elapsed() >= context.retry_for
+            {
                 return Err(error);
             }
             if is_news {
-                tracing::warn!("{error}; retrying for {}", humantime::format_duration(context.retry_for));
+                tracing::warn!(
+                    "{error}; retrying for {}",
+                    humantime::format_duration(context.retry_for)
+                );
             }
             sleep(RETRY_PAUSE).await;
         }
     }
 
-    async fn attempt(&mut self, request: &Request, context: &Context) -> Result<(Reply, Vec<Shape>), LinkError> {
+    async fn attempt(
+        &mut self,
+        request: &Request,
+        context: &Context,
+    ) -> Result<(Reply, Vec<Shape>), LinkError> {
         let connection = match self.connection.clone() {
             Some(connection) => connection,
             None => self.connect(context).await?,
         };
         let (fetched, mut defined) = self.foresee(request)?;
-        let reply = self.call(&connection, request, &fetched, &context.pool).await?;
+        let reply = self
+            .call(&connection, request, &fetched, &context.pool)
+            .await?;
         if let Reply::Opened(opened) = &reply {
             defined = opened.iter().map(|opened| opened.schema.shape).collect();
         }
@@ -138,7 +172,12 @@ impl Link {
         let pinned = self.site.id();
         let connection = match (self.site.address(), &context.listener) {
             (Some(address), _) => {
-                let dialled = dial(address, &context.identity, Dialler::Analyst, Arc::new(move |id| id == pinned));
+                let dialled = dial(
+                    address,
+                    &context.identity,
+                    Dialler::Analyst,
+                    Arc::new(move |id| id == pinned),
+                );
                 let connection = dialled.await.map_err(|cause| self.blame(cause))?;
                 connection.greet(Hello::ours()).await.map(|()| connection)
             }
@@ -149,33 +188,61 @@ impl Link {
         self.reported = Usage::default();
         for (request, fingerprint) in self.journal.replay() {
             let replayed = self.call(&connection, &request, &[], &context.pool).await;
-            // The slot belongs to an earlier fragment than the one that the caller would look it up in.
+            // The slot belongs to an earlier fragment than the one that the caller would look it up
+            // in.
             let replayed = replayed.map_err(|error| match error {
-                LinkError::Failed { failure, .. } => self.failed(Failure { slot: None, ..failure }),
+                LinkError::Failed { failure, .. } => self.failed(Failure {
+                    slot: None,
+                    ..failure
+                }),
                 other => other,
             });
             if let (Request::Open(opens), Reply::Opened(opened)) = (&request, replayed?)
                 && fingerprint != Some(opened[0].fingerprint)
             {
-                return Err(LinkError::DataChanged { site: self.site.name().to_owned(), path: opens[0].path.clone() });
+                return Err(LinkError::DataChanged {
+                    site: self.site.name().to_owned(),
+                    path: opens[0].path.clone(),
+                });
             }
         }
         Ok(self.connection.insert(connection).clone())
     }
 
-    /// The shapes that a fragment fetches and keeps, which the analyst can work out without the site.
+    /// The shapes that a fragment fetches and keeps, which the analyst can work out without the
+    /// site.
     fn foresee(&self, request: &Request) -> Result<(Vec<Shape>, Vec<Shape>), LinkError> {
-        let Request::Run(fragment) = request else { return Ok(Default::default()) };
+        let Request::Run(fragment) = request else {
+            return Ok(Default::default());
+        };
         let shape_of = |input: &Input| match input {
             Input::Held(id) => self.held.get(id).copied(),
             Input::Upload(block) => Some(block.shape()),
         };
-        let gone =
-            || self.failed(Failure::new(FailureKind::Dataset, "it no longer holds this value: open the data again"));
-        let inputs: Vec<Shape> = fragment.inputs.iter().map(shape_of).collect::<Option<_>>().ok_or_else(gone)?;
-        let shapes = fragment.shapes(inputs).map_err(|failure| self.failed(failure))?;
-        let kept = fragment.keep.iter().map(|&(slot, _)| shapes[slot]).collect();
-        Ok((fragment.fetch.iter().map(|&slot| shapes[slot]).collect(), kept))
+        let gone = || {
+            self.failed(Failure::new(
+                FailureKind::Dataset,
+                "it no longer holds this value: open the data again",
+            ))
+        };
+        let inputs: Vec<Shape> = fragment
+            .inputs
+            .iter()
+            .map(shape_of)
+            .collect::<Option<_>>()
+            .ok_or_else(gone)?;
+        let shapes = fragment
+            .shapes(inputs)
+            .map_err(|failure| self.failed(failure))?;
+        let kept = fragment
+            .keep
+            .iter()
+            .map(|&(slot, _)| shapes[slot])
+            .collect();
+        Ok((
+            fragment.fetch.iter().map(|&slot| shapes[slot]).collect(),
+            kept,
+        ))
     }
 
     async fn call(
@@ -188,8 +255,9 @@ impl Link {
         let mut call = connection.call().await.map_err(|cause| self.blame(cause))?;
         // A worker that refuses a request stops reading it, and its reply says why.
         self.stats.bytes_sent += call.send(Encoded::request(request)).await.unwrap_or(0);
-        let (response, size) =
-            read_response(&mut call.message(pool), pool, fetched).await.map_err(|cause| match cause {
+        let (response, size) = read_response(&mut call.message(pool), pool, fetched)
+            .await
+            .map_err(|cause| match cause {
                 WireError::Ended(_) => self.blame(connection.fault()),
                 WireError::Memory(cause) => cause.into(),
                 other => self.blame(ConnectionError::Protocol(other.to_string())),
@@ -198,19 +266,38 @@ impl Link {
         self.tally(response.usage);
         match response.outcome {
             Ok(reply) if answers(&reply, request) => Ok(reply),
-            Ok(_) => Err(self.blame(ConnectionError::Protocol("its reply does not fit the request".to_owned()))),
-            Err(Failure { kind, slot, message }) => {
+            Ok(_) => Err(self.blame(ConnectionError::Protocol(
+                "its reply does not fit the request".to_owned(),
+            ))),
+            Err(Failure {
+                kind,
+                slot,
+                message,
+            }) => {
                 let slot = slot.filter(|&slot| slot < request.slots());
-                Err(self.failed(Failure { kind, slot, message: printable(&message) }))
+                Err(self.failed(Failure {
+                    kind,
+                    slot,
+                    message: printable(&message),
+                }))
             }
         }
     }
 
     fn tally(&mut self, usage: Usage) {
-        let advance =
-            |total: &mut u64, before: u64, now: u64| *total = total.saturating_add(now.saturating_sub(before));
-        advance(&mut self.stats.cpu_kernels, self.reported.cpu_kernels, usage.cpu_kernels);
-        advance(&mut self.stats.gpu_kernels, self.reported.gpu_kernels, usage.gpu_kernels);
+        let advance = |total: &mut u64, before: u64, now: u64| {
+            *total = total.saturating_add(now.saturating_sub(before))
+        };
+        advance(
+            &mut self.stats.cpu_kernels,
+            self.reported.cpu_kernels,
+            usage.cpu_kernels,
+        );
+        advance(
+            &mut self.stats.gpu_kernels,
+            self.reported.gpu_kernels,
+            usage.gpu_kernels,
+        );
         if usage.device != self.reported.device {
             self.stats.device = printable(&usage.device);
         }
@@ -219,11 +306,18 @@ impl Link {
 
     fn blame(&self, cause: ConnectionError) -> LinkError {
         let address = self.site.address().map(str::to_owned);
-        LinkError::Connection { site: self.site.name().to_owned(), address, cause }
+        LinkError::Connection {
+            site: self.site.name().to_owned(),
+            address,
+            cause,
+        }
     }
 
     fn failed(&self, failure: Failure) -> LinkError {
-        LinkError::Failed { site: self.site.name().to_owned(), failure }
+        LinkError::Failed {
+            site: self.site.name().to_owned(),
+            failure,
+        }
     }
 }
 
@@ -239,5 +333,14 @@ fn answers(reply: &Reply, request: &Request) -> bool {
 
 /// A peer's text, made safe for a terminal.
 pub(crate) fn printable(text: &str) -> String {
-    text.chars().take(MAX_SITE_TEXT_LEN).map(|c| if c.is_control() { char::REPLACEMENT_CHARACTER } else { c }).collect()
+    text.chars()
+        .take(MAX_SITE_TEXT_LEN)
+        .map(|c| {
+            if c.is_control() {
+                char::REPLACEMENT_CHARACTER
+            } else {
+                c
+            }
+        })
+        .collect()
 }

@@ -1,10 +1,10 @@
 //! The analyst's side: one blocking call that asks many sites at once.
 
+mod dial_in;
 mod driver;
 mod error;
 mod journal;
 pub(super) mod link;
-mod dial_in;
 #[cfg(test)]
 mod tests;
 
@@ -18,16 +18,17 @@ use tokio::sync::{Mutex as AsyncMutex, OwnedMutexGuard};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout_at};
 
+use self::dial_in::DialInListener;
 use self::driver::Driver;
 pub use self::error::LinkError;
 use self::link::{Answer, Context, Link};
-use self::dial_in::DialInListener;
 use super::{Identity, Reply, Request, Site, flush_closes};
 use crate::engine::Cancel;
 use crate::matrix::Pool;
 
 const CANCEL_POLL: Duration = Duration::from_millis(50);
-/// After one site fails, the sites before it get this long to fail too, so that the same one is named each time.
+/// After one site fails, the sites before it get this long to fail too, so that the same one is
+/// named each time.
 const ERROR_GRACE: Duration = Duration::from_millis(500);
 
 /// A site's position among those that a [`Links`] knows.
@@ -47,7 +48,8 @@ impl SiteId {
 pub struct LinkOptions {
     /// Where fetched blocks get their memory.
     pub pool: Pool,
-    /// How long to wait for a lost site. Above zero, the requests that live values came from are remembered.
+    /// How long to wait for a lost site. Above zero, the requests that live values came from are
+    /// remembered.
     pub retry_for: Duration,
     /// The socket that sites without an address dial.
     pub listener: Option<UdpSocket>,
@@ -57,7 +59,12 @@ pub struct LinkOptions {
 
 impl Default for LinkOptions {
     fn default() -> Self {
-        Self { pool: Pool::default(), retry_for: Duration::ZERO, listener: None, wait_for: Duration::from_secs(600) }
+        Self {
+            pool: Pool::default(),
+            retry_for: Duration::ZERO,
+            listener: None,
+            wait_for: Duration::from_secs(600),
+        }
     }
 }
 
@@ -91,7 +98,8 @@ pub struct SiteStats {
     pub bytes_received: u64,
 }
 
-/// An analyst's connections. Each is made when it is first needed, and so is the thread that serves them.
+/// An analyst's connections. Each is made when it is first needed, and so is the thread that serves
+/// them.
 pub struct Links {
     sites: Vec<Site>,
     wait_for: Duration,
@@ -107,17 +115,47 @@ struct State {
 
 impl Links {
     /// Links to `sites`, as the holder of `identity`. Of two sites with one name, the first counts.
-    pub fn new(identity: Identity, sites: Vec<Site>, options: LinkOptions) -> Result<Self, LinkError> {
-        let LinkOptions { pool, retry_for, listener, wait_for } = options;
+    pub fn new(
+        identity: Identity,
+        sites: Vec<Site>,
+        options: LinkOptions,
+    ) -> Result<Self, LinkError> {
+        let LinkOptions {
+            pool,
+            retry_for,
+            listener,
+            wait_for,
+        } = options;
         let (mut driver, mut dial_in) = (None, None);
         if let Some(socket) = listener {
-            let expected = sites.iter().filter(|site| site.address().is_none()).map(Site::id).collect();
+            let expected = sites
+                .iter()
+                .filter(|site| site.address().is_none())
+                .map(Site::id)
+                .collect();
             let opening = async { DialInListener::open(socket, identity.clone(), expected) };
             dial_in = Some(driver.insert(Driver::start()?).block_on(opening)?);
         }
-        let links = sites.iter().map(|site| Arc::new(AsyncMutex::new(Link::new(site.clone())))).collect();
-        let context = Arc::new(Context { identity, pool, retry_for, listener: dial_in });
-        Ok(Self { sites, wait_for, state: Mutex::new(State { links, context, driver, round_trips: 0 }) })
+        let links = sites
+            .iter()
+            .map(|site| Arc::new(AsyncMutex::new(Link::new(site.clone()))))
+            .collect();
+        let context = Arc::new(Context {
+            identity,
+            pool,
+            retry_for,
+            listener: dial_in,
+        });
+        Ok(Self {
+            sites,
+            wait_for,
+            state: Mutex::new(State {
+                links,
+                context,
+                driver,
+                round_trips: 0,
+            }),
+        })
     }
 
     /// Every site that an address can name.
@@ -128,17 +166,27 @@ impl Links {
     /// The site with this name, or at this `HOST:PORT`.
     pub fn find(&self, name: &str) -> Result<SiteId, LinkError> {
         let plain = |address: &str| address.to_lowercase().replace("localhost:", "127.0.0.1:");
-        let matches = |site: &Site| site.name() == name || site.address().is_some_and(|at| plain(at) == plain(name));
-        self.sites().find_map(|(id, site)| matches(site).then_some(id)).ok_or_else(|| LinkError::UnknownSite {
-            name: name.to_owned(),
-            known: self.sites.iter().map(|site| site.name().to_owned()).collect(),
-        })
+        let matches = |site: &Site| {
+            site.name() == name || site.address().is_some_and(|at| plain(at) == plain(name))
+        };
+        self.sites()
+            .find_map(|(id, site)| matches(site).then_some(id))
+            .ok_or_else(|| LinkError::UnknownSite {
+                name: name.to_owned(),
+                known: self
+                    .sites
+                    .iter()
+                    .map(|site| site.name().to_owned())
+                    .collect(),
+            })
     }
 
     /// The site and the path in a data address: `NAME/path` or `HOST:PORT/path`.
     pub fn resolve(&self, address: &str) -> Result<(SiteId, String), LinkError> {
         match address.split_once('/') {
-            Some((site, path)) if !site.is_empty() && !path.is_empty() => Ok((self.find(site)?, path.to_owned())),
+            Some((site, path)) if !site.is_empty() && !path.is_empty() => {
+                Ok((self.find(site)?, path.to_owned()))
+            }
             _ => Err(LinkError::Address(address.to_owned())),
         }
     }
@@ -150,13 +198,19 @@ impl Links {
 
     /// Sends each site its request, all at once, and returns the checked replies in the same order.
     ///
-    /// If any site fails, the others are told to stop, and no site keeps what these requests defined. Frees take
-    /// effect either way.
+    /// If any site fails, the others are told to stop, and no site keeps what these requests
+    /// defined. Frees take effect either way.
     ///
     /// # Panics
     /// If a site is given two requests.
-    pub fn exchange(&self, requests: Vec<(SiteId, Request)>, cancel: &Cancel) -> Result<Vec<Reply>, LinkError> {
-        self.round_trip(requests, cancel, true)?.into_iter().collect()
+    pub fn exchange(
+        &self,
+        requests: Vec<(SiteId, Request)>,
+        cancel: &Cancel,
+    ) -> Result<Vec<Reply>, LinkError> {
+        self.round_trip(requests, cancel, true)?
+            .into_iter()
+            .collect()
     }
 
     /// As [`exchange`](Self::exchange), but each site succeeds or fails by itself.
@@ -177,14 +231,22 @@ impl Links {
         if requests.is_empty() {
             return Ok(Vec::new());
         }
-        let State { links, context, driver, round_trips } = &mut *self.state.lock();
+        let State {
+            links,
+            context,
+            driver,
+            round_trips,
+        } = &mut *self.state.lock();
         let driver = match driver {
             Some(driver) => driver,
             None => driver.insert(Driver::start()?),
         };
         let (mut calls, mut awaited) = (Vec::new(), Vec::new());
         for (id, mut request) in requests {
-            let mut link = links[id.index()].clone().try_lock_owned().expect("a site gets one request a round trip");
+            let mut link = links[id.index()]
+                .clone()
+                .try_lock_owned()
+                .expect("a site gets one request a round trip");
             link.prepare(&mut request);
             let site = &self.sites[id.index()];
             if !link.is_connected() && site.address().is_none() {
@@ -214,7 +276,10 @@ impl Links {
     /// The totals so far.
     pub fn stats(&self) -> LinkStats {
         let state = self.state.lock();
-        let all = state.links.iter().filter_map(|link| Some(link.try_lock().ok()?.stats.clone()));
+        let all = state
+            .links
+            .iter()
+            .filter_map(|link| Some(link.try_lock().ok()?.stats.clone()));
         let sites: Vec<SiteStats> = all.filter(|site| site.bytes_received > 0).collect();
         LinkStats {
             round_trips: state.round_trips,
@@ -228,9 +293,23 @@ impl Links {
 /// Tells the sites, so that they free this analyst's values now.
 impl Drop for Links {
     fn drop(&mut self) {
-        let State { links, context, driver: Some(driver), .. } = self.state.get_mut() else { return };
-        links.iter().filter_map(|link| link.try_lock().ok()).for_each(|mut link| link.close());
-        context.listener.as_ref().inspect(|listener| listener.close());
+        let State {
+            links,
+            context,
+            driver: Some(driver),
+            ..
+        } = self.state.get_mut()
+        else {
+            return;
+        };
+        links
+            .iter()
+            .filter_map(|link| link.try_lock().ok())
+            .for_each(|mut link| link.close());
+        context
+            .listener
+            .as_ref()
+            .inspect(|listener| listener.close());
         driver.block_on(flush_closes());
     }
 }
@@ -256,19 +335,30 @@ async fn ask_all(
         None => tasks.join_next().await,
         Some(deadline) => timeout_at(deadline, tasks.join_next()).await.ok().flatten(),
     } {
-        let (position, link, answer) = joined.unwrap_or_else(|task| std::panic::resume_unwind(task.into_panic()));
+        let (position, link, answer) =
+            joined.unwrap_or_else(|task| std::panic::resume_unwind(task.into_panic()));
         if all_or_none && answer.is_err() {
             deadline.get_or_insert(Instant::now() + ERROR_GRACE);
         }
         finished[position] = Some((link, answer));
-        if deadline.is_some() && finished.iter().map_while(Option::as_ref).any(|(_, answer)| answer.is_err()) {
+        if deadline.is_some()
+            && finished
+                .iter()
+                .map_while(Option::as_ref)
+                .any(|(_, answer)| answer.is_err())
+        {
             break;
         }
     }
     let answers = finished.into_iter().flatten();
     match deadline {
-        Some(_) => Err(answers.filter_map(|(_, answer)| answer.err()).next().expect("an error set the deadline")),
-        None => Ok(answers.map(|(mut link, answer)| answer.map(|answer| link.commit(answer, context))).collect()),
+        Some(_) => Err(answers
+            .filter_map(|(_, answer)| answer.err())
+            .next()
+            .expect("an error set the deadline")),
+        None => Ok(answers
+            .map(|(mut link, answer)| answer.map(|answer| link.commit(answer, context)))
+            .collect()),
     }
 }
 

@@ -1,5 +1,5 @@
-//! Computes the [`Guarded`] operations. General operations count and sum on whichever device suits them, and pure
-//! functions here then suppress or merge what would set too few records apart.
+//! Computes the [`Guarded`] operations. General operations count and sum on whichever device suits
+//! them, and pure functions here then suppress or merge what would set too few records apart.
 
 mod bins;
 mod hinge;
@@ -36,34 +36,58 @@ pub fn run_unrestricted(
     outputs: &[Slot],
     cancel: &Cancel,
 ) -> std::result::Result<Vec<Value>, ProgramError> {
-    let context = Context { engine, cancel, thresholds: None, key_seed: &|seed| seed };
-    engine.run_guarded(program, inputs, outputs, cancel, &|_, op, inputs| context.compute(op, inputs))
+    let context = Context {
+        engine,
+        cancel,
+        thresholds: None,
+        key_seed: &|seed| seed,
+    };
+    engine.run_guarded(program, inputs, outputs, cancel, &|_, op, inputs| {
+        context.compute(op, inputs)
+    })
 }
 
 impl Context<'_> {
     pub fn compute(&self, op: Guarded, inputs: Vec<Value>) -> Result<Value> {
         let x = &inputs[0];
         let result = match op {
-            Guarded::NearestCentre { centres } => self.nearest_centre_sums(x, &self.on_host(&inputs[1])?, centres),
+            Guarded::NearestCentre { centres } => {
+                self.nearest_centre_sums(x, &self.on_host(&inputs[1])?, centres)
+            }
             Guarded::Bins => self.bins(x, &self.on_host(&inputs[1])?),
             Guarded::Summary => self.summary(x),
             Guarded::Folds { seed } => self.folds(x.shape().rows, (self.key_seed)(seed)),
-            // A model then has the same loss on the analyst's own data as at a site with the usual thresholds.
-            Guarded::SharedHinge => self.shared_hinge(&self.on_host(x)?, self.thresholds.unwrap_or_default().min_group),
+            // A model then has the same loss on the analyst's own data as at a site with the usual
+            // thresholds.
+            Guarded::SharedHinge => self.shared_hinge(
+                &self.on_host(x)?,
+                self.thresholds.unwrap_or_default().min_group,
+            ),
         };
         result.map(Value::from)
     }
 
     fn min_group(&self) -> usize {
-        self.thresholds.map_or(1, |thresholds| thresholds.min_group.max(1))
+        self.thresholds
+            .map_or(1, |thresholds| thresholds.min_group.max(1))
     }
 
     /// Runs the program that `build` writes, and brings the slots that it returns to the host.
-    fn run<const N: usize>(&self, inputs: Vec<Value>, build: impl FnOnce(&mut Program) -> [Slot; N]) -> Result<[Dense; N]> {
+    fn run<const N: usize>(
+        &self,
+        inputs: Vec<Value>,
+        build: impl FnOnce(&mut Program) -> [Slot; N],
+    ) -> Result<[Dense; N]> {
         let mut program = Program::new(inputs.len());
         let outputs = build(&mut program);
-        let values = self.engine.run(&program, inputs, &outputs, self.cancel).map_err(|error| error.cause)?;
-        let results = values.iter().map(|value| self.on_host(value)).collect::<Result<Vec<_>>>()?;
+        let values = self
+            .engine
+            .run(&program, inputs, &outputs, self.cancel)
+            .map_err(|error| error.cause)?;
+        let results = values
+            .iter()
+            .map(|value| self.on_host(value))
+            .collect::<Result<Vec<_>>>()?;
         Ok(results.try_into().expect("each output has a result"))
     }
 

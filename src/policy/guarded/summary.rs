@@ -30,29 +30,46 @@ pub enum Withheld {
 impl Withheld {
     /// The reason that a summary's last row holds as `code`.
     pub(crate) fn from_code(code: f64) -> Option<Self> {
-        [Self::FewValues, Self::RareValue, Self::FewMissing].into_iter().find(|&reason| f64::from(reason as u8) == code)
+        [Self::FewValues, Self::RareValue, Self::FewMissing]
+            .into_iter()
+            .find(|&reason| f64::from(reason as u8) == code)
     }
 
-    /// Why a column may not be described, of whose `values` so many are `non_modal`, beside `missing` ones.
+    /// Why a column may not be described, of whose `values` so many are `non_modal`, beside
+    /// `missing` ones.
     fn of(values: usize, non_modal: usize, missing: usize, thresholds: Thresholds) -> Option<Self> {
-        let Thresholds { min_group, min_records, .. } = thresholds;
+        let Thresholds {
+            min_group,
+            min_records,
+            ..
+        } = thresholds;
         let checks = [
             (values, min_records.max(min_group), Self::FewValues),
             (non_modal, min_group, Self::RareValue),
             (missing, min_group, Self::FewMissing),
         ];
-        checks.into_iter().find(|&(size, smallest, _)| (1..smallest).contains(&size)).map(|(.., reason)| reason)
+        checks
+            .into_iter()
+            .find(|&(size, smallest, _)| (1..smallest).contains(&size))
+            .map(|(.., reason)| reason)
     }
 }
 
 impl Context<'_> {
     /// Rows of counts, means, squared deviations and reasons to withhold.
     pub(super) fn summary(&self, x: &Value) -> Result<Dense> {
-        let inputs = vec![x.clone(), Dense::scalar(0.0).into(), Dense::scalar(1.0).into()];
+        let inputs = vec![
+            x.clone(),
+            Dense::scalar(0.0).into(),
+            Dense::scalar(1.0).into(),
+        ];
         let [counts, means, drifts, squares] = self.run(inputs, |program| {
             let [x, zero, one] = [0, 1, 2];
-            let sum = |program: &mut Program, terms| program.push(Op::Reduce(Reduction::Sum, Over::Rows), [terms]);
-            // Each of the two passes tests for itself, so that nothing as large as `x` is stored between them.
+            let sum = |program: &mut Program, terms| {
+                program.push(Op::Reduce(Reduction::Sum, Over::Rows), [terms])
+            };
+            // Each of the two passes tests for itself, so that nothing as large as `x` is stored
+            // between them.
             let without_missing = |program: &mut Program, terms| {
                 let is_missing = program.push(Op::Unary(Unary::IsNan), [x]);
                 program.push(Op::IfElse, [is_missing, zero, terms])
@@ -64,32 +81,69 @@ impl Context<'_> {
             let deviations = program.push(Op::Binary(Binary::Sub), [x, means]);
             let deviations = without_missing(program, deviations);
             let squares = program.push(Op::Unary(Unary::Square), [deviations]);
-            [counts, means, sum(program, deviations), sum(program, squares)]
+            [
+                counts,
+                means,
+                sum(program, deviations),
+                sum(program, squares),
+            ]
         })?;
 
         let (cols, counts) = (x.shape().cols, counts.to_vec());
         let mut cells = vec![0.0; 4 * cols];
-        for (col, withheld) in self.screen(x, counts.iter().map(|&count| count as usize))?.into_iter().enumerate() {
-            let [mean, drift, squares] = [&means, &drifts, &squares].map(|row| row.view().at(0, col));
-            // The deviations sum to 0 but for the rounding of the mean, which they therefore correct.
-            let error = if drift.is_finite() { drift / counts[col].max(1.0) } else { 0.0 };
+        for (col, withheld) in self
+            .screen(x, counts.iter().map(|&count| count as usize))?
+            .into_iter()
+            .enumerate()
+        {
+            let [mean, drift, squares] =
+                [&means, &drifts, &squares].map(|row| row.view().at(0, col));
+            // The deviations sum to 0 but for the rounding of the mean, which they therefore
+            // correct.
+            let error = if drift.is_finite() {
+                drift / counts[col].max(1.0)
+            } else {
+                0.0
+            };
             let column = match withheld {
                 Some(reason) => [f64::NAN, f64::NAN, f64::NAN, f64::from(reason as u8)],
-                None => [counts[col], mean + error, (squares - error * drift).abs(), 0.0],
+                None => [
+                    counts[col],
+                    mean + error,
+                    (squares - error * drift).abs(),
+                    0.0,
+                ],
             };
-            column.into_iter().enumerate().for_each(|(row, cell)| cells[row * cols + col] = cell);
+            column
+                .into_iter()
+                .enumerate()
+                .for_each(|(row, cell)| cells[row * cols + col] = cell);
         }
         Ok(Dense::new(Shape::new(4, cols), cells))
     }
 
     /// For each column of `x`, given its number of `values`: why it may not be described.
-    pub(super) fn screen(&self, x: &Value, values: impl Iterator<Item = usize>) -> Result<Vec<Option<Withheld>>> {
-        let Some(thresholds) = self.thresholds else { return Ok(values.map(|_| None).collect()) };
+    pub(super) fn screen(
+        &self,
+        x: &Value,
+        values: impl Iterator<Item = usize>,
+    ) -> Result<Vec<Option<Withheld>>> {
+        let Some(thresholds) = self.thresholds else {
+            return Ok(values.map(|_| None).collect());
+        };
         let (Shape { rows, cols }, group) = (x.shape(), thresholds.min_group);
-        let slice = |rect| self.run(vec![x.clone()], |program| [program.push(Op::Slice(rect), [0])]);
+        let slice = |rect| {
+            self.run(vec![x.clone()], |program| {
+                [program.push(Op::Slice(rect), [0])]
+            })
+        };
         let non_modal = |cells: &Dense, col: usize| {
-            let (mut tally, mut cells) = (Tally::default(), cells.view().rows().map(|row| row[col]));
-            while let Some(cell) = cells.find(|cell| !cell.is_nan()).filter(|_| tally.non_modal_count() < group) {
+            let (mut tally, mut cells) =
+                (Tally::default(), cells.view().rows().map(|row| row[col]));
+            while let Some(cell) = cells
+                .find(|cell| !cell.is_nan())
+                .filter(|_| tally.non_modal_count() < group)
+            {
                 tally.add(cell, 1);
             }
             tally.non_modal_count()
@@ -100,7 +154,12 @@ impl Context<'_> {
             if count < group && rows > HEAD_ROWS {
                 count = non_modal(&slice(Rect::new(0..rows, col..col + 1))?[0], 0);
             }
-            Ok(Withheld::of(values, count, rows.saturating_sub(values), thresholds))
+            Ok(Withheld::of(
+                values,
+                count,
+                rows.saturating_sub(values),
+                thresholds,
+            ))
         };
         values.enumerate().map(screen).collect()
     }

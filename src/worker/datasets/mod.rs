@@ -13,10 +13,13 @@ use cap_std::fs::Dir;
 use parking_lot::Mutex;
 
 use self::stamp::Stamp;
-use crate::io::{METADATA_SUFFIX, Opened, Problem, ReadError, ReadOptions, Table, Trust, WriteError};
+use crate::io::{
+    METADATA_SUFFIX, Opened, Problem, ReadError, ReadOptions, Table, Trust, WriteError,
+};
 use crate::matrix::Pool;
 
-/// The ways of reading one file that are cached at once, so that varying the settings cannot fill memory.
+/// The ways of reading one file that are cached at once, so that varying the settings cannot fill
+/// memory.
 const READINGS_A_FILE: usize = 4;
 
 /// Why a site cannot offer or save a file. `Display` is safe to send to an analyst.
@@ -41,9 +44,12 @@ pub enum DatasetError {
     #[error(transparent)]
     Read(#[from] ReadError),
     /// The owner has named no output folder.
-    #[error("this site does not store results: its owner can switch that on by naming an output folder")]
+    #[error(
+        "this site does not store results: its owner can switch that on by naming an output folder"
+    )]
     NoOutput,
-    /// Saved results could be opened as fresh datasets, with no record of what they were computed from.
+    /// Saved results could be opened as fresh datasets, with no record of what they were computed
+    /// from.
     #[error("the output folder and the data folder must lie outside each other")]
     NestedOutput,
     /// A result cannot be saved.
@@ -73,7 +79,8 @@ pub struct Dataset {
     pub name: String,
     /// Its contents.
     pub table: Table,
-    /// Differs for each version of the file and of its `.mtd` file. It is no digest of their contents.
+    /// Differs for each version of the file and of its `.mtd` file. It is no digest of their
+    /// contents.
     pub fingerprint: String,
 }
 
@@ -105,33 +112,60 @@ pub struct Datasets {
 impl Datasets {
     /// Offers the files under `folder`, and reads them into memory from `pool`.
     pub fn open(folder: impl AsRef<Path>, pool: Pool) -> Result<Self, DatasetError> {
-        let failed = |source| DatasetError::Folder { path: folder.as_ref().to_owned(), source };
+        let failed = |source| DatasetError::Folder {
+            path: folder.as_ref().to_owned(),
+            source,
+        };
         let root_path = folder.as_ref().canonicalize().map_err(failed)?;
         let root = Dir::open_ambient_dir(&root_path, ambient_authority()).map_err(failed)?;
-        Ok(Self { root, root_path, output: None, pool, cache: Mutex::default() })
+        Ok(Self {
+            root,
+            root_path,
+            output: None,
+            pool,
+            cache: Mutex::default(),
+        })
     }
 
     /// The one name of the file that `path` leads to, with links followed. Grants go by this name.
     pub fn name(&self, path: &str) -> Result<String, DatasetError> {
-        // A link that leads outside looks like no file at all, so that it shows nothing about what is there.
-        let real = self.root.canonicalize(relative(path)?).ok().filter(|real| self.root.is_file(real));
-        let name = real.and_then(|real| relative(real.to_str()?).ok()).filter(|name| is_offered(name));
+        // A link that leads outside looks like no file at all, so that it shows nothing about what
+        // is there.
+        let real = self
+            .root
+            .canonicalize(relative(path)?)
+            .ok()
+            .filter(|real| self.root.is_file(real));
+        let name = real
+            .and_then(|real| relative(real.to_str()?).ok())
+            .filter(|name| is_offered(name));
         name.ok_or_else(|| DatasetError::NotFound(path.to_owned()))
     }
 
     /// Reads a file, unless this version of it has been read in the same way. This blocks.
-    pub fn load(&self, path: &str, options: &ReadOptions, trust: Trust) -> Result<Dataset, DatasetError> {
+    pub fn load(
+        &self,
+        path: &str,
+        options: &ReadOptions,
+        trust: Trust,
+    ) -> Result<Dataset, DatasetError> {
         let name = self.name(path)?;
         let entry = self.cache.lock().entry(name.clone()).or_default().clone();
         let find = |cached: &Cached| {
-            let found = cached.readings.iter().find(|reading| (&reading.0, reading.1) == (options, trust));
+            let found = cached
+                .readings
+                .iter()
+                .find(|reading| (&reading.0, reading.1) == (options, trust));
             found.map(|reading| reading.2.clone())
         };
         let stamp = Stamp::of(&self.root, &name);
         // Whoever comes second waits here, and then finds the first one's reading.
         let mut cached = entry.lock();
         if cached.stamp != stamp {
-            *cached = Cached { stamp: stamp.clone(), readings: Vec::new() };
+            *cached = Cached {
+                stamp: stamp.clone(),
+                readings: Vec::new(),
+            };
         }
         let table = match find(&cached) {
             Some(table) => table,
@@ -147,19 +181,42 @@ impl Datasets {
                 if cached.readings.len() == READINGS_A_FILE {
                     cached.readings.remove(0);
                 }
-                cached.readings.push((options.clone(), trust, table.clone()));
+                cached
+                    .readings
+                    .push((options.clone(), trust, table.clone()));
                 table
             }
         };
-        Ok(Dataset { name, table, fingerprint: stamp.fingerprint() })
+        Ok(Dataset {
+            name,
+            table,
+            fingerprint: stamp.fingerprint(),
+        })
     }
 
-    fn read(&self, name: &str, stamp: &Stamp, options: &ReadOptions, trust: Trust) -> Result<Table, ReadError> {
+    fn read(
+        &self,
+        name: &str,
+        stamp: &Stamp,
+        options: &ReadOptions,
+        trust: Trust,
+    ) -> Result<Table, ReadError> {
         stamp.settle();
         let open = |name: &str| self.root.open(name).map(cap_std::fs::File::into_std);
-        let metadata = stamp.has_metadata().then(|| open(&format!("{name}{METADATA_SUFFIX}"))).transpose();
-        let opened = open(name).and_then(|file| Ok(Opened { name, file, metadata: metadata? }));
-        let table = opened.map_err(|error| ReadError::from(error).in_file(name))?.read(options, trust, &self.pool);
+        let metadata = stamp
+            .has_metadata()
+            .then(|| open(&format!("{name}{METADATA_SUFFIX}")))
+            .transpose();
+        let opened = open(name).and_then(|file| {
+            Ok(Opened {
+                name,
+                file,
+                metadata: metadata?,
+            })
+        });
+        let table = opened
+            .map_err(|error| ReadError::from(error).in_file(name))?
+            .read(options, trust, &self.pool);
         if Stamp::of(&self.root, name) != *stamp {
             return Err(ReadError::from(Problem::Changed).in_file(name));
         }
@@ -168,7 +225,11 @@ impl Datasets {
 
     /// Forgets what has been read. A table's memory is freed once no analyst holds it.
     pub fn evict(&self) {
-        self.cache.lock().values().filter_map(|entry| entry.try_lock()).for_each(|mut cached| cached.readings.clear());
+        self.cache
+            .lock()
+            .values()
+            .filter_map(|entry| entry.try_lock())
+            .for_each(|mut cached| cached.readings.clear());
     }
 
     /// Every file on offer, by name. Hidden files and `.mtd` files are not.
@@ -176,12 +237,16 @@ impl Datasets {
         let (mut listed, mut folders) = (Vec::new(), vec![".".to_owned()]);
         while let Some(folder) = folders.pop() {
             for entry in self.root.read_dir(&folder).into_iter().flatten().flatten() {
-                let name = entry.file_name().to_str().and_then(|name| relative(&format!("{folder}/{name}")).ok());
+                let name = entry
+                    .file_name()
+                    .to_str()
+                    .and_then(|name| relative(&format!("{folder}/{name}")).ok());
                 match (name.filter(|name| is_offered(name)), entry.metadata()) {
                     (Some(name), Ok(metadata)) if metadata.is_dir() => folders.push(name),
-                    (Some(name), Ok(metadata)) if metadata.is_file() => {
-                        listed.push(Listed { name, bytes: metadata.len() })
-                    }
+                    (Some(name), Ok(metadata)) if metadata.is_file() => listed.push(Listed {
+                        name,
+                        bytes: metadata.len(),
+                    }),
                     _ => {}
                 }
             }
@@ -193,12 +258,17 @@ impl Datasets {
 
 /// `path` with single slashes and no `.`, if it only ever descends.
 fn relative(path: &str) -> Result<String, DatasetError> {
-    let parts = Path::new(path).components().filter(|part| *part != Component::CurDir).map(|part| match part {
-        Component::Normal(name) => name.to_str(),
-        _ => None,
-    });
+    let parts = Path::new(path)
+        .components()
+        .filter(|part| *part != Component::CurDir)
+        .map(|part| match part {
+            Component::Normal(name) => name.to_str(),
+            _ => None,
+        });
     let parts: Option<Vec<&str>> = parts.collect();
-    parts.map(|parts| parts.join("/")).ok_or_else(|| DatasetError::Outside(path.to_owned()))
+    parts
+        .map(|parts| parts.join("/"))
+        .ok_or_else(|| DatasetError::Outside(path.to_owned()))
 }
 
 fn is_offered(name: &str) -> bool {

@@ -28,7 +28,11 @@ impl From<Metadata> for Version {
         };
         #[cfg(not(unix))]
         let identity = (0, 0, 0);
-        Self { bytes: metadata.len(), modified: metadata.modified().ok().map(|time| time.into_std()), identity }
+        Self {
+            bytes: metadata.len(),
+            modified: metadata.modified().ok().map(|time| time.into_std()),
+            identity,
+        }
     }
 }
 
@@ -38,7 +42,13 @@ pub(super) struct Stamp([Option<Version>; 2]);
 
 impl Stamp {
     pub fn of(folder: &Dir, name: &str) -> Self {
-        let version = |name: String| folder.metadata(name).ok().filter(Metadata::is_file).map(Version::from);
+        let version = |name: String| {
+            folder
+                .metadata(name)
+                .ok()
+                .filter(Metadata::is_file)
+                .map(Version::from)
+        };
         Self([name.to_owned(), format!("{name}{METADATA_SUFFIX}")].map(version))
     }
 
@@ -48,7 +58,12 @@ impl Stamp {
 
     /// Waits until any further write would change the stamp.
     pub fn settle(&self) {
-        let youngest = self.0.iter().flatten().filter_map(|version| version.modified?.elapsed().ok()).min();
+        let youngest = self
+            .0
+            .iter()
+            .flatten()
+            .filter_map(|version| version.modified?.elapsed().ok())
+            .min();
         if let Some(wait) = youngest.and_then(|age| TICK.checked_sub(age)) {
             std::thread::sleep(wait);
         }

@@ -1,7 +1,9 @@
 //! What laziness and placement cost, in round trips, bytes and kernels.
 
 use fedmat::matrix::Dense;
-use fedmat::{Axis, Binary, Level, Matrix, Over, Rect, Reduction, Result, Scan, Session, Shape, Unary};
+use fedmat::{
+    Axis, Binary, Level, Matrix, Over, Rect, Reduction, Result, Scan, Session, Shape, Unary,
+};
 
 use super::{random, stacked};
 
@@ -21,7 +23,12 @@ fn traffic(session: &Session, work: impl FnOnce() -> Result<()>) -> (u64, u64) {
 }
 
 fn kernels(session: &Session) -> Vec<u64> {
-    session.stats().sites.iter().map(|site| site.cpu_kernels + site.gpu_kernels).collect()
+    session
+        .stats()
+        .sites
+        .iter()
+        .map(|site| site.cpu_kernels + site.gpu_kernels)
+        .collect()
 }
 
 #[test]
@@ -49,7 +56,10 @@ fn an_iteration_of_newtons_method_is_one_round_trip_though_the_gradient_is_read_
         let mut b = x.session().fill(Shape::new(6, 1), 0.1)?;
         for _ in 0..4 {
             let mean = x.matmul(&b)?.unary(Unary::Exp)?;
-            let (gradient, hessian) = (x.t().matmul(&(&mean - 1.5)?)?, x.t().matmul(&(&x * &mean)?)?);
+            let (gradient, hessian) = (
+                x.t().matmul(&(&mean - 1.5)?)?,
+                x.t().matmul(&(&x * &mean)?)?,
+            );
             assert!(gradient.sum(Over::All)?.to_scalar()?.is_finite());
             b = (b - hessian.solve(&gradient)?)?;
         }
@@ -66,7 +76,8 @@ fn an_iteration_of_k_means_is_one_round_trip() {
         for _ in 0..6 {
             let lengths = centres.unary(Unary::Square)?.sum(Over::Cols)?;
             let distances = (lengths.t() - (x.matmul(&centres.t())? * 2.0)?)?;
-            let nearest = distances.binary(Binary::Le, distances.reduce(Reduction::Min, Over::Cols)?)?;
+            let nearest =
+                distances.binary(Binary::Le, distances.reduce(Reduction::Min, Over::Cols)?)?;
             centres = (nearest.t().matmul(&x)? / nearest.sum(Over::Rows)?.t())?;
         }
         centres.to_array().map(drop)
@@ -78,7 +89,10 @@ fn an_iteration_of_k_means_is_one_round_trip() {
 fn a_slice_asks_only_the_sites_that_hold_it() {
     let x = two_sites(Level::Rows);
     let sent_to_first = || x.session().stats().sites[0].bytes_sent;
-    let (before, slice) = (sent_to_first(), x.slice(Rect::new(3100..3200, 1..3)).unwrap());
+    let (before, slice) = (
+        sent_to_first(),
+        x.slice(Rect::new(3100..3200, 1..3)).unwrap(),
+    );
     assert_eq!(format!("{slice:?}"), "Matrix(100 x 2, [1:100, 1:2] at s1)");
     slice.to_array().unwrap();
     assert_eq!(sent_to_first(), before);
@@ -89,7 +103,10 @@ fn a_scan_moves_one_carry_row_and_stays_at_the_sites() {
     let x = two_sites(Level::Summaries);
     let running = x.scan(Scan::Sum).unwrap();
     let (trips, bytes) = traffic(x.session(), || x.session().compute([&running]));
-    assert!(trips == 2 && bytes < 500, "{trips} round trips, {bytes} bytes");
+    assert!(
+        trips == 2 && bytes < 500,
+        "{trips} round trips, {bytes} bytes"
+    );
     assert_eq!(running.pieces(), x.pieces());
 }
 
@@ -100,7 +117,9 @@ fn a_chain_is_one_pass_and_a_common_subexpression_is_computed_once() {
     let gradient = || x.t().matmul(&(x.matmul(&v)?.unary(Unary::Exp)? * 0.5)?);
     let (_, once) = traffic(x.session(), || gradient()?.to_array().map(drop));
     assert_eq!(kernels(x.session()), [1, 1]);
-    let (_, twice) = traffic(x.session(), || (gradient()? + gradient()?)?.to_array().map(drop));
+    let (_, twice) = traffic(x.session(), || {
+        (gradient()? + gradient()?)?.to_array().map(drop)
+    });
     assert!(twice < once + 20, "{twice} bytes against {once}");
 }
 
@@ -108,8 +127,12 @@ fn a_chain_is_one_pass_and_a_common_subexpression_is_computed_once() {
 fn a_large_local_operand_is_sent_once_and_a_constant_one_as_a_number() {
     let x = stacked(&[random(5000, 2, 5), random(5000, 2, 6)], Level::Rows);
     let (session, shape) = (x.session(), Shape::new(10_000, 1));
-    let (labels, ones) = (session.matrix(random(10_000, 1, 7)), session.fill(shape, 1.0).unwrap());
-    let bytes = |operand: &Matrix| traffic(session, || x.t().matmul(operand)?.to_array().map(drop)).1;
+    let (labels, ones) = (
+        session.matrix(random(10_000, 1, 7)),
+        session.fill(shape, 1.0).unwrap(),
+    );
+    let bytes =
+        |operand: &Matrix| traffic(session, || x.t().matmul(operand)?.to_array().map(drop)).1;
     assert!(bytes(&labels) > 80_000);
     assert!(bytes(&labels) < 500);
     assert!(bytes(&ones) < 500);
@@ -119,18 +142,36 @@ fn a_large_local_operand_is_sent_once_and_a_constant_one_as_a_number() {
 fn different_splits_are_realigned_by_moving_the_least() {
     let x = two_sites(Level::Rows);
     let ranges = [Rect::new(0..3100, 0..1), Rect::new(3100..5000, 0..1)];
-    let y = x.session().matrix(random(5000, 1, 8)).distribute(&["s0", "s1"], &ranges).unwrap();
+    let y = x
+        .session()
+        .matrix(random(5000, 1, 8))
+        .distribute(&["s0", "s1"], &ranges)
+        .unwrap();
     x.session().compute([&y]).unwrap();
-    let (_, bytes) = traffic(x.session(), || (&x * &y)?.sum(Over::All)?.to_scalar().map(drop));
-    assert!((1600..2400).contains(&bytes), "{bytes} bytes, where 100 cells go to the coordinator and on");
-    assert!(x.session().take_notices()[0].message.contains("collects 100 x 1"));
+    let (_, bytes) = traffic(x.session(), || {
+        (&x * &y)?.sum(Over::All)?.to_scalar().map(drop)
+    });
+    assert!(
+        (1600..2400).contains(&bytes),
+        "{bytes} bytes, where 100 cells go to the coordinator and on"
+    );
+    assert!(
+        x.session().take_notices()[0]
+            .message
+            .contains("collects 100 x 1")
+    );
 }
 
 #[test]
 fn a_long_loop_keeps_the_graph_bounded() {
     let x = stacked(&[random(12, 1, 9)], Level::Rows);
     let start = x.sum(Over::All).unwrap().to_scalar().unwrap();
-    let end = (0..20_000).fold(x, |x, _| (x + 0.25).unwrap()).sum(Over::All).unwrap().to_scalar().unwrap();
+    let end = (0..20_000)
+        .fold(x, |x, _| (x + 0.25).unwrap())
+        .sum(Over::All)
+        .unwrap()
+        .to_scalar()
+        .unwrap();
     assert!((end - start - 60_000.0).abs() < 1e-6);
 }
 
@@ -142,11 +183,19 @@ fn filling_a_local_matrix_writes_in_place_unless_it_is_shared() {
     let first = address(&x);
     for row in 1..10 {
         let above = x.slice_axis(Axis::Rows, row - 1..row).unwrap();
-        x = x.assign(Rect::new(row..row + 1, 0..50), (above + 1.0).unwrap()).unwrap();
+        x = x
+            .assign(Rect::new(row..row + 1, 0..50), (above + 1.0).unwrap())
+            .unwrap();
     }
     assert_eq!(address(&x), first);
-    let changed = x.clone().assign(Rect::new(9..10, 0..1), session.matrix(Dense::scalar(-1.0))).unwrap();
-    assert_eq!([x, changed].map(|x| x.to_dense().unwrap().view().at(9, 0)), [9.0, -1.0]);
+    let changed = x
+        .clone()
+        .assign(Rect::new(9..10, 0..1), session.matrix(Dense::scalar(-1.0)))
+        .unwrap();
+    assert_eq!(
+        [x, changed].map(|x| x.to_dense().unwrap().view().at(9, 0)),
+        [9.0, -1.0]
+    );
 }
 
 #[test]

@@ -1,7 +1,10 @@
-//! Every operation gives the pooled result on random splits: by rows, by columns, irregular grids, with empty parts.
+//! Every operation gives the pooled result on random splits: by rows, by columns, irregular grids,
+//! with empty parts.
 
 use fedmat::coordinator::{Aggregate, Triangle};
-use fedmat::{Axis, Binary, Level, Matrix, Over, Rect, Reduction, Result, Scan, Session, Shape, Unary};
+use fedmat::{
+    Axis, Binary, Level, Matrix, Over, Rect, Reduction, Result, Scan, Session, Shape, Unary,
+};
 use ndarray::Array2;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
@@ -37,7 +40,10 @@ fn scatter(session: &Session, values: &Array2<f64>, rng: &mut Xoshiro256PlusPlus
         _ => &[Axis::Rows, Axis::Cols],
     };
     let ranges = cut(local.shape().rect(), axes, 2, rng);
-    let sites: Vec<&str> = ranges.iter().map(|_| SITES[rng.random_range(0..SITES.len())]).collect();
+    let sites: Vec<&str> = ranges
+        .iter()
+        .map(|_| SITES[rng.random_range(0..SITES.len())])
+        .collect();
     local.distribute(&sites, &ranges).unwrap()
 }
 
@@ -58,9 +64,17 @@ fn corner(x: &Matrix) -> Rect {
 
 const CASES: &[Case] = &[
     ("slice", |x, _| x.slice(corner(x))),
-    ("empty slice", |x, _| x.slice_axis(Axis::Rows, 1..1)?.scan(Scan::Sum)?.sum(Over::Rows)),
-    ("maps", |x, y| (x.unary(Unary::Exp)? * y)?.binary(Binary::Max, 0.5)),
-    ("row and column", |x, y| (x - y.slice_axis(Axis::Rows, 0..1)?)? * column(y)?),
+    ("empty slice", |x, _| {
+        x.slice_axis(Axis::Rows, 1..1)?
+            .scan(Scan::Sum)?
+            .sum(Over::Rows)
+    }),
+    ("maps", |x, y| {
+        (x.unary(Unary::Exp)? * y)?.binary(Binary::Max, 0.5)
+    }),
+    ("row and column", |x, y| {
+        (x - y.slice_axis(Axis::Rows, 0..1)?)? * column(y)?
+    }),
     ("outer", |x, y| column(x)? * column(y)?.t()),
     ("one cell", |x, y| x + y.slice(Rect::new(0..1, 1..2))?),
     ("ifelse", |x, y| x.binary(Binary::Gt, y)?.if_else(x, -1.0)),
@@ -74,54 +88,94 @@ const CASES: &[Case] = &[
     ("X t(Y)", |x, y| x.matmul(&y.t())),
     ("t(X) X", |x, _| x.t().matmul(x)),
     ("X t(X)", |x, _| x.matmul(&x.t())),
-    ("chain", |x, y| Matrix::chain(&[x.clone(), x.t(), y.clone(), y.t(), column(x)?])),
+    ("chain", |x, y| {
+        Matrix::chain(&[x.clone(), x.t(), y.clone(), y.t(), column(x)?])
+    }),
     ("cumsum", |x, _| x.scan(Scan::Sum)),
     ("cumprod", |x, _| x.scan(Scan::Prod)),
     ("cummin", |x, _| x.scan(Scan::Min)),
     ("cummax", |x, _| x.t().scan(Scan::Max)),
-    ("cumsumprod", |x, _| x.slice_axis(Axis::Cols, 0..2)?.scan(Scan::SumProd)),
-    ("cbind", |x, y| {
-        Matrix::bind(Axis::Cols, &[x.clone(), column(y)?, x.session().fill(x.shape(), 1.0)?])?.scan(Scan::Sum)
+    ("cumsumprod", |x, _| {
+        x.slice_axis(Axis::Cols, 0..2)?.scan(Scan::SumProd)
     }),
-    ("rbind", |x, y| Matrix::bind(Axis::Rows, &[x.clone(), y.clone(), x.clone()])?.scan(Scan::Sum)),
-    ("assign", |x, y| x.clone().assign(corner(x), y.slice(corner(x))?)),
-    ("assign a column", |x, y| x.clone().assign(Rect::new(0..x.shape().rows, 1..2), column(y)?)),
+    ("cbind", |x, y| {
+        Matrix::bind(
+            Axis::Cols,
+            &[x.clone(), column(y)?, x.session().fill(x.shape(), 1.0)?],
+        )?
+        .scan(Scan::Sum)
+    }),
+    ("rbind", |x, y| {
+        Matrix::bind(Axis::Rows, &[x.clone(), y.clone(), x.clone()])?.scan(Scan::Sum)
+    }),
+    ("assign", |x, y| {
+        x.clone().assign(corner(x), y.slice(corner(x))?)
+    }),
+    ("assign a column", |x, y| {
+        x.clone()
+            .assign(Rect::new(0..x.shape().rows, 1..2), column(y)?)
+    }),
     ("assign a number", |x, _| x.clone().assign(corner(x), 7.0)),
     ("reshape", |x, _| x.reshape(x.shape().transposed())),
-    ("flatten", |x, _| x.reshape(Shape::new(x.shape().cells(), 1))),
+    ("flatten", |x, _| {
+        x.reshape(Shape::new(x.shape().cells(), 1))
+    }),
     ("rev", |x, _| x.rev()),
     ("roll", |x, _| x.roll(-2)),
     ("diag", |x, _| column(x)?.diag()),
     ("diagonal", |x, y| x.matmul(&y.t())?.diag()),
     ("lower.tri", |x, _| x.triangle(Triangle::Lower, false)),
     ("order", |x, _| x.order(&[1, 0], true)),
-    ("removeEmpty", |x, y| x.remove_empty(Axis::Rows, Some(&column(y)?.binary(Binary::Gt, 0.0)?))),
-    ("removeEmpty columns", |x, _| x.binary(Binary::Gt, 1.5)?.remove_empty(Axis::Cols, None)),
+    ("removeEmpty", |x, y| {
+        x.remove_empty(Axis::Rows, Some(&column(y)?.binary(Binary::Gt, 0.0)?))
+    }),
+    ("removeEmpty columns", |x, _| {
+        x.binary(Binary::Gt, 1.5)?.remove_empty(Axis::Cols, None)
+    }),
     ("unique", |x, _| groups(x)?.unique_rows()),
-    ("table", |x, y| groups(x)?.table(groups(y)?, column(x)?, None)),
-    ("one-hot", |x, _| x.session().seq(1.0, x.shape().rows as f64, 1.0)?.table(groups(x)?, 1.0, None)),
-    ("aggregate", |x, y| x.aggregate(&groups(y)?, Aggregate::Variance, None, None)),
+    ("table", |x, y| {
+        groups(x)?.table(groups(y)?, column(x)?, None)
+    }),
+    ("one-hot", |x, _| {
+        x.session()
+            .seq(1.0, x.shape().rows as f64, 1.0)?
+            .table(groups(x)?, 1.0, None)
+    }),
+    ("aggregate", |x, y| {
+        x.aggregate(&groups(y)?, Aggregate::Variance, None, None)
+    }),
     ("moment", |x, y| column(x)?.moment(3, Some(&groups(y)?))),
     ("cov", |x, y| column(x)?.cov(&column(y)?, None)),
     ("median", |x, _| column(x)?.quantile(0.5, None)),
-    ("weighted quantiles", |x, y| column(x)?.quantiles(&[0.0, 0.3, 1.0], Some(&groups(y)?))),
+    ("weighted quantiles", |x, y| {
+        column(x)?.quantiles(&[0.0, 0.3, 1.0], Some(&groups(y)?))
+    }),
 ];
 
 #[test]
 fn random_splits_give_the_pooled_result() {
     let builder = SITES
         .iter()
-        .fold(Session::builder().release(Level::Rows), |builder, &site| builder.embed(site, |worker| worker));
+        .fold(Session::builder().release(Level::Rows), |builder, &site| {
+            builder.embed(site, |worker| worker)
+        });
     let session = builder.build().unwrap();
     for (index, (name, case)) in CASES.iter().enumerate() {
-        for trial in 0..if name.contains("quantile") || *name == "median" { 3 } else { 16 } {
+        for trial in 0..if name.contains("quantile") || *name == "median" {
+            3
+        } else {
+            16
+        } {
             let seed = 1000 * index as u64 + trial;
             let mut rng = Xoshiro256PlusPlus::seed_from_u64(seed);
             let (rows, cols) = (rng.random_range(1..14), rng.random_range(2..6));
             let (x, y) = (random(rows, cols, seed), random(rows, cols, !seed));
-            let expected =
-                case(&session.matrix(x.view()), &session.matrix(y.view())).and_then(|result| result.to_array());
-            let (x, y) = (scatter(&session, &x, &mut rng), scatter(&session, &y, &mut rng));
+            let expected = case(&session.matrix(x.view()), &session.matrix(y.view()))
+                .and_then(|result| result.to_array());
+            let (x, y) = (
+                scatter(&session, &x, &mut rng),
+                scatter(&session, &y, &mut rng),
+            );
             let what = format!("{name}, seed {seed}, on {x:?} and {y:?}");
             let actual = case(&x, &y).and_then(|result| result.to_array());
             assert_close(&actual.expect(&what), &expected.expect(&what), &what);

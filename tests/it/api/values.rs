@@ -12,17 +12,39 @@ fn column(values: &[f64]) -> Array2<f64> {
 #[test]
 fn the_main_job_matches_ndarray() {
     let parts = [random(700, 9, 1), random(0, 9, 2), random(31, 9, 3)];
-    let (x, all, w) = (stacked(&parts, Level::Rows), pooled(&parts), random(9, 4, 4));
+    let (x, all, w) = (
+        stacked(&parts, Level::Rows),
+        pooled(&parts),
+        random(9, 4, 4),
+    );
     let mut running = all.clone();
     running.accumulate_axis_inplace(ndarray::Axis(0), |above, cell| *cell += above);
     assert_close(
-        &x.slice(Rect::new(690..710, 2..5)).unwrap().to_array().unwrap(),
+        &x.slice(Rect::new(690..710, 2..5))
+            .unwrap()
+            .to_array()
+            .unwrap(),
         &all.slice(s![690..710, 2..5]).to_owned(),
         "slice",
     );
-    assert_close(&x.matmul(&x.session().matrix(w.view())).unwrap().to_array().unwrap(), &all.dot(&w), "matmul");
-    assert_close(&x.t().matmul(&x).unwrap().to_array().unwrap(), &all.t().dot(&all), "tsmm");
-    assert_close(&x.scan(Scan::Sum).unwrap().to_array().unwrap(), &running, "cumsum");
+    assert_close(
+        &x.matmul(&x.session().matrix(w.view()))
+            .unwrap()
+            .to_array()
+            .unwrap(),
+        &all.dot(&w),
+        "matmul",
+    );
+    assert_close(
+        &x.t().matmul(&x).unwrap().to_array().unwrap(),
+        &all.t().dot(&all),
+        "tsmm",
+    );
+    assert_close(
+        &x.scan(Scan::Sum).unwrap().to_array().unwrap(),
+        &running,
+        "cumsum",
+    );
 }
 
 #[test]
@@ -36,11 +58,26 @@ fn products_across_sites_match_the_serial_loop_where_a_total_overflows() {
         let parts: Vec<_> = sites.iter().map(|values| column(values)).collect();
         let mut serial = pooled(&parts);
         serial.accumulate_axis_inplace(ndarray::Axis(0), |above, cell| *cell *= above);
-        assert_eq!(stacked(&parts, Level::Rows).scan(Scan::Prod).unwrap().to_array().unwrap(), serial);
+        assert_eq!(
+            stacked(&parts, Level::Rows)
+                .scan(Scan::Prod)
+                .unwrap()
+                .to_array()
+                .unwrap(),
+            serial
+        );
     }
-    let parts = [array![[0.0, 1.0]], array![[0.0, 1e200], [0.0, 1e200]], array![[2.0, 3.0]]];
+    let parts = [
+        array![[0.0, 1.0]],
+        array![[0.0, 1e200], [0.0, 1e200]],
+        array![[2.0, 3.0]],
+    ];
     assert_eq!(
-        stacked(&parts, Level::Rows).scan(Scan::SumProd).unwrap().to_array().unwrap(),
+        stacked(&parts, Level::Rows)
+            .scan(Scan::SumProd)
+            .unwrap()
+            .to_array()
+            .unwrap(),
         column(&[0.0, 0.0, 0.0, 2.0])
     );
 }
@@ -48,22 +85,43 @@ fn products_across_sites_match_the_serial_loop_where_a_total_overflows() {
 #[test]
 fn moments_lose_nothing_to_a_mean_of_a_billion() {
     // Multiples of 1/64 stay exact when 1e9 is added.
-    let parts = [random(500, 1, 5), random(77, 1, 6) + 3.0].map(|part| (part * 64.0).round() / 64.0);
-    let (all, x) = (pooled(&parts), stacked(&parts.clone().map(|part| part + 1e9), Level::Summaries));
+    let parts =
+        [random(500, 1, 5), random(77, 1, 6) + 3.0].map(|part| (part * 64.0).round() / 64.0);
+    let (all, x) = (
+        pooled(&parts),
+        stacked(&parts.clone().map(|part| part + 1e9), Level::Summaries),
+    );
     let deviations = &all - all.mean().unwrap();
-    let relative = |actual: fedmat::Matrix, expected: f64| (actual.to_scalar().unwrap() / expected - 1.0).abs();
+    let relative = |actual: fedmat::Matrix, expected: f64| {
+        (actual.to_scalar().unwrap() / expected - 1.0).abs()
+    };
     assert!(relative(x.var(Over::All).unwrap(), all.var(1.0)) < 1e-14);
     assert!(relative(x.cov(&x, None).unwrap(), all.var(1.0)) < 1e-14);
-    assert!(relative(x.moment(3, None).unwrap(), deviations.powi(3).mean().unwrap()) < 1e-13);
+    assert!(
+        relative(
+            x.moment(3, None).unwrap(),
+            deviations.powi(3).mean().unwrap()
+        ) < 1e-13
+    );
 }
 
 #[test]
 fn quantiles_are_the_pooled_ones_and_move_no_column() {
     let parts = [random(60_000, 1, 7), random(40_001, 1, 8) * 3.0];
-    let (x, mut sorted) = (stacked(&parts, Level::Rows), pooled(&parts).into_raw_vec_and_offset().0);
+    let (x, mut sorted) = (
+        stacked(&parts, Level::Rows),
+        pooled(&parts).into_raw_vec_and_offset().0,
+    );
     sorted.sort_by(f64::total_cmp);
-    let quantiles = x.quantiles(&[0.0, 0.5, 0.9, 1.0], None).unwrap().to_array().unwrap();
-    assert_eq!(quantiles, column(&[sorted[0], sorted[50_000], sorted[90_000], sorted[100_000]]));
+    let quantiles = x
+        .quantiles(&[0.0, 0.5, 0.9, 1.0], None)
+        .unwrap()
+        .to_array()
+        .unwrap();
+    assert_eq!(
+        quantiles,
+        column(&[sorted[0], sorted[50_000], sorted[90_000], sorted[100_000]])
+    );
     assert!(x.session().stats().bytes_received < 100_001 * 8 * 2 / 3);
     assert_eq!(x.session().take_notices(), []);
 }
@@ -73,23 +131,44 @@ fn bad_calls_name_their_cause_and_leave_the_session_usable() {
     let x = stacked(&[random(20, 3, 9), random(20, 3, 10)], Level::Rows);
     let session = x.session();
     let ranges = |second| [Rect::new(0..20, 0..3), second];
-    let open = |second| session.federated_with(&["s0/x", "s1/x"], Some(&ranges(second)), &Default::default());
+    let open = |second| {
+        session.federated_with(
+            &["s0/x", "s1/x"],
+            Some(&ranges(second)),
+            &Default::default(),
+        )
+    };
     let singular = session.matrix(array![[1.0, 2.0], [2.0, 4.0]]);
     let other = Session::builder().build().unwrap().scalar(1.0);
     let failures = [
         (x.matmul(&x), ErrorKind::Shape, "40 x 3 and 40 x 3"),
-        (x.slice_axis(Axis::Rows, 30..41), ErrorKind::Shape, "[31:41, 1:3]"),
+        (
+            x.slice_axis(Axis::Rows, 30..41),
+            ErrorKind::Shape,
+            "[31:41, 1:3]",
+        ),
         (session.federated(&["s0/y"]), ErrorKind::Data, "site `s0`"),
-        (session.federated(&["s7/x"]), ErrorKind::Connection, "`s7` is not a known site"),
+        (
+            session.federated(&["s7/x"]),
+            ErrorKind::Connection,
+            "`s7` is not a known site",
+        ),
         (open(Rect::new(19..39, 0..3)), ErrorKind::Data, "overlap"),
         (open(Rect::new(21..41, 0..3)), ErrorKind::Data, "gap"),
-        (open(Rect::new(20..45, 0..3)), ErrorKind::Data, "`s1/x` holds 20 x 3, but its range is 25 x 3"),
+        (
+            open(Rect::new(20..45, 0..3)),
+            ErrorKind::Data,
+            "`s1/x` holds 20 x 3, but its range is 25 x 3",
+        ),
         (singular.inverse(), ErrorKind::Value, "singular"),
         (&x + other, ErrorKind::Value, "different sessions"),
     ];
     for (outcome, kind, cause) in failures {
         let error = outcome.unwrap_err();
-        assert!(error.kind() == kind && error.to_string().contains(cause), "{error:?}");
+        assert!(
+            error.kind() == kind && error.to_string().contains(cause),
+            "{error:?}"
+        );
     }
     assert!(x.sum(Over::All).unwrap().to_scalar().unwrap().is_finite());
 }
@@ -99,9 +178,19 @@ fn a_wide_table_stays_sparse_through_its_variances() {
     let (session, side) = (Session::builder().build().unwrap(), 300_000);
     let numbers = session.seq(1.0, side as f64, 1.0).unwrap();
     // Dense, this would take 720 GB. Column j holds j once, and otherwise zeros.
-    let table = numbers.rev().unwrap().table(&numbers, &numbers, None).unwrap();
-    let expected = Array2::from_shape_fn((1, side), |(_, col)| (col as f64 + 1.0).powi(2) / side as f64);
-    assert_close(&table.var(Over::Rows).unwrap().to_array().unwrap(), &expected, "variances");
+    let table = numbers
+        .rev()
+        .unwrap()
+        .table(&numbers, &numbers, None)
+        .unwrap();
+    let expected = Array2::from_shape_fn((1, side), |(_, col)| {
+        (col as f64 + 1.0).powi(2) / side as f64
+    });
+    assert_close(
+        &table.var(Over::Rows).unwrap().to_array().unwrap(),
+        &expected,
+        "variances",
+    );
 }
 
 #[test]
@@ -122,10 +211,24 @@ fn a_product_ignores_the_cells_beside_a_slice() {
         let (inside, small) = (random(200, cols, 11), random(cols, 3, 12));
         let mut all = Array2::from_elem((200, cols + 2), f64::NAN);
         all.slice_mut(s![.., 1..=cols]).assign(&inside);
-        let x = session.matrix(all).slice_axis(Axis::Cols, 1..cols + 1).unwrap();
-        assert_close(&x.t().matmul(&x).unwrap().to_array().unwrap(), &inside.t().dot(&inside), "tsmm");
+        let x = session
+            .matrix(all)
+            .slice_axis(Axis::Cols, 1..cols + 1)
+            .unwrap();
+        assert_close(
+            &x.t().matmul(&x).unwrap().to_array().unwrap(),
+            &inside.t().dot(&inside),
+            "tsmm",
+        );
         for right in [small.view(), small.slice(s![.., ..1])] {
-            assert_close(&x.matmul(&session.matrix(right)).unwrap().to_array().unwrap(), &inside.dot(&right), "matmul");
+            assert_close(
+                &x.matmul(&session.matrix(right))
+                    .unwrap()
+                    .to_array()
+                    .unwrap(),
+                &inside.dot(&right),
+                "matmul",
+            );
         }
     }
 }
@@ -135,6 +238,13 @@ fn a_weighted_tsmm_too_wide_for_a_pass_is_right() {
     let (all, weights) = (random(9, 520, 13), random(9, 1, 14));
     let session = Session::builder().build().unwrap();
     let x = session.matrix(all.view());
-    let product = x.t().matmul(&(&x * session.matrix(weights.view())).unwrap()).unwrap();
-    assert_close(&product.to_array().unwrap(), &all.t().dot(&(&all * &weights)), "weighted tsmm");
+    let product = x
+        .t()
+        .matmul(&(&x * session.matrix(weights.view())).unwrap())
+        .unwrap();
+    assert_close(
+        &product.to_array().unwrap(),
+        &all.t().dot(&(&all * &weights)),
+        "weighted tsmm",
+    );
 }

@@ -9,18 +9,32 @@ use fedmat::policy::Level;
 
 use super::{builder, local, printed};
 
-const OPEN: &str = r#"F = federated(type="frame", addresses=list("north/visits.csv", "south/visits.csv"));"#;
+const OPEN: &str =
+    r#"F = federated(type="frame", addresses=list("north/visits.csv", "south/visits.csv"));"#;
 
 /// North has five records in each of the wards `b` and `c`, and south five in each of `a` and `b`.
 fn wards(root: &Path, level: Level) -> Session {
-    let north: String = (0..10).map(|row| format!("{},{}\n", ["b", "c"][row % 2], 20 + row)).collect();
-    let south: String = (0..10).map(|row| format!("{},5;{}\n", 40 + row, ["a", "b"][row % 2])).collect();
-    let files = [("north", format!("ward,age\n{north}")), ("south", format!("AGE ; Ward\n{south}"))];
-    let settings = files.into_iter().fold(builder().release(level), |settings, (site, text)| {
-        fs::create_dir(root.join(site)).unwrap();
-        fs::write(root.join(site).join("visits.csv"), text).unwrap();
-        settings.embed(site, |worker| worker.data(root.join(site)).output(root.join(format!("{site}-output"))))
-    });
+    let north: String = (0..10)
+        .map(|row| format!("{},{}\n", ["b", "c"][row % 2], 20 + row))
+        .collect();
+    let south: String = (0..10)
+        .map(|row| format!("{},5;{}\n", 40 + row, ["a", "b"][row % 2]))
+        .collect();
+    let files = [
+        ("north", format!("ward,age\n{north}")),
+        ("south", format!("AGE ; Ward\n{south}")),
+    ];
+    let settings = files
+        .into_iter()
+        .fold(builder().release(level), |settings, (site, text)| {
+            fs::create_dir(root.join(site)).unwrap();
+            fs::write(root.join(site).join("visits.csv"), text).unwrap();
+            settings.embed(site, |worker| {
+                worker
+                    .data(root.join(site))
+                    .output(root.join(format!("{site}-output")))
+            })
+        });
     settings.build().unwrap()
 }
 
@@ -28,15 +42,33 @@ fn wards(root: &Path, level: Level) -> Session {
 fn a_federated_frame_is_encoded_by_label_and_stays_at_its_sites() {
     let root = tempfile::tempdir().unwrap();
     let session = wards(root.path(), Level::Summaries);
-    let encode = r#"[X, M] = transformencode(target=F[, list("Age", "ward")], spec="{dummycode: [ward]}");"#;
+    let encode =
+        r#"[X, M] = transformencode(target=F[, list("Age", "ward")], spec="{dummycode: [ward]}");"#;
     let sums = "for (j in 1:4) print(sum(X[, j])); print(sum(F[, 'ward'] == 'b')); print(as.scalar(colnames(F)[1, 2]))";
-    assert_eq!(printed(&session, &format!("{OPEN} {encode} {sums}")).unwrap(), "695.0\n5.0\n10.0\n5.0\n10.0\nage\n");
+    assert_eq!(
+        printed(&session, &format!("{OPEN} {encode} {sums}")).unwrap(),
+        "695.0\n5.0\n10.0\n5.0\n10.0\nage\n"
+    );
 
     let text = format!("{OPEN} {encode} print(toString(F))");
-    assert!(printed(&session, &text).unwrap_err().to_string().contains("rule 1"));
+    assert!(
+        printed(&session, &text)
+            .unwrap_err()
+            .to_string()
+            .contains("rule 1")
+    );
     let plan = Script::parse(text).unwrap().on(&session).explain().unwrap();
-    assert_eq!(plan.refused().map(|step| step.code.as_str()).collect::<Vec<_>>(), ["toString(F)"], "{plan}");
-    assert!(plan.steps.iter().all(|step| step.may_fail.is_none()), "{plan}");
+    assert_eq!(
+        plan.refused()
+            .map(|step| step.code.as_str())
+            .collect::<Vec<_>>(),
+        ["toString(F)"],
+        "{plan}"
+    );
+    assert!(
+        plan.steps.iter().all(|step| step.may_fail.is_none()),
+        "{plan}"
+    );
 }
 
 #[test]
@@ -51,9 +83,20 @@ fn frames_and_their_metadata_are_written_and_read_again() {
              Y = transformapply(target=read({frame:?}, data_type='frame'), spec=spec, meta=read({meta:?}))
              print(toString(colSums(Y)))"
         );
-        let plan = Script::parse(&text).unwrap().on(&session).explain().unwrap();
-        assert!(!frame.exists() && plan.steps.iter().all(|step| step.may_fail.is_none()), "{plan}");
-        assert_eq!(printed(&session, &text).unwrap(), "40.000 695.000\n\n", "{format}");
+        let plan = Script::parse(&text)
+            .unwrap()
+            .on(&session)
+            .explain()
+            .unwrap();
+        assert!(
+            !frame.exists() && plan.steps.iter().all(|step| step.may_fail.is_none()),
+            "{plan}"
+        );
+        assert_eq!(
+            printed(&session, &text).unwrap(),
+            "40.000 695.000\n\n",
+            "{format}"
+        );
     }
 }
 
@@ -75,9 +118,18 @@ fn matrices_and_scalars_are_written_and_read_again() {
     ];
     for (name, settings, start) in files {
         let (shown, bytes) = round_trip("matrix('1.5 0 -2 0', 2, 2)", name, settings);
-        assert_eq!((shown.as_str(), &bytes[..start.len()]), ("1.500 0.000\n-2.000 0.000\n\n", start), "{name}");
+        assert_eq!(
+            (shown.as_str(), &bytes[..start.len()]),
+            ("1.500 0.000\n-2.000 0.000\n\n", start),
+            "{name}"
+        );
     }
-    for (value, shown) in [("7", "7\n"), ("7.0", "7.0\n"), ("TRUE", "TRUE\n"), ("'07'", "07\n")] {
+    for (value, shown) in [
+        ("7", "7\n"),
+        ("7.0", "7.0\n"),
+        ("TRUE", "TRUE\n"),
+        ("'07'", "07\n"),
+    ] {
         assert_eq!(round_trip(value, "scalar", "").0, shown);
     }
 }

@@ -15,13 +15,19 @@ use fedmat::dml::{Error, Run, Script};
 use fedmat::net::Identity;
 
 fn folder(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/dml").join(name)
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("tests/dml")
+        .join(name)
 }
 
 /// The scripts in one of the folders under `tests/dml`, by name.
 fn scripts(name: &str) -> Vec<PathBuf> {
-    let entries = std::fs::read_dir(folder(name)).unwrap().map(|entry| entry.unwrap().path());
-    let mut scripts: Vec<PathBuf> = entries.filter(|path| path.extension().is_some_and(|ext| ext == "dml")).collect();
+    let entries = std::fs::read_dir(folder(name))
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
+    let mut scripts: Vec<PathBuf> = entries
+        .filter(|path| path.extension().is_some_and(|ext| ext == "dml"))
+        .collect();
     scripts.sort();
     assert!(!scripts.is_empty());
     scripts

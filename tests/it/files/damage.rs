@@ -1,4 +1,5 @@
-//! Seeded property tests: whatever is done to a file, reading it ends without a panic and within its means.
+//! Seeded property tests: whatever is done to a file, reading it ends without a panic and within
+//! its means.
 
 use fedmat::io::{self, Problem, ReadError, ReadOptions, Table};
 use fedmat::matrix::Pool;
@@ -13,8 +14,15 @@ const MEANS: usize = 72 << 20;
 const MARKET: &str = "%%MatrixMarket matrix coordinate real symmetric\n";
 
 fn read_within_means(bytes: &[u8], frame: bool) -> Result<Table, ReadError> {
-    let options = ReadOptions { frame, ..ReadOptions::default() };
-    io::read(folder(&[("x", bytes)]).path().join("x"), &options, &Pool::with_limit(MEANS))
+    let options = ReadOptions {
+        frame,
+        ..ReadOptions::default()
+    };
+    io::read(
+        folder(&[("x", bytes)]).path().join("x"),
+        &options,
+        &Pool::with_limit(MEANS),
+    )
 }
 
 fn binary_samples() -> Vec<Vec<u8>> {
@@ -35,11 +43,20 @@ fn samples() -> Vec<Vec<u8>> {
         "1 1:0.5 30:2\n-1 2:1\n",
         "1 1 0.5\n20 30 4\n",
     ];
-    texts.iter().map(|text| text.as_bytes().to_vec()).chain(binary_samples()).collect()
+    texts
+        .iter()
+        .map(|text| text.as_bytes().to_vec())
+        .chain(binary_samples())
+        .collect()
 }
 
 fn seeded(cases: u32) -> Config {
-    Config { cases, rng_seed: RngSeed::Fixed(4), failure_persistence: None, ..Config::default() }
+    Config {
+        cases,
+        rng_seed: RngSeed::Fixed(4),
+        failure_persistence: None,
+        ..Config::default()
+    }
 }
 
 proptest! {
@@ -98,7 +115,10 @@ proptest! {
 #[test]
 fn a_huge_claim_is_refused_before_anything_is_allocated() {
     let error = read_within_means(b"1 60000000 1\n", true).unwrap_err();
-    assert!(matches!(error.problem(), Problem::TooLarge { .. }), "{error}");
+    assert!(
+        matches!(error.problem(), Problem::TooLarge { .. }),
+        "{error}"
+    );
     let wide_then_short = format!("{}1\n{}", "1,".repeat(20_000), "1\n".repeat(20_000));
     for bytes in [
         npy("'<f8'", false, "(4000000000, 4000000000)", &[]),
@@ -120,5 +140,8 @@ fn a_huge_claim_is_refused_before_anything_is_allocated() {
 #[test]
 fn unpacking_stops_at_the_memory_limit() {
     let bomb = gzip(&[b'0'; 1 << 20]).repeat(200);
-    assert!(matches!(read_within_means(&bomb, false).unwrap_err().problem(), Problem::Memory(_)));
+    assert!(matches!(
+        read_within_means(&bomb, false).unwrap_err().problem(),
+        Problem::Memory(_)
+    ));
 }

@@ -9,7 +9,8 @@ use fedmat::worker::datasets::{DatasetError, Datasets};
 use super::{folder, read, shown};
 
 fn load(site: &Datasets, path: &str) -> Result<String, DatasetError> {
-    site.load(path, &ReadOptions::default(), Trust::Guarded).map(|dataset| shown(&dataset.table))
+    site.load(path, &ReadOptions::default(), Trust::Guarded)
+        .map(|dataset| shown(&dataset.table))
 }
 
 #[cfg(unix)]
@@ -29,17 +30,45 @@ fn nothing_outside_the_folder_opens() {
     symlink("sub/x.csv", data.join("alias.csv")).unwrap();
     let site = Datasets::open(&data, Pool::default()).unwrap();
 
-    for path in ["../other.csv", "sub/../../other.csv", other.to_str().unwrap()] {
-        assert!(matches!(load(&site, path), Err(DatasetError::Outside(_))), "{path}");
+    for path in [
+        "../other.csv",
+        "sub/../../other.csv",
+        other.to_str().unwrap(),
+    ] {
+        assert!(
+            matches!(load(&site, path), Err(DatasetError::Outside(_))),
+            "{path}"
+        );
     }
-    for path in ["up.csv", "absolute.csv", "parent/other.csv", ".hidden", "sub/x.csv.mtd", "sub", "", "a\0b"] {
-        assert!(matches!(load(&site, path), Err(DatasetError::NotFound(_))), "{path}");
+    for path in [
+        "up.csv",
+        "absolute.csv",
+        "parent/other.csv",
+        ".hidden",
+        "sub/x.csv.mtd",
+        "sub",
+        "",
+        "a\0b",
+    ] {
+        assert!(
+            matches!(load(&site, path), Err(DatasetError::NotFound(_))),
+            "{path}"
+        );
     }
     for path in ["./sub//x.csv", "alias.csv"] {
-        assert_eq!((site.name(path).unwrap().as_str(), load(&site, path).unwrap().as_str()), ("sub/x.csv", "1"));
+        assert_eq!(
+            (
+                site.name(path).unwrap().as_str(),
+                load(&site, path).unwrap().as_str()
+            ),
+            ("sub/x.csv", "1")
+        );
     }
     assert_eq!(
-        site.list().into_iter().map(|file| (file.name, file.bytes)).collect::<Vec<_>>(),
+        site.list()
+            .into_iter()
+            .map(|file| (file.name, file.bytes))
+            .collect::<Vec<_>>(),
         [("sub/x.csv".into(), 2)]
     );
 }
@@ -48,13 +77,22 @@ fn nothing_outside_the_folder_opens() {
 fn a_file_is_read_once_until_it_changes() {
     let (data, pool) = (folder(&[("x.csv", b"1,2\n3,4\n")]), Pool::default());
     let site = Datasets::open(data.path(), pool.clone()).unwrap();
-    let open = || site.load("x.csv", &ReadOptions::default(), Trust::Guarded).unwrap();
+    let open = || {
+        site.load("x.csv", &ReadOptions::default(), Trust::Guarded)
+            .unwrap()
+    };
     let (first, second) = (open(), open());
-    assert_eq!((pool.in_use(), &first.fingerprint), (32, &second.fingerprint));
+    assert_eq!(
+        (pool.in_use(), &first.fingerprint),
+        (32, &second.fingerprint)
+    );
 
     fs::write(data.path().join("x.csv"), "5,6\n7,8\n").unwrap();
     let third = open();
-    assert_eq!((shown(&first.table).as_str(), shown(&third.table).as_str()), ("1 2; 3 4", "5 6; 7 8"));
+    assert_eq!(
+        (shown(&first.table).as_str(), shown(&third.table).as_str()),
+        ("1 2; 3 4", "5 6; 7 8")
+    );
     assert_ne!(first.fingerprint, third.fingerprint);
     fs::write(data.path().join("x.csv.mtd"), r#"{"header": true}"#).unwrap();
     assert_eq!(shown(&open().table), "5 6 | 7 8");
@@ -64,7 +102,10 @@ fn a_file_is_read_once_until_it_changes() {
 fn cached_files_make_room_for_others() {
     let data = folder(&[("a.csv", b"1,2\n"), ("b.csv", b"3,4\n")]);
     let site = Datasets::open(data.path(), Pool::with_limit(24)).unwrap();
-    assert_eq!([load(&site, "a.csv").unwrap(), load(&site, "b.csv").unwrap()], ["1 2", "3 4"]);
+    assert_eq!(
+        [load(&site, "a.csv").unwrap(), load(&site, "b.csv").unwrap()],
+        ["1 2", "3 4"]
+    );
 }
 
 #[test]
@@ -77,19 +118,76 @@ fn a_guarded_reader_cannot_turn_a_record_into_names_or_leave_it_out() {
     let site = Datasets::open(data.path(), Pool::default()).unwrap();
     let plain = ReadOptions::default;
     for (path, options) in [
-        ("x.csv", ReadOptions { header: Some(true), ..plain() }),
-        ("x.csv", ReadOptions { skip: Some(1), ..plain() }),
-        ("x.csv", ReadOptions { separator: Some('|'), header: Some(true), frame: true, ..plain() }),
-        ("named.csv", ReadOptions { cols: Some(3), ..plain() }),
-        ("t", ReadOptions { rows: Some(100), ..plain() }),
-        ("t", ReadOptions { format: "csv".parse().ok(), ..plain() }),
+        (
+            "x.csv",
+            ReadOptions {
+                header: Some(true),
+                ..plain()
+            },
+        ),
+        (
+            "x.csv",
+            ReadOptions {
+                skip: Some(1),
+                ..plain()
+            },
+        ),
+        (
+            "x.csv",
+            ReadOptions {
+                separator: Some('|'),
+                header: Some(true),
+                frame: true,
+                ..plain()
+            },
+        ),
+        (
+            "named.csv",
+            ReadOptions {
+                cols: Some(3),
+                ..plain()
+            },
+        ),
+        (
+            "t",
+            ReadOptions {
+                rows: Some(100),
+                ..plain()
+            },
+        ),
+        (
+            "t",
+            ReadOptions {
+                format: "csv".parse().ok(),
+                ..plain()
+            },
+        ),
     ] {
-        assert!(site.load(path, &options, Trust::Full).is_ok(), "{options:?}");
-        let refusal = site.load(path, &options, Trust::Guarded).unwrap_err().to_string();
+        assert!(
+            site.load(path, &options, Trust::Full).is_ok(),
+            "{options:?}"
+        );
+        let refusal = site
+            .load(path, &options, Trust::Guarded)
+            .unwrap_err()
+            .to_string();
         assert!(!refusal.contains("61.5"), "{refusal}");
     }
-    let agreeing = ReadOptions { header: Some(true), separator: Some(','), format: "csv".parse().ok(), ..plain() };
-    assert_eq!(shown(&site.load("named.csv", &agreeing, Trust::Guarded).unwrap().table), "a b | 1 2");
+    let agreeing = ReadOptions {
+        header: Some(true),
+        separator: Some(','),
+        format: "csv".parse().ok(),
+        ..plain()
+    };
+    assert_eq!(
+        shown(
+            &site
+                .load("named.csv", &agreeing, Trust::Guarded)
+                .unwrap()
+                .table
+        ),
+        "a b | 1 2"
+    );
 }
 
 #[test]
@@ -99,16 +197,34 @@ fn a_saved_result_keeps_its_label_and_belongs_to_its_analyst() {
     let dense = read("x.csv", "a,b\n1,2\n", &ReadOptions::default()).unwrap();
     let sparse = read("x", "2 100 5\n", &ReadOptions::default()).unwrap();
     let frame = read("x.csv", "a,b\nx,2\nNA,3\n", &ReadOptions::frame()).unwrap();
-    assert!(matches!(open().save("ann", "out", &dense, &0), Err(DatasetError::NoOutput)));
-    assert!(matches!(open().with_output(data.path().join("out")), Err(DatasetError::NestedOutput)));
+    assert!(matches!(
+        open().save("ann", "out", &dense, &0),
+        Err(DatasetError::NoOutput)
+    ));
+    assert!(matches!(
+        open().with_output(data.path().join("out")),
+        Err(DatasetError::NestedOutput)
+    ));
 
     let site = open().with_output(output.path()).unwrap();
     for (label, table) in [dense, sparse, frame].iter().enumerate() {
         site.save("ann", "out/x", table, &label).unwrap();
         let (saved, found) = site.load_saved::<usize>("ann", "out/x").unwrap().unwrap();
-        assert_eq!((shown(&saved.table), saved.table.schema(), found), (shown(table), table.schema(), label));
+        assert_eq!(
+            (shown(&saved.table), saved.table.schema(), found),
+            (shown(table), table.schema(), label)
+        );
     }
     assert!(site.load_saved::<usize>("bo", "out/x").unwrap().is_none());
-    let anns = fs::read_dir(output.path()).unwrap().next().unwrap().unwrap().path();
-    assert_eq!(fs::read_dir(anns).unwrap().count(), 2, "replaced results are removed");
+    let anns = fs::read_dir(output.path())
+        .unwrap()
+        .next()
+        .unwrap()
+        .unwrap()
+        .path();
+    assert_eq!(
+        fs::read_dir(anns).unwrap().count(),
+        2,
+        "replaced results are removed"
+    );
 }

@@ -29,21 +29,38 @@ fn folder(files: &[(&str, &[u8])]) -> TempDir {
 
 /// Reads `bytes` from a file called `name`.
 fn read(name: &str, bytes: impl AsRef<[u8]>, options: &ReadOptions) -> Result<Table, ReadError> {
-    io::read(folder(&[(name, bytes.as_ref())]).path().join(name), options, &Pool::default())
+    io::read(
+        folder(&[(name, bytes.as_ref())]).path().join(name),
+        options,
+        &Pool::default(),
+    )
 }
 
 /// The cells as `a b; c d`, with `_` for a missing value.
 fn cells(block: &Block) -> String {
     let frame = block.to_columns(&Pool::default()).unwrap();
     let row = |row| {
-        frame.columns().iter().map(|column| column.label(row).unwrap_or("_".into())).collect::<Vec<_>>().join(" ")
+        frame
+            .columns()
+            .iter()
+            .map(|column| column.label(row).unwrap_or("_".into()))
+            .collect::<Vec<_>>()
+            .join(" ")
     };
-    (0..frame.shape().rows).map(row).collect::<Vec<_>>().join("; ")
+    (0..frame.shape().rows)
+        .map(row)
+        .collect::<Vec<_>>()
+        .join("; ")
 }
 
 /// The names, if there are any, and then the [`cells`].
 fn shown(table: &Table) -> String {
-    table.names.iter().map(|names| names.join(" ") + " | ").collect::<String>() + &cells(&table.block)
+    table
+        .names
+        .iter()
+        .map(|names| names.join(" ") + " | ")
+        .collect::<String>()
+        + &cells(&table.block)
 }
 
 fn gzip(bytes: &[u8]) -> Vec<u8> {
@@ -55,8 +72,15 @@ fn gzip(bytes: &[u8]) -> Vec<u8> {
 /// An `.npy` file with any header.
 fn npy(descriptor: &str, fortran: bool, shape: &str, data: &[u8]) -> Vec<u8> {
     let order = if fortran { "True" } else { "False" };
-    let header = format!("{{'descr': {descriptor}, 'fortran_order': {order}, 'shape': {shape}, }}\n");
-    [b"\x93NUMPY\x01\x00", &(header.len() as u16).to_le_bytes()[..], header.as_bytes(), data].concat()
+    let header =
+        format!("{{'descr': {descriptor}, 'fortran_order': {order}, 'shape': {shape}, }}\n");
+    [
+        b"\x93NUMPY\x01\x00",
+        &(header.len() as u16).to_le_bytes()[..],
+        header.as_bytes(),
+        data,
+    ]
+    .concat()
 }
 
 /// Embedded sites `s0`, `s1` and so on, each with one file and an output folder.
@@ -69,12 +93,27 @@ struct Sites {
 impl Sites {
     fn new(level: Level, files: &[impl AsRef<[u8]>]) -> Self {
         let paths: Vec<String> = (0..files.len()).map(|site| format!("s{site}/x")).collect();
-        let root = folder(&paths.iter().zip(files).map(|(path, file)| (&path[..], file.as_ref())).collect::<Vec<_>>());
+        let root = folder(
+            &paths
+                .iter()
+                .zip(files)
+                .map(|(path, file)| (&path[..], file.as_ref()))
+                .collect::<Vec<_>>(),
+        );
         let builder = (0..files.len()).fold(Session::builder().release(level), |builder, site| {
-            let (name, output) = (format!("s{site}"), root.path().join(format!("output{site}")));
-            builder.embed(&name, |worker| worker.data(root.path().join(&name)).output(output))
+            let (name, output) = (
+                format!("s{site}"),
+                root.path().join(format!("output{site}")),
+            );
+            builder.embed(&name, |worker| {
+                worker.data(root.path().join(&name)).output(output)
+            })
         });
-        Self { session: builder.build().unwrap(), addresses: paths, root }
+        Self {
+            session: builder.build().unwrap(),
+            addresses: paths,
+            root,
+        }
     }
 
     fn matrix(&self) -> fedmat::Result<Matrix> {
@@ -88,7 +127,17 @@ impl Sites {
     /// A local frame.
     fn local(&self, csv: &str) -> Frame {
         self.session
-            .frame(read("x.csv", csv, &ReadOptions { header: Some(true), ..ReadOptions::frame() }).unwrap())
+            .frame(
+                read(
+                    "x.csv",
+                    csv,
+                    &ReadOptions {
+                        header: Some(true),
+                        ..ReadOptions::frame()
+                    },
+                )
+                .unwrap(),
+            )
             .unwrap()
     }
 }

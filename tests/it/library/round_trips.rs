@@ -5,16 +5,27 @@ use fedmat::{Level, Matrix};
 
 use super::{Study, noise, spread};
 
-/// Asserts that `call` iterates at least `least` times, with one round trip from each iteration to the next, and at
-/// most `overhead` others.
+/// Asserts that `call` iterates at least `least` times, with one round trip from each iteration to
+/// the next, and at most `overhead` others.
 #[track_caller]
 fn assert_one_each_on(inputs: &[(&str, Matrix)], call: &str, least: usize, overhead: u64) {
     let session = inputs[0].1.session();
     let trips = || session.stats().round_trips;
-    let (script, mut marks, before) = (Script::parse(format!("out = {call}")).unwrap(), Vec::new(), trips());
-    let run = inputs.iter().fold(script.on(session), |run, (name, x)| run.input(*name, x.clone()));
-    run.on_progress(|line| marks.extend((!line.is_empty()).then(trips))).run(&["out"]).unwrap();
-    assert!(marks.len() >= least && marks.windows(2).all(|pair| pair[1] == pair[0] + 1), "{call}: {marks:?}");
+    let (script, mut marks, before) = (
+        Script::parse(format!("out = {call}")).unwrap(),
+        Vec::new(),
+        trips(),
+    );
+    let run = inputs.iter().fold(script.on(session), |run, (name, x)| {
+        run.input(*name, x.clone())
+    });
+    run.on_progress(|line| marks.extend((!line.is_empty()).then(trips)))
+        .run(&["out"])
+        .unwrap();
+    assert!(
+        marks.len() >= least && marks.windows(2).all(|pair| pair[1] == pair[0] + 1),
+        "{call}: {marks:?}"
+    );
     let others = trips() - before - marks.len() as u64;
     assert!(others <= overhead, "{call}: {others} other round trips");
 }
@@ -27,7 +38,12 @@ fn assert_one_each(call: &str, least: usize, overhead: u64) {
 #[test]
 fn conjugate_gradients_on_wide_data() {
     let data = spread(&noise(2000, 302), &[950, 1050], Level::Summaries);
-    assert_one_each_on(&[("D", data)], "lmCG(D[, 1:301], D[, 302], icpt=1, maxi=6)", 6, 2);
+    assert_one_each_on(
+        &[("D", data)],
+        "lmCG(D[, 1:301], D[, 302], icpt=1, maxi=6)",
+        6,
+        2,
+    );
 }
 
 #[test]
@@ -41,7 +57,11 @@ fn conjugate_gradients_on_narrow_data_iterate_without_the_sites() {
 #[test]
 fn newtons_method() {
     assert_one_each("glm(X, sick, dfam=2, icpt=1, verbose=FALSE)", 3, 2);
-    assert_one_each("glm(X, cost, vpow=2, link=1, lpow=0, icpt=1, verbose=FALSE)", 3, 2);
+    assert_one_each(
+        "glm(X, cost, vpow=2, link=1, lpow=0, icpt=1, verbose=FALSE)",
+        3,
+        2,
+    );
     assert_one_each("glmTable(X, sick, family='binomial')", 3, 4);
     assert_one_each("coxTable(X, days, died)", 3, 2);
 }

@@ -24,8 +24,13 @@ pub struct Ran {
 
 impl From<Output> for Ran {
     fn from(output: Output) -> Self {
-        let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-        Self { code: output.status.code(), stdout, stderr }
+        let [stdout, stderr] =
+            [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        Self {
+            code: output.status.code(),
+            stdout,
+            stderr,
+        }
     }
 }
 
@@ -71,8 +76,13 @@ impl Installation {
     /// `fedmat`, to be run in the working folder with its output captured.
     pub fn command(&self) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_fedmat"));
-        command.current_dir(self.0.path()).env("FEDMAT_HOME", self.home().path());
-        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+            .current_dir(self.0.path())
+            .env("FEDMAT_HOME", self.home().path());
+        command
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
         command
     }
 
@@ -80,21 +90,45 @@ impl Installation {
         self.command().args(args).output().unwrap().into()
     }
 
-    /// Starts `fedmat worker` on the CPU and waits until it serves. Unless `args` say otherwise, it gets a free port.
+    /// Starts `fedmat worker` on the CPU and waits until it serves. Unless `args` say otherwise, it
+    /// gets a free port.
     pub fn worker(&self, args: &[&str]) -> WorkerProcess {
         let log = self.path("worker.log");
         let mut command = self.command();
-        command.args(["worker", "--log-format", "json", "--device", "cpu", "--metrics", "127.0.0.1:0"]).args(args);
+        command
+            .args([
+                "worker",
+                "--log-format",
+                "json",
+                "--device",
+                "cpu",
+                "--metrics",
+                "127.0.0.1:0",
+            ])
+            .args(args);
         if !args.iter().any(|arg| ["--listen", "--join"].contains(arg)) {
             command.args(["--listen", "127.0.0.1:0"]);
         }
         let child = command.stderr(File::create(&log).unwrap()).spawn().unwrap();
-        let mut worker = WorkerProcess { child, log, id: self.id(), serving: serde_json::Value::Null };
+        let mut worker = WorkerProcess {
+            child,
+            log,
+            id: self.id(),
+            serving: serde_json::Value::Null,
+        };
         eventually("the worker serves", || {
-            assert!(worker.child.try_wait().unwrap().is_none(), "{}", worker.log());
+            assert!(
+                worker.child.try_wait().unwrap().is_none(),
+                "{}",
+                worker.log()
+            );
             let log = worker.log();
-            let mut events = log.lines().filter_map(|line| serde_json::from_str::<serde_json::Value>(line).ok());
-            worker.serving = events.find(|event| event["message"] == "serving").unwrap_or_default();
+            let mut events = log
+                .lines()
+                .filter_map(|line| serde_json::from_str::<serde_json::Value>(line).ok());
+            worker.serving = events
+                .find(|event| event["message"] == "serving")
+                .unwrap_or_default();
             !worker.serving.is_null()
         });
         worker
@@ -116,7 +150,12 @@ impl WorkerProcess {
 
     /// This worker as an analyst knows it.
     pub fn site(&self, name: &str) -> Site {
-        Site::new(name, self.serving["listen"].as_str().map(str::to_owned), self.id).unwrap()
+        Site::new(
+            name,
+            self.serving["listen"].as_str().map(str::to_owned),
+            self.id,
+        )
+        .unwrap()
     }
 
     pub fn log(&self) -> String {
@@ -134,7 +173,10 @@ impl WorkerProcess {
 
     pub fn metric(&self, name: &str) -> u64 {
         let prefix = format!("fedmat_{name} ");
-        self.get("/metrics").lines().find_map(|line| line.strip_prefix(&prefix)?.parse().ok()).unwrap()
+        self.get("/metrics")
+            .lines()
+            .find_map(|line| line.strip_prefix(&prefix)?.parse().ok())
+            .unwrap()
     }
 
     pub fn signal(&self, name: &str) {
@@ -155,5 +197,12 @@ impl Drop for WorkerProcess {
 
 /// Sends a signal, such as `TERM`, to a child.
 pub fn signal(child: &Child, name: &str) {
-    assert!(Command::new("sh").arg("-c").arg(format!("kill -{name} {}", child.id())).status().unwrap().success());
+    assert!(
+        Command::new("sh")
+            .arg("-c")
+            .arg(format!("kill -{name} {}", child.id()))
+            .status()
+            .unwrap()
+            .success()
+    );
 }

@@ -37,13 +37,27 @@ pub struct Relay {
 
 impl Relay {
     pub fn start(worker: SocketAddr, conditions: Conditions) -> Self {
-        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(1)
+            .enable_all()
+            .build()
+            .unwrap();
         let socket = runtime.block_on(UdpSocket::bind("127.0.0.1:0")).unwrap();
-        socket2::SockRef::from(&socket).set_recv_buffer_size(8 << 20).ok();
-        let (address, conditions) = (socket.local_addr().unwrap(), Arc::new(Mutex::new(conditions)));
+        socket2::SockRef::from(&socket)
+            .set_recv_buffer_size(8 << 20)
+            .ok();
+        let (address, conditions) = (
+            socket.local_addr().unwrap(),
+            Arc::new(Mutex::new(conditions)),
+        );
         let offered = Arc::<AtomicUsize>::default();
         runtime.spawn(forward(socket, worker, conditions.clone(), offered.clone()));
-        Self { address, conditions, offered, _runtime: runtime }
+        Self {
+            address,
+            conditions,
+            offered,
+            _runtime: runtime,
+        }
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -60,12 +74,21 @@ impl Relay {
     }
 }
 
-async fn forward(socket: UdpSocket, worker: SocketAddr, conditions: Arc<Mutex<Conditions>>, offered: Arc<AtomicUsize>) {
-    let (mut random, mut buffer, mut analyst) = (StdRng::seed_from_u64(1), vec![0; 1 << 16], worker);
+async fn forward(
+    socket: UdpSocket,
+    worker: SocketAddr,
+    conditions: Arc<Mutex<Conditions>>,
+    offered: Arc<AtomicUsize>,
+) {
+    let (mut random, mut buffer, mut analyst) =
+        (StdRng::seed_from_u64(1), vec![0; 1 << 16], worker);
     let mut on_the_way: BTreeMap<(Instant, u64), (Vec<u8>, SocketAddr)> = BTreeMap::new();
     let mut free_at = [Instant::now(); 2];
     for number in 0.. {
-        while let Some(arrived) = on_the_way.first_entry().filter(|first| first.key().0 <= Instant::now()) {
+        while let Some(arrived) = on_the_way
+            .first_entry()
+            .filter(|first| first.key().0 <= Instant::now())
+        {
             let (packet, to) = arrived.remove();
             socket.send_to(&packet, to).await.ok();
         }
@@ -76,8 +99,21 @@ async fn forward(socket: UdpSocket, worker: SocketAddr, conditions: Arc<Mutex<Co
             else => continue,
         };
         offered.fetch_add(len, Ordering::Relaxed);
-        let (Conditions { delay, jitter, loss, mtu, rate }, now) = (*conditions.lock(), Instant::now());
-        let (to, free_at) = if from == worker { (analyst, &mut free_at[0]) } else { (worker, &mut free_at[1]) };
+        let (
+            Conditions {
+                delay,
+                jitter,
+                loss,
+                mtu,
+                rate,
+            },
+            now,
+        ) = (*conditions.lock(), Instant::now());
+        let (to, free_at) = if from == worker {
+            (analyst, &mut free_at[0])
+        } else {
+            (worker, &mut free_at[1])
+        };
         if from != worker {
             analyst = from;
         }
@@ -85,7 +121,11 @@ async fn forward(socket: UdpSocket, worker: SocketAddr, conditions: Arc<Mutex<Co
         if is_queue_full || mtu.is_some_and(|mtu| len > mtu) || random.random_bool(loss) {
             continue;
         }
-        *free_at = now.max(*free_at) + Duration::from_secs_f64(rate.map_or(0.0, |rate| len as f64 / rate));
-        on_the_way.insert((*free_at + delay + jitter.mul_f64(random.random()), number), (buffer[..len].to_vec(), to));
+        *free_at =
+            now.max(*free_at) + Duration::from_secs_f64(rate.map_or(0.0, |rate| len as f64 / rate));
+        on_the_way.insert(
+            (*free_at + delay + jitter.mul_f64(random.random()), number),
+            (buffer[..len].to_vec(), to),
+        );
     }
 }

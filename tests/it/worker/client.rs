@@ -7,10 +7,12 @@ use fedmat::engine::{Cancel, CustomOp, DeviceChoice, DeviceOptions};
 use fedmat::io::ReadOptions;
 use fedmat::matrix::{Block, Pool, Shape};
 use fedmat::net::{
-    FailureKind, Fragment, Identity, Input, LinkError, LinkOptions, Links, Open, Opened, Reply, Request, Site, SiteId,
-    ValueId,
+    FailureKind, Fragment, Identity, Input, LinkError, LinkOptions, Links, Open, Opened, Reply,
+    Request, Site, SiteId, ValueId,
 };
-use fedmat::ops::{Distribution, Extent, Number, Op, Over, Program, Reduction, ReleaseClass, Signature, Unary};
+use fedmat::ops::{
+    Distribution, Extent, Number, Op, Over, Program, Reduction, ReleaseClass, Signature, Unary,
+};
 use fedmat::worker::{Worker, WorkerBuilder};
 use ndarray::Array2;
 
@@ -28,21 +30,34 @@ pub fn records() -> Array2<f64> {
 /// A site with [`records`] in `data/x.csv`, under the names `a`, `b` and `c`.
 pub fn site_with_records() -> Installation {
     let site = Installation::new();
-    let lines: String = records().rows().into_iter().map(|row| format!("{},{},{}\n", row[0], row[1], row[2])).collect();
+    let lines: String = records()
+        .rows()
+        .into_iter()
+        .map(|row| format!("{},{},{}\n", row[0], row[1], row[2]))
+        .collect();
     site.write("data/x.csv", format!("a,b,c\n{lines}"));
     site
 }
 
 /// An embedded worker with [`records`] as `x`, which admits nobody yet.
 pub fn host() -> WorkerBuilder {
-    let device = DeviceOptions { choice: DeviceChoice::Cpu, ..DeviceOptions::default() };
+    let device = DeviceOptions {
+        choice: DeviceChoice::Cpu,
+        ..DeviceOptions::default()
+    };
     Worker::builder().device(device).dataset("x", records())
 }
 
 /// An operation that calls `effect`, and gives 1.
 pub fn side_effect(effect: impl Fn() + Send + Sync + 'static) -> (CustomOp, Op) {
     let (rows, cols) = (Extent::Fixed(1), Extent::Fixed(1));
-    let signature = Signature { name: "effect".to_owned(), inputs: 1, rows, cols, class: ReleaseClass::Sum };
+    let signature = Signature {
+        name: "effect".to_owned(),
+        inputs: 1,
+        rows,
+        cols,
+        class: ReleaseClass::Sum,
+    };
     let custom = CustomOp::new(signature.clone(), move |_, mut out| {
         effect();
         out.fill(1.0);
@@ -54,21 +69,36 @@ pub fn side_effect(effect: impl Fn() + Send + Sync + 'static) -> (CustomOp, Op) 
 /// Hours of work, unless it is cancelled.
 pub fn endless() -> Fragment {
     let mut program = Program::new(0);
-    let random =
-        Op::Random { shape: Shape::new(600, 600), distribution: Distribution::Normal, density: Number(1.0), seed: 1 };
+    let random = Op::Random {
+        shape: Shape::new(600, 600),
+        distribution: Distribution::Normal,
+        density: Number(1.0),
+        seed: 1,
+    };
     let mut last = program.push(random, []);
     for _ in 0..20_000 {
         let product = program.push(Op::MATMUL, [last, last]);
         last = program.push(Op::Unary(Unary::Sin), [product]);
     }
-    Fragment { fetch: vec![program.push(SUM, [last])], program, ..Fragment::default() }
+    Fragment {
+        fetch: vec![program.push(SUM, [last])],
+        program,
+        ..Fragment::default()
+    }
 }
 
 /// Applies each operation to the result of the one before, and fetches the last.
 pub fn chain(input: Input, ops: &[Op]) -> Fragment {
     let mut program = Program::new(1);
-    let last = ops.iter().fold(0, |last, op| program.push(op.clone(), [last]));
-    Fragment { inputs: vec![input], program, fetch: vec![last], ..Fragment::default() }
+    let last = ops
+        .iter()
+        .fold(0, |last, op| program.push(op.clone(), [last]));
+    Fragment {
+        inputs: vec![input],
+        program,
+        fetch: vec![last],
+        ..Fragment::default()
+    }
 }
 
 pub fn cells(block: &Block) -> Vec<f64> {
@@ -79,7 +109,11 @@ pub fn cells(block: &Block) -> Vec<f64> {
 #[track_caller]
 pub fn failure<T: std::fmt::Debug>(kind: FailureKind, outcome: Result<T, LinkError>) -> String {
     let error = outcome.unwrap_err();
-    assert_eq!(error.failure().map(|failure| failure.kind), Some(kind), "{error}");
+    assert_eq!(
+        error.failure().map(|failure| failure.kind),
+        Some(kind),
+        "{error}"
+    );
     error.to_string()
 }
 
@@ -108,7 +142,12 @@ impl Client {
     pub fn with(identity: &Identity, site: Site, options: LinkOptions) -> Self {
         let links = Links::new(identity.clone(), vec![site], options).unwrap();
         let site = links.sites().next().unwrap().0;
-        Self { links, site, cancel: Cancel::default(), ids: AtomicU64::new(0) }
+        Self {
+            links,
+            site,
+            cancel: Cancel::default(),
+            ids: AtomicU64::new(0),
+        }
     }
 
     pub fn next_id(&self) -> ValueId {
@@ -116,13 +155,26 @@ impl Client {
     }
 
     pub fn ask(&self, request: Request) -> Result<Reply, LinkError> {
-        Ok(self.links.exchange(vec![(self.site, request)], &self.cancel)?.remove(0))
+        Ok(self
+            .links
+            .exchange(vec![(self.site, request)], &self.cancel)?
+            .remove(0))
     }
 
-    pub fn open_with(&self, path: &str, options: ReadOptions) -> Result<(ValueId, Opened), LinkError> {
+    pub fn open_with(
+        &self,
+        path: &str,
+        options: ReadOptions,
+    ) -> Result<(ValueId, Opened), LinkError> {
         let id = self.next_id();
-        let reply = self.ask(Request::Open(vec![Open { path: path.to_owned(), options, id }]))?;
-        let Reply::Opened(mut opened) = reply else { panic!("{reply:?}") };
+        let reply = self.ask(Request::Open(vec![Open {
+            path: path.to_owned(),
+            options,
+            id,
+        }]))?;
+        let Reply::Opened(mut opened) = reply else {
+            panic!("{reply:?}")
+        };
         Ok((id, opened.remove(0)))
     }
 
@@ -132,13 +184,17 @@ impl Client {
 
     pub fn list(&self) -> Result<Vec<String>, LinkError> {
         let reply = self.ask(Request::List)?;
-        let Reply::Listed(listed) = reply else { panic!("{reply:?}") };
+        let Reply::Listed(listed) = reply else {
+            panic!("{reply:?}")
+        };
         Ok(listed.into_iter().map(|dataset| dataset.path).collect())
     }
 
     pub fn run(&self, fragment: Fragment) -> Result<Vec<Block>, LinkError> {
         let reply = self.ask(Request::Run(fragment))?;
-        let Reply::Ran(blocks) = reply else { panic!("{reply:?}") };
+        let Reply::Ran(blocks) = reply else {
+            panic!("{reply:?}")
+        };
         Ok(blocks)
     }
 
@@ -153,7 +209,11 @@ impl Client {
     }
 
     pub fn free(&self, id: ValueId) {
-        self.run(Fragment { free: vec![id], ..Fragment::default() }).unwrap();
+        self.run(Fragment {
+            free: vec![id],
+            ..Fragment::default()
+        })
+        .unwrap();
     }
 
     /// Opens a dataset and sums it.

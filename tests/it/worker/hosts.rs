@@ -15,12 +15,25 @@ use crate::support::assert_mentions;
 #[test]
 fn an_array_is_shared_with_the_host_and_can_be_replaced() {
     let (analyst, shared) = (Identity::generate(), records().into_shared());
-    let worker = host().dataset("x", shared.clone()).allow(analyst.id()).start().unwrap();
+    let worker = host()
+        .dataset("x", shared.clone())
+        .allow(analyst.id())
+        .start()
+        .unwrap();
     assert!(!shared.is_unique());
     let client = Client::of(&analyst, &worker);
     let earlier = client.open("x").unwrap();
-    worker.set_dataset("x", Dataset::from(records() * 2.0).with_names(["a", "b", "c"]));
-    assert_eq!((client.fetch(earlier, &[SUM]).unwrap()[0], client.total("x").unwrap()), (TOTAL, 2.0 * TOTAL));
+    worker.set_dataset(
+        "x",
+        Dataset::from(records() * 2.0).with_names(["a", "b", "c"]),
+    );
+    assert_eq!(
+        (
+            client.fetch(earlier, &[SUM]).unwrap()[0],
+            client.total("x").unwrap()
+        ),
+        (TOTAL, 2.0 * TOTAL)
+    );
     client.free(earlier);
     assert!(shared.is_unique());
     worker.remove_dataset("x");
@@ -36,7 +49,11 @@ fn a_hosts_source_is_served_and_its_errors_stay_at_the_site() {
         }
 
         fn load(&self, name: &str) -> Result<Dataset, SourceError> {
-            if name == "good" { Ok(records().into()) } else { Err("row 3 holds 31337".into()) }
+            if name == "good" {
+                Ok(records().into())
+            } else {
+                Err("row 3 holds 31337".into())
+            }
         }
     }
     let analyst = Identity::generate();
@@ -56,11 +73,16 @@ fn a_host_decides_who_is_admitted_and_can_change_its_mind() {
         }
 
         fn access(&self, _: PeerId, _: &str) -> Option<Access> {
-            self.0.load(Ordering::SeqCst).then(|| Level::Summaries.into())
+            self.0
+                .load(Ordering::SeqCst)
+                .then(|| Level::Summaries.into())
         }
     }
     let is_open = Arc::new(AtomicBool::new(true));
-    let worker = host().admission(OpeningHours(is_open.clone())).start().unwrap();
+    let worker = host()
+        .admission(OpeningHours(is_open.clone()))
+        .start()
+        .unwrap();
     let client = Client::of(&Identity::generate(), &worker);
     let x = client.open("x").unwrap();
     is_open.store(false, Ordering::SeqCst);
@@ -76,7 +98,10 @@ fn a_hook_hears_each_event_and_its_failure_stops_a_release() {
     let client = Client::of(&analyst, &worker);
     let x = client.open("x").unwrap();
     client.fetch(x, &[SUM]).unwrap();
-    assert_eq!(heard.try_iter().collect::<Vec<_>>(), [Action::Connect, Action::Open, Action::Release]);
+    assert_eq!(
+        heard.try_iter().collect::<Vec<_>>(),
+        [Action::Connect, Action::Open, Action::Release]
+    );
     drop(heard);
     failure(FailureKind::Internal, client.fetch(x, &[SUM]));
 }
@@ -84,9 +109,13 @@ fn a_hook_hears_each_event_and_its_failure_stops_a_release() {
 #[test]
 fn two_workers_in_one_process_share_nothing_and_give_their_ports_back() {
     let [first, second] = [(); 2].map(|()| Identity::generate());
-    let [north, south] = [&first, &second].map(|analyst| host().allow(analyst.id()).start().unwrap());
+    let [north, south] =
+        [&first, &second].map(|analyst| host().allow(analyst.id()).start().unwrap());
     assert_eq!(Client::of(&first, &north).total("x").unwrap(), TOTAL);
-    assert_mentions(Client::of(&first, &south).list().unwrap_err(), &["does not admit"]);
+    assert_mentions(
+        Client::of(&first, &south).list().unwrap_err(),
+        &["does not admit"],
+    );
     assert_eq!((north.metrics().releases, south.metrics().releases), (1, 0));
     let address = north.address().unwrap();
     north.shutdown();
@@ -96,9 +125,17 @@ fn two_workers_in_one_process_share_nothing_and_give_their_ports_back() {
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn a_host_brings_its_own_runtime_and_socket() {
-    let (analyst, socket) = (Identity::generate(), UdpSocket::bind("127.0.0.1:0").unwrap());
+    let (analyst, socket) = (
+        Identity::generate(),
+        UdpSocket::bind("127.0.0.1:0").unwrap(),
+    );
     let address = socket.local_addr().unwrap();
-    let worker = host().runtime(tokio::runtime::Handle::current()).socket(socket).allow(analyst.id()).start().unwrap();
+    let worker = host()
+        .runtime(tokio::runtime::Handle::current())
+        .socket(socket)
+        .allow(analyst.id())
+        .start()
+        .unwrap();
     assert_eq!(worker.address(), Some(address));
     assert_eq!(Client::of(&analyst, &worker).total("x").unwrap(), TOTAL);
     worker.shutdown_async().await;

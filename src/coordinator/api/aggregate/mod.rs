@@ -1,4 +1,5 @@
-//! Aggregates over records that are more than a reduction: what each site computes, and how the parts merge.
+//! Aggregates over records that are more than a reduction: what each site computes, and how the
+//! parts merge.
 
 mod curve;
 mod quantiles;
@@ -21,7 +22,8 @@ pub struct CentreSums {
     pub counts: Matrix,
     /// The sum of their squared distances from it.
     pub squares: Matrix,
-    /// 1 if some site moved the records of a small cluster in this centre's set to their nearest large one.
+    /// 1 if some site moved the records of a small cluster in this centre's set to their nearest
+    /// large one.
     pub moved: Matrix,
 }
 
@@ -37,9 +39,13 @@ pub struct CoxSums {
 }
 
 impl Matrix {
-    /// The strictest level at which a site holds a part of it. A local matrix is at [`Level::Rows`].
+    /// The strictest level at which a site holds a part of it. A local matrix is at
+    /// [`Level::Rows`].
     pub fn release_level(&self) -> Level {
-        self.nodes().map(|node| node.facts.level).min().unwrap_or(Level::Rows)
+        self.nodes()
+            .map(|node| node.facts.level)
+            .min()
+            .unwrap_or(Level::Rows)
     }
 
     fn as_row(&self) -> Result<Self> {
@@ -51,25 +57,37 @@ impl Matrix {
         let session = &operands[0].session;
         let result = |node| {
             let at_site = Self::of_node(session, node);
-            Ok((at_site.pieces().remove(0).site, at_site.with_parts(|node| Ok(node.clone()))?))
+            Ok((
+                at_site.pieces().remove(0).site,
+                at_site.with_parts(|node| Ok(node.clone()))?,
+            ))
         };
-        Self::partials_by_site(&op, operands)?.into_iter().map(result).collect()
+        Self::partials_by_site(&op, operands)?
+            .into_iter()
+            .map(result)
+            .collect()
     }
 
-    /// The square R factor of a QR decomposition, merged from each site's own. No pivot is negative, and a column that
-    /// depends on earlier ones to working precision has a row of zeros.
+    /// The square R factor of a QR decomposition, merged from each site's own. No pivot is
+    /// negative, and a column that depends on earlier ones to working precision has a row of zeros.
     pub fn qr_factor(&self) -> Result<Self> {
-        let factors: Vec<Self> = Self::by_site(Op::QrFactor, &[self])?.into_iter().map(|(_, r)| r).collect();
+        let factors: Vec<Self> = Self::by_site(Op::QrFactor, &[self])?
+            .into_iter()
+            .map(|(_, r)| r)
+            .collect();
         match &factors[..] {
             [only] => Ok(only.clone()),
             _ => Self::sum_over_records(&Op::QrFactor, &[&Self::bind(Axis::Rows, &factors)?]),
         }
     }
 
-    /// Sums the records by their nearest centre. The rows of `centres` are one or more sets of `in_a_set`, and each
-    /// record counts once in each set.
+    /// Sums the records by their nearest centre. The rows of `centres` are one or more sets of
+    /// `in_a_set`, and each record counts once in each set.
     pub fn nearest_centre_sums(&self, centres: &Self, in_a_set: usize) -> Result<CentreSums> {
-        let (op, cols) = (Guarded::NearestCentre { centres: in_a_set }, self.shape().cols);
+        let (op, cols) = (
+            Guarded::NearestCentre { centres: in_a_set },
+            self.shape().cols,
+        );
         if centres.shape().cols != cols {
             let needs = "centres with as many columns as the records";
             return Err(ShapeError::new(op.name(), needs, &[self.shape(), centres.shape()]).into());
@@ -84,8 +102,8 @@ impl Matrix {
         })
     }
 
-    /// The Cox model's sums at the coefficients `beta`, with each site's records as one stratum. `event` is 0 for a
-    /// record that was censored at its `time`.
+    /// The Cox model's sums at the coefficients `beta`, with each site's records as one stratum.
+    /// `event` is 0 for a record that was censored at its `time`.
     pub fn cox_sums(&self, time: &Self, event: &Self, beta: &Self, ties: Ties) -> Result<CoxSums> {
         let cols = self.shape().cols;
         let packed = Self::sum_over_records(&Op::Cox(ties), &[self, time, event, &beta.as_row()?])?;
@@ -96,15 +114,22 @@ impl Matrix {
         })
     }
 
-    /// A column that spreads each site's records evenly between 0 and 1, in an order that only the site knows. Unlike
-    /// random numbers from the analyst, it may select records at `summaries`. A seed repeats it.
+    /// A column that spreads each site's records evenly between 0 and 1, in an order that only the
+    /// site knows. Unlike random numbers from the analyst, it may select records at `summaries`. A
+    /// seed repeats it.
     pub fn site_folds(&self, seed: Option<u64>) -> Result<Self> {
-        let op = Guarded::Folds { seed: seed.unwrap_or_else(rand::random) };
-        Self::map_records(&Op::Guarded(op), &[&self.slice_axis(Axis::Cols, 0..self.shape().cols.min(1))?])
+        let op = Guarded::Folds {
+            seed: seed.unwrap_or_else(rand::random),
+        };
+        Self::map_records(
+            &Op::Guarded(op),
+            &[&self.slice_axis(Axis::Cols, 0..self.shape().cols.min(1))?],
+        )
     }
 
-    /// `max(self, 0)`, except where one record would carry too much of a column's total at its site. There the
-    /// nearest records share the load, so a sum of the result never rests on fewer than the owner's `min_group`.
+    /// `max(self, 0)`, except where one record would carry too much of a column's total at its
+    /// site. There the nearest records share the load, so a sum of the result never rests on fewer
+    /// than the owner's `min_group`.
     pub fn shared_hinge(&self) -> Result<Self> {
         Self::map_records(&Op::Guarded(Guarded::SharedHinge), &[self])
     }

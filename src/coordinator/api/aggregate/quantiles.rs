@@ -10,7 +10,8 @@ use crate::ops::{Guarded, Op};
 /// The bins that one round trip cuts the range of a quantile into.
 const BINS: usize = 64;
 const MAX_ROUNDS: usize = 12;
-/// A range this narrow, beside its values or the first range, holds one value that many records share.
+/// A range this narrow, beside its values or the first range, holds one value that many records
+/// share.
 const SHARED_VALUE: [f64; 2] = [1e-6, 1e-18];
 const MAX_PROBABILITIES: usize = 1000;
 
@@ -31,14 +32,18 @@ struct Target {
 
 impl Target {
     fn is_shared_value(&self) -> bool {
-        self.high - self.low <= (SHARED_VALUE[0] * self.high.abs()).max(SHARED_VALUE[1] * self.first_width)
+        self.high - self.low
+            <= (SHARED_VALUE[0] * self.high.abs()).max(SHARED_VALUE[1] * self.first_width)
     }
 
     /// The number with the fewest digits in the range.
     fn roundest(&self) -> f64 {
         let middle = self.low.midpoint(self.high);
         let rounded = (0..17).filter_map(|digits| format!("{middle:.digits$e}").parse().ok());
-        std::iter::once(0.0).chain(rounded).find(|&x| self.low < x && x <= self.high).unwrap_or(self.high)
+        std::iter::once(0.0)
+            .chain(rounded)
+            .find(|&x| self.low < x && x <= self.high)
+            .unwrap_or(self.high)
     }
 }
 
@@ -49,14 +54,34 @@ impl Search {
         let target = |&probability: &f64| {
             let rank = (probability * count).ceil().max(1.0);
             // Cantelli's inequality bounds how far from the mean a quantile can be.
-            let reach = |beyond: f64| 1.01 * spread * ((count - beyond) / beyond).sqrt() + 1e-9 * mean.abs();
+            let reach = |beyond: f64| {
+                1.01 * spread * ((count - beyond) / beyond).sqrt() + 1e-9 * mean.abs()
+            };
             let (low, high) = (mean - reach(rank), mean + reach(count + 1.0 - rank));
-            let is_known = moments.withheld.is_empty() && (count == 1.0 || moments.sd().is_finite());
-            let (low, high) = if is_known && (high - low).is_finite() { (low, high) } else { (f64::NAN, f64::NAN) };
-            Target { rank, low, high, first_width: high - low, is_narrowing: low < high }
+            let is_known =
+                moments.withheld.is_empty() && (count == 1.0 || moments.sd().is_finite());
+            let (low, high) = if is_known && (high - low).is_finite() {
+                (low, high)
+            } else {
+                (f64::NAN, f64::NAN)
+            };
+            Target {
+                rank,
+                low,
+                high,
+                first_width: high - low,
+                is_narrowing: low < high,
+            }
         };
-        let curves = moments.sites.iter().map(|&[count, mean, squares]| Curve::new(count, mean, squares)).collect();
-        Self { curves, targets: probabilities.iter().map(target).collect() }
+        let curves = moments
+            .sites
+            .iter()
+            .map(|&[count, mean, squares]| Curve::new(count, mean, squares))
+            .collect();
+        Self {
+            curves,
+            targets: probabilities.iter().map(target).collect(),
+        }
     }
 
     fn is_narrowing(&self) -> bool {
@@ -65,8 +90,15 @@ impl Search {
 
     fn edges(&self) -> Vec<f64> {
         let steps = (0..=BINS).map(|step| step as f64 / BINS as f64);
-        let cut = |&Target { low, high, .. }: &Target| steps.clone().map(move |step| low + (high - low) * step);
-        let mut edges: Vec<f64> = self.targets.iter().flat_map(cut).map(|x| if x.is_nan() { 0.0 } else { x }).collect();
+        let cut = |&Target { low, high, .. }: &Target| {
+            steps.clone().map(move |step| low + (high - low) * step)
+        };
+        let mut edges: Vec<f64> = self
+            .targets
+            .iter()
+            .flat_map(cut)
+            .map(|x| if x.is_nan() { 0.0 } else { x })
+            .collect();
         edges.sort_unstable_by(f64::total_cmp);
         // An edge just under 0 lets a site tell that its values start there.
         let negative = edges.partition_point(|&edge| edge < 0.0);
@@ -81,10 +113,19 @@ impl Search {
             let width = target.high - target.low;
             for &edge in edges {
                 let [least, _, most] = pooled(&self.curves, edge);
-                target.low = if most < target.rank { target.low.max(edge) } else { target.low };
-                target.high = if least >= target.rank { target.high.min(edge) } else { target.high };
+                target.low = if most < target.rank {
+                    target.low.max(edge)
+                } else {
+                    target.low
+                };
+                target.high = if least >= target.rank {
+                    target.high.min(edge)
+                } else {
+                    target.high
+                };
             }
-            target.is_narrowing = target.high - target.low < width / 4.0 && !target.is_shared_value();
+            target.is_narrowing =
+                target.high - target.low < width / 4.0 && !target.is_shared_value();
         }
     }
 
@@ -94,9 +135,17 @@ impl Search {
             let (mut low, mut high) = (target.low, target.high);
             for _ in 0..60 {
                 let middle = low.midpoint(high);
-                *(if pooled(&self.curves, middle)[1] < target.rank - 0.5 { &mut low } else { &mut high }) = middle;
+                *(if pooled(&self.curves, middle)[1] < target.rank - 0.5 {
+                    &mut low
+                } else {
+                    &mut high
+                }) = middle;
             }
-            if target.is_shared_value() { target.roundest() } else { high }
+            if target.is_shared_value() {
+                target.roundest()
+            } else {
+                high
+            }
         };
         self.targets.iter().map(estimate).collect()
     }
@@ -104,31 +153,58 @@ impl Search {
 
 /// [`Curve::at`], over all sites.
 fn pooled(curves: &[Curve], x: f64) -> [f64; 3] {
-    curves.iter().map(|curve| curve.at(x)).fold([0.0; 3], |sum, more| std::array::from_fn(|i| sum[i] + more[i]))
+    curves
+        .iter()
+        .map(|curve| curve.at(x))
+        .fold([0.0; 3], |sum, more| {
+            std::array::from_fn(|i| sum[i] + more[i])
+        })
 }
 
 impl Matrix {
-    /// A row for each of `probabilities`, with an estimate of that quantile of each column. Missing values are skipped,
-    /// and a column that a site withholds gives NaN. At `summaries`, an estimate is off by at most the few records that
-    /// each site merges into a bin.
+    /// A row for each of `probabilities`, with an estimate of that quantile of each column. Missing
+    /// values are skipped, and a column that a site withholds gives NaN. At `summaries`, an
+    /// estimate is off by at most the few records that each site merges into a bin.
     pub fn approximate_quantiles(&self, probabilities: &[f64]) -> Result<Self> {
-        if probabilities.len() > MAX_PROBABILITIES || probabilities.iter().any(|p| !(0.0..=1.0).contains(p)) {
-            return Err(Error::value(format!("quantiles need up to {MAX_PROBABILITIES} probabilities from 0 to 1")));
+        if probabilities.len() > MAX_PROBABILITIES
+            || probabilities.iter().any(|p| !(0.0..=1.0).contains(p))
+        {
+            return Err(Error::value(format!(
+                "quantiles need up to {MAX_PROBABILITIES} probabilities from 0 to 1"
+            )));
         }
         let shape = Shape::new(self.shape().cols, probabilities.len());
-        Ok(self.session.matrix(Dense::new(shape, self.search_bins(&self.moments()?, probabilities)?)).t())
+        Ok(self
+            .session
+            .matrix(Dense::new(
+                shape,
+                self.search_bins(&self.moments()?, probabilities)?,
+            ))
+            .t())
     }
 
     /// For each site, how many values of each column are at or below each of that column's `edges`.
     fn bin_counts(&self, edges: &[f64]) -> Result<Vec<Vec<f64>>> {
-        let row = self.session.matrix(Dense::new(Shape::new(1, edges.len()), edges.to_vec()));
+        let row = self
+            .session
+            .matrix(Dense::new(Shape::new(1, edges.len()), edges.to_vec()));
         let sites = Self::by_site(Op::Guarded(Guarded::Bins), &[self, &row])?;
-        sites.iter().map(|(_, counts)| Ok(counts.to_dense()?.to_vec())).collect()
+        sites
+            .iter()
+            .map(|(_, counts)| Ok(counts.to_dense()?.to_vec()))
+            .collect()
     }
 
     /// The estimates for each column in turn.
-    pub(super) fn search_bins(&self, columns: &[Moments], probabilities: &[f64]) -> Result<Vec<f64>> {
-        let mut searches: Vec<Search> = columns.iter().map(|moments| Search::new(moments, probabilities)).collect();
+    pub(super) fn search_bins(
+        &self,
+        columns: &[Moments],
+        probabilities: &[f64],
+    ) -> Result<Vec<f64>> {
+        let mut searches: Vec<Search> = columns
+            .iter()
+            .map(|moments| Search::new(moments, probabilities))
+            .collect();
         let each = probabilities.len() * (BINS + 1);
         for _ in 0..MAX_ROUNDS {
             if !searches.iter().any(Search::is_narrowing) {
@@ -136,27 +212,56 @@ impl Matrix {
             }
             let edges: Vec<f64> = searches.iter().flat_map(Search::edges).collect();
             for (site, counts) in self.bin_counts(&edges)?.into_iter().enumerate() {
-                let columns = searches.iter_mut().zip(edges.chunks(each)).zip(counts.chunks(each));
-                for ((search, edges), counts) in columns.filter(|((search, _), _)| search.is_narrowing()) {
+                let columns = searches
+                    .iter_mut()
+                    .zip(edges.chunks(each))
+                    .zip(counts.chunks(each));
+                for ((search, edges), counts) in
+                    columns.filter(|((search, _), _)| search.is_narrowing())
+                {
                     search.curves[site].learn(edges, counts);
                 }
             }
-            searches.iter_mut().zip(edges.chunks(each)).for_each(|(search, edges)| search.narrow(edges));
+            searches
+                .iter_mut()
+                .zip(edges.chunks(each))
+                .for_each(|(search, edges)| search.narrow(edges));
         }
         Ok(searches.into_iter().flat_map(Search::estimates).collect())
     }
 
-    /// The quantiles of each column in turn, as R and NumPy give them: on a line between the two nearest values.
-    pub(super) fn exact_quantiles(&self, columns: &[Moments], probabilities: &[f64]) -> Result<Vec<f64>> {
-        let places = columns.iter().flat_map(|column| probabilities.iter().map(|p| p * (column.count - 1.0)));
-        let ranks: Vec<f64> = places.clone().flat_map(|place| [place.floor() + 1.0, place.ceil() + 1.0]).collect();
+    /// The quantiles of each column in turn, as R and NumPy give them: on a line between the two
+    /// nearest values.
+    pub(super) fn exact_quantiles(
+        &self,
+        columns: &[Moments],
+        probabilities: &[f64],
+    ) -> Result<Vec<f64>> {
+        let places = columns
+            .iter()
+            .flat_map(|column| probabilities.iter().map(|p| p * (column.count - 1.0)));
+        let ranks: Vec<f64> = places
+            .clone()
+            .flat_map(|place| [place.floor() + 1.0, place.ceil() + 1.0])
+            .collect();
         if columns.iter().all(|column| column.count == 0.0) {
             return Ok(vec![f64::NAN; places.count()]);
         }
-        let values = search_ranks(&ranks, 2 * probabilities.len(), BINS, f64::INFINITY, |edges| {
-            let add = |sums: Vec<f64>, counts: Vec<f64>| sums.iter().zip(counts).map(|(sum, count)| sum + count).collect();
-            Ok(self.bin_counts(edges)?.into_iter().reduce(add))
-        })?;
+        let values = search_ranks(
+            &ranks,
+            2 * probabilities.len(),
+            BINS,
+            f64::INFINITY,
+            |edges| {
+                let add = |sums: Vec<f64>, counts: Vec<f64>| {
+                    sums.iter()
+                        .zip(counts)
+                        .map(|(sum, count)| sum + count)
+                        .collect()
+                };
+                Ok(self.bin_counts(edges)?.into_iter().reduce(add))
+            },
+        )?;
         let between = |(place, &[low, high]): (f64, &[f64; 2])| match place {
             ..0.0 => f64::NAN,
             _ if low == high => low,

@@ -12,7 +12,8 @@ const QUARTILES: [f64; 3] = [0.25, 0.5, 0.75];
 /// What the sites tell of one column: its statistics, or who withholds them.
 pub type ColumnSummary = std::result::Result<ColumnStatistics, Vec<Withholding>>;
 
-/// A column's statistics, over the records that have a value. One that needs more values than there are is NaN.
+/// A column's statistics, over the records that have a value. One that needs more values than there
+/// are is NaN.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct ColumnStatistics {
     /// The records with a value.
@@ -55,15 +56,24 @@ impl Moments {
         if count > 0.0 {
             let (gap, share) = (mean - self.mean, count / (self.count + count));
             self.squares += squares + gap * gap * self.count * share;
-            self.mean = if gap.is_finite() { self.mean + gap * share } else { self.mean + mean };
+            self.mean = if gap.is_finite() {
+                self.mean + gap * share
+            } else {
+                self.mean + mean
+            };
             self.count += count;
         }
     }
 
     /// NaN for a single value, and for values whose squares overflow or vanish.
     pub fn sd(&self) -> f64 {
-        let can_be_squared = self.squares.is_finite() && !(self.mean != 0.0 && self.mean.abs() < 1e-140);
-        if self.count > 1.0 && can_be_squared { (self.squares / (self.count - 1.0)).sqrt() } else { f64::NAN }
+        let can_be_squared =
+            self.squares.is_finite() && !(self.mean != 0.0 && self.mean.abs() < 1e-140);
+        if self.count > 1.0 && can_be_squared {
+            (self.squares / (self.count - 1.0)).sqrt()
+        } else {
+            f64::NAN
+        }
     }
 }
 
@@ -75,11 +85,13 @@ impl Matrix {
         for (site, summary) in Self::by_site(Op::Guarded(Guarded::Summary), &[self])? {
             let cells = summary.peek()?.unwrap_or_else(|| vec![0.0; 4 * cols]);
             for (col, moments) in columns.iter_mut().enumerate() {
-                let [count, mean, squares, code] = std::array::from_fn(|row| cells[row * cols + col]);
+                let [count, mean, squares, code] =
+                    std::array::from_fn(|row| cells[row * cols + col]);
                 match Withheld::from_code(code) {
-                    Some(reason) => {
-                        moments.withheld.push(Withholding { site: site.clone().unwrap_or_default(), reason })
-                    }
+                    Some(reason) => moments.withheld.push(Withholding {
+                        site: site.clone().unwrap_or_default(),
+                        reason,
+                    }),
                     None => moments.add_site(count, mean, squares),
                 }
             }
@@ -87,8 +99,8 @@ impl Matrix {
         Ok(columns)
     }
 
-    /// Describes each column, skipping its missing values. A column that fails a check at any site is withheld, and the
-    /// others are given.
+    /// Describes each column, skipping its missing values. A column that fails a check at any site
+    /// is withheld, and the others are given.
     pub fn column_summary(&self) -> Result<Vec<ColumnSummary>> {
         let (columns, approximate) = (self.moments()?, self.release_level() == Level::Summaries);
         let quartiles = match approximate {
@@ -99,13 +111,25 @@ impl Matrix {
             let statistics = ColumnStatistics {
                 count: moments.count as usize,
                 missing: self.shape().rows.saturating_sub(moments.count as usize),
-                mean: if moments.count > 0.0 { moments.mean } else { f64::NAN },
+                mean: if moments.count > 0.0 {
+                    moments.mean
+                } else {
+                    f64::NAN
+                },
                 sd: moments.sd(),
                 quartiles: *quartiles,
                 approximate,
             };
-            if moments.withheld.is_empty() { Ok(statistics) } else { Err(moments.withheld) }
+            if moments.withheld.is_empty() {
+                Ok(statistics)
+            } else {
+                Err(moments.withheld)
+            }
         };
-        Ok(columns.into_iter().zip(quartiles.as_chunks().0).map(summary).collect())
+        Ok(columns
+            .into_iter()
+            .zip(quartiles.as_chunks().0)
+            .map(summary)
+            .collect())
     }
 }

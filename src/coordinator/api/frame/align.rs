@@ -28,43 +28,70 @@ fn folded(name: &str) -> String {
     normalize(name).to_lowercase()
 }
 
-/// The position of `name` among `names`. Letter case decides only between names that differ in nothing else.
+/// The position of `name` among `names`. Letter case decides only between names that differ in
+/// nothing else.
 pub(super) fn position(names: &[String], name: &str) -> Result<usize> {
-    let matching =
-        |key: fn(&str) -> String| (0..names.len()).filter(|&col| key(&names[col]) == key(name)).collect::<Vec<_>>();
+    let matching = |key: fn(&str) -> String| {
+        (0..names.len())
+            .filter(|&col| key(&names[col]) == key(name))
+            .collect::<Vec<_>>()
+    };
     match (&matching(normalize)[..], &matching(folded)[..]) {
         (&[col], _) | (_, &[col]) => Ok(col),
-        (_, []) => Err(Error::value(format!("there is no column {name:?}{}", suggestion(names, name)))),
-        _ => Err(Error::value(format!("more than one column is called {name:?}"))),
+        (_, []) => Err(Error::value(format!(
+            "there is no column {name:?}{}",
+            suggestion(names, name)
+        ))),
+        _ => Err(Error::value(format!(
+            "more than one column is called {name:?}"
+        ))),
     }
 }
 
 fn suggestion<'a>(names: impl IntoIterator<Item = &'a String>, name: &str) -> String {
-    let scored = names.into_iter().map(|other| (strsim::jaro_winkler(&folded(other), &folded(name)), other));
-    let closest = scored.filter(|&(score, _)| score > 0.8).max_by(|a, b| a.0.total_cmp(&b.0));
-    closest.map(|(_, other)| format!(" (did you mean {other:?}?)")).unwrap_or_default()
+    let scored = names
+        .into_iter()
+        .map(|other| (strsim::jaro_winkler(&folded(other), &folded(name)), other));
+    let closest = scored
+        .filter(|&(score, _)| score > 0.8)
+        .max_by(|a, b| a.0.total_cmp(&b.0));
+    closest
+        .map(|(_, other)| format!(" (did you mean {other:?}?)"))
+        .unwrap_or_default()
 }
 
 /// The position among `names` of each of `wanted`, if they are the same names.
-pub(super) fn order<'a>(names: &'a [String], wanted: &'a [String]) -> Result<Vec<usize>, Mismatch<'a>> {
+pub(super) fn order<'a>(
+    names: &'a [String],
+    wanted: &'a [String],
+) -> Result<Vec<usize>, Mismatch<'a>> {
     if names == wanted {
         return Ok((0..names.len()).collect());
     }
     let by = |key: fn(&str) -> String| {
         let mut places = FxHashMap::default();
-        if let Some((_, name)) = names.iter().enumerate().find(|&(col, name)| places.insert(key(name), col).is_some()) {
+        if let Some((_, name)) = names
+            .iter()
+            .enumerate()
+            .find(|&(col, name)| places.insert(key(name), col).is_some())
+        {
             return Err(Mismatch::Repeats(name));
         }
-        let order = wanted.iter().map(|name| places.remove(&key(name)).ok_or(Mismatch::Lacks(name)));
+        let order = wanted
+            .iter()
+            .map(|name| places.remove(&key(name)).ok_or(Mismatch::Lacks(name)));
         let order = order.collect::<Result<Vec<usize>, _>>()?;
-        places.into_values().min().map_or(Ok(order), |col| Err(Mismatch::Adds(&names[col])))
+        places
+            .into_values()
+            .min()
+            .map_or(Ok(order), |col| Err(Mismatch::Adds(&names[col])))
     };
     by(normalize).or_else(|_| by(folded))
 }
 
 impl Session {
-    /// Opens the datasets at `addresses` and joins them. Those that cover the same columns are lined up by name, in
-    /// the order of the first that has names.
+    /// Opens the datasets at `addresses` and joins them. Those that cover the same columns are
+    /// lined up by name, in the order of the first that has names.
     pub(crate) fn open_aligned(
         &self,
         addresses: &[impl AsRef<str>],
@@ -74,7 +101,9 @@ impl Session {
         let mut datasets = self.open(addresses, options)?;
         let mut stacks = BTreeMap::<_, Vec<&mut Dataset>>::new();
         for (index, dataset) in datasets.iter_mut().enumerate() {
-            let cols = ranges.and_then(|ranges| ranges.get(index)).map(|rect| (rect.cols.start, rect.cols.end));
+            let cols = ranges
+                .and_then(|ranges| ranges.get(index))
+                .map(|rect| (rect.cols.start, rect.cols.end));
             stacks.entry(cols).or_default().push(dataset);
         }
         let mut headings = Vec::new();
@@ -82,7 +111,9 @@ impl Session {
             self.align(&mut stack)?;
             headings.push((
                 cols.map_or(0, |cols| cols.0),
-                stack.iter().find_map(|dataset| dataset.schema.names.clone()),
+                stack
+                    .iter()
+                    .find_map(|dataset| dataset.schema.names.clone()),
                 kinds(&stack)?,
             ));
         }
@@ -95,17 +126,36 @@ impl Session {
             kinds: vec![ColumnKind::Empty; cols],
         };
         for (first, names, kinds) in headings {
-            joined.names.iter_mut().skip(first).zip(names.into_iter().flatten()).for_each(|(to, name)| *to = name);
-            joined.kinds.iter_mut().skip(first).zip(kinds).for_each(|(to, kind)| *to = super::mixed(*to, kind));
+            joined
+                .names
+                .iter_mut()
+                .skip(first)
+                .zip(names.into_iter().flatten())
+                .for_each(|(to, name)| *to = name);
+            joined
+                .kinds
+                .iter_mut()
+                .skip(first)
+                .zip(kinds)
+                .for_each(|(to, kind)| *to = super::mixed(*to, kind));
         }
         Ok(joined)
     }
 
     fn align(&self, stack: &mut [&mut Dataset]) -> Result<()> {
-        let named = stack.iter().find_map(|dataset| Some((dataset.address.clone(), dataset.schema.names.clone()?)));
-        let Some((model, wanted)) = named else { return Ok(()) };
+        let named = stack
+            .iter()
+            .find_map(|dataset| Some((dataset.address.clone(), dataset.schema.names.clone()?)));
+        let Some((model, wanted)) = named else {
+            return Ok(());
+        };
         let mut reordered = false;
-        for Dataset { address, node, schema } in stack.iter_mut().map(|dataset| &mut **dataset) {
+        for Dataset {
+            address,
+            node,
+            schema,
+        } in stack.iter_mut().map(|dataset| &mut **dataset)
+        {
             let Some(names) = &schema.names else { continue };
             let order = order(names, &wanted).map_err(|mismatch| {
                 misfit(match mismatch {
@@ -121,11 +171,20 @@ impl Session {
             })?;
             if !order.is_sorted() {
                 reordered = true;
-                schema.kinds = schema.kinds.take().map(|kinds| order.iter().map(|&col| kinds[col]).collect());
-                *node = self.node(node.place(), Op::Frame(FrameOp::Select(order.into())), [node.clone()])?;
+                schema.kinds = schema
+                    .kinds
+                    .take()
+                    .map(|kinds| order.iter().map(|&col| kinds[col]).collect());
+                *node = self.node(
+                    node.place(),
+                    Op::Frame(FrameOp::Select(order.into())),
+                    [node.clone()],
+                )?;
             }
         }
-        let unnamed = stack.iter().find(|dataset| dataset.schema.names.is_none() && dataset.schema.shape.rows > 0);
+        let unnamed = stack
+            .iter()
+            .find(|dataset| dataset.schema.names.is_none() && dataset.schema.shape.rows > 0);
         match unnamed.map(|dataset| &dataset.address) {
             Some(address) if reordered => {
                 return Err(misfit(format!(
@@ -133,9 +192,13 @@ impl Session {
                 )));
             }
             Some(address) => {
-                let message =
-                    format!("`{address}` has no header, so its columns are taken to be in the order of `{model}`");
-                self.notify(Notice { origin: self.origin(), message });
+                let message = format!(
+                    "`{address}` has no header, so its columns are taken to be in the order of `{model}`"
+                );
+                self.notify(Notice {
+                    origin: self.origin(),
+                    message,
+                });
             }
             None => {}
         }
@@ -145,14 +208,28 @@ impl Session {
 
 /// The kind of each column of frames that have been lined up, which must agree on it.
 fn kinds(stack: &[&mut Dataset]) -> Result<Vec<ColumnKind>> {
-    let cols = stack.iter().filter_map(|dataset| dataset.schema.kinds.as_ref()).map(Vec::len).max().unwrap_or(0);
+    let cols = stack
+        .iter()
+        .filter_map(|dataset| dataset.schema.kinds.as_ref())
+        .map(Vec::len)
+        .max()
+        .unwrap_or(0);
     let kind = |col: usize| {
         let holds = |kind| {
-            stack.iter().find(|dataset| dataset.schema.kinds.as_ref().and_then(|kinds| kinds.get(col)) == Some(&kind))
+            stack.iter().find(|dataset| {
+                dataset
+                    .schema
+                    .kinds
+                    .as_ref()
+                    .and_then(|kinds| kinds.get(col))
+                    == Some(&kind)
+            })
         };
         match (holds(ColumnKind::Numbers), holds(ColumnKind::Text)) {
             (Some(numbers), Some(text)) => {
-                let name = stack.iter().find_map(|dataset| dataset.schema.names.as_ref()?.get(col).cloned());
+                let name = stack
+                    .iter()
+                    .find_map(|dataset| dataset.schema.names.as_ref()?.get(col).cloned());
                 Err(misfit(format!(
                     "column {:?} holds numbers in `{}` but text in `{}`: if some of that text means a missing value, list it in `naStrings`",
                     name.unwrap_or_else(|| Schema::default_name(col)),

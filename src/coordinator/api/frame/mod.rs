@@ -16,7 +16,8 @@ use crate::io::{Schema, Table};
 use crate::matrix::{Axis, ColumnKind, Columns, Rect, Shape};
 use crate::ops::{Code, Coding, ComputeError, FrameOp, Op, Over, ShapeError, Unary};
 
-/// A table with named columns of numbers or text. Like a [`Matrix`] it is lazy, and its records stay at their sites.
+/// A table with named columns of numbers or text. Like a [`Matrix`] it is lazy, and its records
+/// stay at their sites.
 ///
 /// Positions start at 0. Names are matched without regard to letter case or surrounding spaces.
 #[derive(Clone)]
@@ -47,38 +48,74 @@ impl Matrix {
             // These work cell by cell, so a split by columns stays as it is.
             FrameOp::ToFrame | FrameOp::ToMatrix | FrameOp::Missing => {
                 Self::from_tiles(&self.session, self.shape(), self.tiles(), |rect, place| {
-                    self.session.node(place, Op::Frame(op.clone()), [self.gather(rect, place)?])
+                    self.session
+                        .node(place, Op::Frame(op.clone()), [self.gather(rect, place)?])
                 })
             }
             _ => Self::map_records(&Op::Frame(op), &[self]),
         }
     }
 
-    /// `items` in runs whose columns the same sites hold, each with those columns and the number of the first. An
-    /// operation that runs on each on its own moves nothing, even in a split by columns.
-    fn strips<'a, T>(&self, items: &'a [T], col: impl Fn(&T) -> usize) -> Result<Vec<(&'a [T], Self, usize)>> {
-        let spans = crate::coordinator::placement::layout::cuts(self.tiles().map(|(rect, _)| rect), Axis::Cols);
-        let span = |item: &T| spans.iter().find(|span| span.range().contains(&col(item))).copied();
+    /// `items` in runs whose columns the same sites hold, each with those columns and the number of
+    /// the first. An operation that runs on each on its own moves nothing, even in a split by
+    /// columns.
+    fn strips<'a, T>(
+        &self,
+        items: &'a [T],
+        col: impl Fn(&T) -> usize,
+    ) -> Result<Vec<(&'a [T], Self, usize)>> {
+        let spans = crate::coordinator::placement::layout::cuts(
+            self.tiles().map(|(rect, _)| rect),
+            Axis::Cols,
+        );
+        let span = |item: &T| {
+            spans
+                .iter()
+                .find(|span| span.range().contains(&col(item)))
+                .copied()
+        };
         let strip = |run: &'a [T]| {
-            let absent =
-                || ShapeError::new("select", format!("a column {}", col(&run[0]).saturating_add(1)), &[self.shape()]);
+            let absent = || {
+                ShapeError::new(
+                    "select",
+                    format!("a column {}", col(&run[0]).saturating_add(1)),
+                    &[self.shape()],
+                )
+            };
             let span = span(&run[0]).ok_or_else(absent)?;
             Ok((run, self.slice_axis(Axis::Cols, span.range())?, span.start))
         };
-        items.chunk_by(|a, b| span(a) == span(b)).map(strip).collect()
+        items
+            .chunk_by(|a, b| span(a) == span(b))
+            .map(strip)
+            .collect()
     }
 
     /// `strips` side by side, with as many rows as this matrix even if there are none.
     fn side_by_side(&self, strips: Vec<Self>) -> Result<Self> {
-        if strips.is_empty() { self.slice_axis(Axis::Cols, 0..0) } else { Self::bind(Axis::Cols, &strips) }
+        if strips.is_empty() {
+            self.slice_axis(Axis::Cols, 0..0)
+        } else {
+            Self::bind(Axis::Cols, &strips)
+        }
     }
 }
 
 impl Frame {
-    fn new(cells: Matrix, names: Option<Vec<String>>, kinds: Option<Vec<ColumnKind>>) -> Result<Self> {
+    fn new(
+        cells: Matrix,
+        names: Option<Vec<String>>,
+        kinds: Option<Vec<ColumnKind>>,
+    ) -> Result<Self> {
         let cols = cells.shape().cols;
-        let kinds = kinds.unwrap_or_else(|| vec![ColumnKind::Numbers; cols]).into();
-        let unnamed = Self { cells, names: Arc::default(), kinds };
+        let kinds = kinds
+            .unwrap_or_else(|| vec![ColumnKind::Numbers; cols])
+            .into();
+        let unnamed = Self {
+            cells,
+            names: Arc::default(),
+            kinds,
+        };
         unnamed.with_names(names.unwrap_or_else(|| (0..cols).map(Schema::default_name).collect()))
     }
 
@@ -94,7 +131,10 @@ impl Frame {
 
     /// Whether any column has a name other than the one that its position gives it.
     pub(crate) fn is_named(&self) -> bool {
-        self.names.iter().enumerate().any(|(col, name)| *name != Schema::default_name(col))
+        self.names
+            .iter()
+            .enumerate()
+            .any(|(col, name)| *name != Schema::default_name(col))
     }
 
     /// What each column holds.
@@ -113,7 +153,10 @@ impl Frame {
             let needs = format!("a frame of {} columns for as many names", names.len());
             return Err(ShapeError::new("colnames", needs, &[self.shape()]).into());
         }
-        Ok(Self { names: names.into(), ..self.clone() })
+        Ok(Self {
+            names: names.into(),
+            ..self.clone()
+        })
     }
 
     /// The position of the column called `name`.
@@ -126,24 +169,42 @@ impl Frame {
         let select = |(run, strip, first): (&[usize], Matrix, usize)| {
             strip.with_frame_op(FrameOp::Select(run.iter().map(|col| col - first).collect()))
         };
-        let strips = self.cells.strips(cols, |&col| col)?.into_iter().map(select).collect::<Result<_>>()?;
+        let strips = self
+            .cells
+            .strips(cols, |&col| col)?
+            .into_iter()
+            .map(select)
+            .collect::<Result<_>>()?;
         Ok(self.with_columns(self.cells.side_by_side(strips)?, cols.iter().copied()))
     }
 
     /// The columns with these names, in this order.
     pub fn columns(&self, names: &[impl AsRef<str>]) -> Result<Self> {
-        self.select(&names.iter().map(|name| self.position(name.as_ref())).collect::<Result<Vec<_>>>()?)
+        self.select(
+            &names
+                .iter()
+                .map(|name| self.position(name.as_ref()))
+                .collect::<Result<Vec<_>>>()?,
+        )
     }
 
     fn with_columns(&self, cells: Matrix, cols: impl Iterator<Item = usize> + Clone) -> Self {
         let names = cols.clone().map(|col| self.names[col].clone()).collect();
-        Self { cells, names, kinds: cols.map(|col| self.kinds[col]).collect() }
+        Self {
+            cells,
+            names,
+            kinds: cols.map(|col| self.kinds[col]).collect(),
+        }
     }
 
     /// The cells in `rect`. If no column has a name of its own, they are numbered afresh.
     pub fn slice(&self, rect: Rect) -> Result<Self> {
         let slice = self.with_columns(self.cells.slice(rect)?, rect.cols.range());
-        if self.is_named() { Ok(slice) } else { Self::new(slice.cells, None, Some(slice.kinds.to_vec())) }
+        if self.is_named() {
+            Ok(slice)
+        } else {
+            Self::new(slice.cells, None, Some(slice.kinds.to_vec()))
+        }
     }
 
     /// This frame with `patch` in the cells `rect`. Beside text, numbers become text.
@@ -151,26 +212,60 @@ impl Frame {
         Op::Assign(rect).shape(&[self.shape(), patch.shape()])?;
         let mut kinds = self.kinds.to_vec();
         for (kind, &new) in kinds[rect.cols.range()].iter_mut().zip(patch.kinds()) {
-            *kind = if rect.rows.len() == self.shape().rows { new } else { mixed(*kind, new) };
+            *kind = if rect.rows.len() == self.shape().rows {
+                new
+            } else {
+                mixed(*kind, new)
+            };
         }
         let cells = self.cells.clone().assign(rect, &patch.cells)?;
-        Ok(Self { cells, names: self.names.clone(), kinds: kinds.into() })
+        Ok(Self {
+            cells,
+            names: self.names.clone(),
+            kinds: kinds.into(),
+        })
     }
 
-    /// `frames` one after another along `axis`. Rows go by name where the frames have the same names in other orders.
+    /// `frames` one after another along `axis`. Rows go by name where the frames have the same
+    /// names in other orders.
     pub fn bind(axis: Axis, frames: &[Self]) -> Result<Self> {
         Op::Bind(axis).shape(&frames.iter().map(Self::shape).collect::<Vec<_>>())?;
-        let cells =
-            |frames: &[Self]| Matrix::bind(axis, &frames.iter().map(|frame| frame.cells.clone()).collect::<Vec<_>>());
+        let cells = |frames: &[Self]| {
+            Matrix::bind(
+                axis,
+                &frames
+                    .iter()
+                    .map(|frame| frame.cells.clone())
+                    .collect::<Vec<_>>(),
+            )
+        };
         if axis == Axis::Cols {
-            let names =
-                frames.iter().any(Self::is_named).then(|| frames.iter().flat_map(Self::names).cloned().collect());
-            return Self::new(cells(frames)?, names, Some(frames.iter().flat_map(Self::kinds).copied().collect()));
+            let names = frames
+                .iter()
+                .any(Self::is_named)
+                .then(|| frames.iter().flat_map(Self::names).cloned().collect());
+            return Self::new(
+                cells(frames)?,
+                names,
+                Some(frames.iter().flat_map(Self::kinds).copied().collect()),
+            );
         }
         let names = &frames[0].names;
-        let frames = frames.iter().map(|frame| frame.in_order_of(names)).collect::<Result<Vec<_>>>()?;
-        let kind = |col: usize| frames.iter().map(|frame| frame.kinds[col]).fold(ColumnKind::Empty, mixed);
-        Ok(Self { cells: cells(&frames)?, names: names.clone(), kinds: (0..names.len()).map(kind).collect() })
+        let frames = frames
+            .iter()
+            .map(|frame| frame.in_order_of(names))
+            .collect::<Result<Vec<_>>>()?;
+        let kind = |col: usize| {
+            frames
+                .iter()
+                .map(|frame| frame.kinds[col])
+                .fold(ColumnKind::Empty, mixed)
+        };
+        Ok(Self {
+            cells: cells(&frames)?,
+            names: names.clone(),
+            kinds: (0..names.len()).map(kind).collect(),
+        })
     }
 
     /// With its columns in the order of `names`, if it has just those.
@@ -183,7 +278,10 @@ impl Frame {
 
     /// The records for which the column `keep` is not 0. The sites release how many each keeps.
     pub fn filter(&self, keep: &Matrix) -> Result<Self> {
-        Ok(Self { cells: self.cells.remove_empty(Axis::Rows, Some(keep))?, ..self.clone() })
+        Ok(Self {
+            cells: self.cells.remove_empty(Axis::Rows, Some(keep))?,
+            ..self.clone()
+        })
     }
 
     /// A matrix with 1 where a value is missing, and 0 elsewhere.
@@ -196,13 +294,24 @@ impl Frame {
         if cols.is_empty() {
             return Ok(self.clone());
         }
-        self.filter(&self.select(cols)?.missing()?.sum(Over::Cols)?.unary(Unary::Not)?)
+        self.filter(
+            &self
+                .select(cols)?
+                .missing()?
+                .sum(Over::Cols)?
+                .unary(Unary::Not)?,
+        )
     }
 
     /// A matrix with 1 where a cell holds `label`, and 0 elsewhere.
     pub fn equals(&self, label: &str) -> Result<Matrix> {
         let code = Code::Levels(vec![crate::io::normalize(label)]);
-        let coding = |source| Coding { source, fill: None, code: code.clone(), one_hot: true };
+        let coding = |source| Coding {
+            source,
+            fill: None,
+            code: code.clone(),
+            one_hot: true,
+        };
         self.encode(&(0..self.shape().cols).map(coding).collect::<Vec<_>>())
     }
 
@@ -212,10 +321,16 @@ impl Frame {
         self.cells.with_frame_op(FrameOp::ToMatrix)
     }
 
-    /// Converts any text among `cols` now, one column at a time, so that a failure can name its column.
+    /// Converts any text among `cols` now, one column at a time, so that a failure can name its
+    /// column.
     fn expect_numbers(&self, cols: impl IntoIterator<Item = usize>) -> Result<()> {
-        for col in cols.into_iter().filter(|&col| self.kinds.get(col) == Some(&ColumnKind::Text)) {
-            let numbers = self.select(&[col]).and_then(|column| column.cells.with_frame_op(FrameOp::ToMatrix));
+        for col in cols
+            .into_iter()
+            .filter(|&col| self.kinds.get(col) == Some(&ColumnKind::Text))
+        {
+            let numbers = self
+                .select(&[col])
+                .and_then(|column| column.cells.with_frame_op(FrameOp::ToMatrix));
             numbers.and_then(|numbers| self.cells.session.compute([&numbers])).map_err(|error| match error.kind() {
                 crate::coordinator::ErrorKind::Value => Error::value(format!(
                     "column {:?} holds text that is not a number{}: leave it out, or recode, dummycode or hash it",
@@ -230,22 +345,33 @@ impl Frame {
 
     /// Computes it and brings it to the coordinator, where the sites allow that.
     pub fn collect(&self) -> Result<Table> {
-        Ok(Table { block: self.columns_here()?.into(), names: Some(self.names.to_vec()) })
+        Ok(Table {
+            block: self.columns_here()?.into(),
+            names: Some(self.names.to_vec()),
+        })
     }
 
     /// The cells that [`Self::collect`] gives.
     pub(crate) fn columns_here(&self) -> Result<Columns> {
-        Ok(self.cells.collect()?.to_columns(self.cells.session.engine().pool()).map_err(ComputeError::from)?)
+        Ok(self
+            .cells
+            .collect()?
+            .to_columns(self.cells.session.engine().pool())
+            .map_err(ComputeError::from)?)
     }
 
     /// For a plan: [`Matrix::absorb`], for frames with the same columns.
     pub(crate) fn absorb(&mut self, other: &Self) -> Option<bool> {
-        (self.names == other.names && self.kinds == other.kinds).then(|| self.cells.absorb(&other.cells))?
+        (self.names == other.names && self.kinds == other.kinds)
+            .then(|| self.cells.absorb(&other.cells))?
     }
 
     /// See [`Matrix::moved_to`].
     pub(crate) fn moved_to(&self, planner: &Session) -> Self {
-        Self { cells: self.cells.moved_to(planner), ..self.clone() }
+        Self {
+            cells: self.cells.moved_to(planner),
+            ..self.clone()
+        }
     }
 
     /// For a plan: a local frame like this one, as reading it from a file would give.
@@ -253,7 +379,10 @@ impl Frame {
         if !self.cells.is_federated() {
             return Ok(self.clone());
         }
-        Ok(Self { cells: self.cells.session.fill(self.shape(), 1.0)?.forgotten(), ..self.clone() })
+        Ok(Self {
+            cells: self.cells.session.fill(self.shape(), 1.0)?.forgotten(),
+            ..self.clone()
+        })
     }
 }
 
@@ -270,6 +399,9 @@ fn mixed(a: ColumnKind, b: ColumnKind) -> ColumnKind {
 impl fmt::Debug for Frame {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let columns: Vec<_> = self.names.iter().zip(self.kinds()).collect();
-        f.debug_struct("Frame").field("columns", &columns).field("cells", &self.cells).finish()
+        f.debug_struct("Frame")
+            .field("columns", &columns)
+            .field("cells", &self.cells)
+            .finish()
     }
 }

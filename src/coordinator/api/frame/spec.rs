@@ -11,7 +11,8 @@ use crate::matrix::Text;
 
 const MAX_BINS: usize = 1 << 20;
 
-/// How [`Frame::transform_encode`](super::Frame::transform_encode) is to turn each column into numbers.
+/// How [`Frame::transform_encode`](super::Frame::transform_encode) is to turn each column into
+/// numbers.
 ///
 /// It is JSON, in which words need no quotes. Columns go by name, or by number from 1.
 ///
@@ -57,7 +58,11 @@ pub(super) enum Binning {
     #[default]
     #[serde(rename = "equi-width", alias = "EQUI-WIDTH")]
     Width,
-    #[serde(rename = "equi-height", alias = "EQUI-HEIGHT", alias = "equi-height-approx")]
+    #[serde(
+        rename = "equi-height",
+        alias = "EQUI-HEIGHT",
+        alias = "equi-height-approx"
+    )]
     Height,
 }
 
@@ -133,9 +138,9 @@ impl TransformSpec {
         match *word {
             Word::Number(id) if self.ids || position(names, &word.label()).is_err() => {
                 let exists = id.fract() == 0.0 && (1.0..=names.len() as f64).contains(&id);
-                exists
-                    .then(|| id as usize - 1)
-                    .ok_or_else(|| invalid(format!("there is no column {id} among {}", names.len())))
+                exists.then(|| id as usize - 1).ok_or_else(|| {
+                    invalid(format!("there is no column {id} among {}", names.len()))
+                })
             }
             _ => position(names, &word.label()).map_err(invalid),
         }
@@ -154,11 +159,17 @@ impl TransformSpec {
             _ => Err(invalid(format!("`numbins` must be from 1 to {MAX_BINS}"))),
         };
         let methods = (self.recode.iter().map(|word| (word, Ok(Method::Recode))))
-            .chain(self.hash.iter().map(|word| (word, buckets().map(Method::Hash))))
+            .chain(
+                self.hash
+                    .iter()
+                    .map(|word| (word, buckets().map(Method::Hash))),
+            )
             .chain(self.bin.iter().map(|bin| (&bin.id, bins(bin))));
         for (word, method) in methods {
             let (col, method) = (self.column(word, names)?, method?);
-            if ![Method::Keep, method].contains(&std::mem::replace(&mut treatments[col].method, method)) {
+            if ![Method::Keep, method]
+                .contains(&std::mem::replace(&mut treatments[col].method, method))
+            {
                 return Err(invalid(format!(
                     "column {:?} can have only one of `recode`, `hash` and `bin`",
                     names[col]
@@ -177,7 +188,9 @@ impl TransformSpec {
                 (Imputing::Mean, _) => Fill::Mean,
                 (Imputing::Mode, _) => Fill::Mode,
                 (Imputing::Constant, Some(value)) => Fill::Constant(value.label()),
-                (Imputing::Constant, None) => return Err(invalid("the method `constant` needs a `value`")),
+                (Imputing::Constant, None) => {
+                    return Err(invalid("the method `constant` needs a `value`"));
+                }
             });
         }
         for word in &self.omit {

@@ -1,4 +1,5 @@
-//! What an encoding must know of a frame's columns. Sites summarise their records, and the coordinator merges.
+//! What an encoding must know of a frame's columns. Sites summarise their records, and the
+//! coordinator merges.
 
 use super::Frame;
 use crate::coordinator::graph::node::Node;
@@ -10,13 +11,17 @@ use crate::ops::{Code, Coding, FrameOp, Number, Op, Over, Reduction, Unary};
 const ASSUMED_LEVELS: [&str; 2] = ["1", "2"];
 
 impl Frame {
-    /// The distinct values of each of `cols` over all sites, in ascending order. Missing is no value.
+    /// The distinct values of each of `cols` over all sites, in ascending order. Missing is no
+    /// value.
     ///
     /// At `summaries`, a site refuses a column in which too few of its records have some value.
     pub fn levels(&self, cols: &[usize]) -> Result<Vec<Vec<String>>> {
         let session = &self.cells.session;
         let fetch = |op, part: &Node| {
-            Ok(Matrix::of_node(session, session.fetched(session.node(part.place(), Op::Frame(op), [part.clone()])?)))
+            Ok(Matrix::of_node(
+                session,
+                session.fetched(session.node(part.place(), Op::Frame(op), [part.clone()])?),
+            ))
         };
         let mut parts: Vec<(usize, Node)> = Vec::new();
         for (index, &col) in cols.iter().enumerate() {
@@ -25,11 +30,17 @@ impl Frame {
                 parts.push((index, column.gather(rect, place)?));
             }
         }
-        let counts = parts.iter().map(|(_, part)| fetch(FrameOp::LevelCount, part)).collect::<Result<Vec<_>>>()?;
+        let counts = parts
+            .iter()
+            .map(|(_, part)| fetch(FrameOp::LevelCount, part))
+            .collect::<Result<Vec<_>>>()?;
         let Some(counts) = peek_all(&counts)? else {
             return Ok(vec![ASSUMED_LEVELS.map(String::from).to_vec(); cols.len()]);
         };
-        let lists = parts.iter().zip(counts).map(|((_, part), count)| fetch(FrameOp::Levels(count as usize), part));
+        let lists = parts
+            .iter()
+            .zip(counts)
+            .map(|((_, part), count)| fetch(FrameOp::Levels(count as usize), part));
         let lists = lists.collect::<Result<Vec<_>>>()?;
         session.compute(&lists)?;
 
@@ -38,7 +49,10 @@ impl Frame {
             let list = Frame::new(list, None, None)?.labels()?.remove(0);
             merged[*index].extend(list);
         }
-        merged.iter_mut().zip(cols).for_each(|(levels, &col)| self.sort_levels(col, levels));
+        merged
+            .iter_mut()
+            .zip(cols)
+            .for_each(|(levels, &col)| self.sort_levels(col, levels));
         Ok(merged)
     }
 
@@ -55,8 +69,12 @@ impl Frame {
 
     /// The values of each column as text, without those that are missing.
     pub(super) fn labels(&self) -> Result<Vec<Vec<String>>> {
-        let labels =
-            |column: &Column| (0..column.rows()).filter_map(|row| column.label(row)).map(String::from).collect();
+        let labels = |column: &Column| {
+            (0..column.rows())
+                .filter_map(|row| column.label(row))
+                .map(String::from)
+                .collect()
+        };
         Ok(self.columns_here()?.columns().iter().map(labels).collect())
     }
 
@@ -75,15 +93,27 @@ impl Frame {
 
     /// How many records have each of a column's `levels`.
     pub(super) fn level_sizes(&self, col: usize, levels: &[String]) -> Result<Matrix> {
-        let coding = Coding { source: col, fill: None, code: Code::Levels(levels.to_vec()), one_hot: true };
+        let coding = Coding {
+            source: col,
+            fill: None,
+            code: Code::Levels(levels.to_vec()),
+            one_hot: true,
+        };
         Ok(self.encode(&[coding])?.sum(Over::Rows)?.t())
     }
 
     /// A column's least value above its greatest.
     pub(super) fn range(&self, col: usize) -> Result<Matrix> {
         let (values, present) = self.numbers(col)?;
-        let extreme = |member: Reduction| present.if_else(&values, member.identity())?.reduce(member, Over::All);
-        Matrix::bind(Axis::Rows, &[extreme(Reduction::Min)?, extreme(Reduction::Max)?])
+        let extreme = |member: Reduction| {
+            present
+                .if_else(&values, member.identity())?
+                .reduce(member, Over::All)
+        };
+        Matrix::bind(
+            Axis::Rows,
+            &[extreme(Reduction::Min)?, extreme(Reduction::Max)?],
+        )
     }
 
     /// The edges of `bins` bins that hold equally many of a column's values.
@@ -95,12 +125,16 @@ impl Frame {
             return Err(self.valueless(col));
         }
         // Half a rank short of each edge's, so that rounding cannot tip it over to the next.
-        let share = |edge: usize| ((count * edge).div_ceil(bins).max(1) as f64 - 0.5) / count as f64;
+        let share =
+            |edge: usize| ((count * edge).div_ceil(bins).max(1) as f64 - 0.5) / count as f64;
         values.quantiles(&(0..=bins).map(share).collect::<Vec<_>>(), None)
     }
 
     pub(super) fn valueless(&self, col: usize) -> Error {
-        Error::value(format!("column {:?} needs finite values to be binned or imputed", self.names[col]))
+        Error::value(format!(
+            "column {:?} needs finite values to be binned or imputed",
+            self.names[col]
+        ))
     }
 }
 
@@ -110,7 +144,12 @@ pub(super) fn even_edges(least: f64, greatest: f64, bins: usize) -> Vec<Number> 
     (0..bins).map(edge).chain([greatest]).map(Number).collect()
 }
 
-/// The cells of `columns`, one after another and in as few round trips as one needs. A plan may not have them.
+/// The cells of `columns`, one after another and in as few round trips as one needs. A plan may not
+/// have them.
 pub(super) fn peek_all(columns: &[Matrix]) -> Result<Option<Vec<f64>>> {
-    if columns.is_empty() { Ok(Some(Vec::new())) } else { Matrix::bind(Axis::Rows, columns)?.peek() }
+    if columns.is_empty() {
+        Ok(Some(Vec::new()))
+    } else {
+        Matrix::bind(Axis::Rows, columns)?.peek()
+    }
 }

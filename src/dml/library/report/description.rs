@@ -44,7 +44,11 @@ impl Description {
         let is_text = |col: usize| frame.kinds()[col] == ColumnKind::Text;
         let numbers = |col: usize| {
             let column = frame.select(&[col])?;
-            if is_text(col) { column.missing()?.if_else(f64::NAN, 0.0) } else { column.to_matrix() }
+            if is_text(col) {
+                column.missing()?.if_else(f64::NAN, 0.0)
+            } else {
+                column.to_matrix()
+            }
         };
         let cells = match cols.clone().any(is_text) {
             true => Matrix::bind(Axis::Cols, &cols.map(numbers).collect::<Result<Vec<_>>>()?)?,
@@ -57,42 +61,77 @@ impl Description {
     pub(crate) fn of_cells(frame: &Frame, cells: &Matrix) -> Result<Self> {
         let is_text = |col: usize| frame.kinds()[col] == ColumnKind::Text;
         let column = |(col, summary): (usize, ColumnSummary)| {
-            let counts_only = |all| ColumnStatistics { mean: f64::NAN, sd: f64::NAN, quartiles: [f64::NAN; 3], ..all };
+            let counts_only = |all| ColumnStatistics {
+                mean: f64::NAN,
+                sd: f64::NAN,
+                quartiles: [f64::NAN; 3],
+                ..all
+            };
             ColumnDescription {
                 name: frame.names()[col].clone(),
                 is_text: is_text(col),
-                statistics: summary.clone().ok().map(|all| if is_text(col) { counts_only(all) } else { all }),
+                statistics: summary
+                    .clone()
+                    .ok()
+                    .map(|all| if is_text(col) { counts_only(all) } else { all }),
                 withheld: summary.err().unwrap_or_default(),
             }
         };
         Ok(Self {
             records: frame.shape().rows,
             approximate: cells.release_level() == Level::Summaries,
-            columns: cells.column_summary()?.into_iter().enumerate().map(column).collect(),
+            columns: cells
+                .column_summary()?
+                .into_iter()
+                .enumerate()
+                .map(column)
+                .collect(),
         })
     }
 
     /// A sentence for each site that withholds a column.
     pub fn withheld(&self) -> impl Iterator<Item = String> {
-        self.columns.iter().flat_map(|ColumnDescription { name, withheld, .. }| {
-            withheld
-                .iter()
-                .map(move |Withholding { site, reason }| format!("`{name}` is withheld by site `{site}`: {reason}"))
-        })
+        self.columns
+            .iter()
+            .flat_map(|ColumnDescription { name, withheld, .. }| {
+                withheld.iter().map(move |Withholding { site, reason }| {
+                    format!("`{name}` is withheld by site `{site}`: {reason}")
+                })
+            })
     }
 }
 
 impl ColumnDescription {
-    /// The count, the missing values, the mean, the standard deviation and the quartiles. What is not known is NaN.
+    /// The count, the missing values, the mean, the standard deviation and the quartiles. What is
+    /// not known is NaN.
     pub fn figures(&self) -> [f64; 7] {
         self.statistics.as_ref().map_or([f64::NAN; 7], |known| {
             let [lower, median, upper] = known.quartiles;
-            [known.count as f64, known.missing as f64, known.mean, known.sd, lower, median, upper]
+            [
+                known.count as f64,
+                known.missing as f64,
+                known.mean,
+                known.sd,
+                lower,
+                median,
+                upper,
+            ]
         })
     }
 
     fn cells(&self, quartile_digits: usize) -> [String; 8] {
-        let (figures, digits) = (self.figures(), [12, 12, 7, 7, quartile_digits, quartile_digits, quartile_digits]);
+        let (figures, digits) = (
+            self.figures(),
+            [
+                12,
+                12,
+                7,
+                7,
+                quartile_digits,
+                quartile_digits,
+                quartile_digits,
+            ],
+        );
         std::array::from_fn(|col| match col {
             0 => self.name.clone(),
             1 if self.statistics.is_none() => "withheld".to_owned(),
@@ -105,12 +144,24 @@ impl ColumnDescription {
 
 impl fmt::Display for Description {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let ([lower, median, upper], digits) =
-            if self.approximate { (["~25%", "~50%", "~75%"], 5) } else { (["25%", "50%", "75%"], 7) };
+        let ([lower, median, upper], digits) = if self.approximate {
+            (["~25%", "~50%", "~75%"], 5)
+        } else {
+            (["25%", "50%", "75%"], 7)
+        };
         let headings = ["", "count", "missing", "mean", "sd", lower, median, upper];
-        write_columns(f, headings, self.columns.iter().map(|column| column.cells(digits)))?;
-        let note = if self.approximate { " Quartiles (~) are approximate: they come from counts in bins." } else { "" };
+        write_columns(
+            f,
+            headings,
+            self.columns.iter().map(|column| column.cells(digits)),
+        )?;
+        let note = if self.approximate {
+            " Quartiles (~) are approximate: they come from counts in bins."
+        } else {
+            ""
+        };
         writeln!(f, "\n{} records.{note}", self.records)?;
-        self.withheld().try_for_each(|line| writeln!(f, "{}.", printable(&line)))
+        self.withheld()
+            .try_for_each(|line| writeln!(f, "{}.", printable(&line)))
     }
 }

@@ -29,30 +29,51 @@ impl Work<'_> {
     pub(super) fn output_shapes(&self) -> Vec<Shape> {
         match self {
             Self::Pass(pass) => pass.outputs.iter().map(|&slot| pass.shapes[slot]).collect(),
-            Self::Whole(_, shape) | Self::Custom(_, shape) | Self::SymmetricCrossprod(shape) | Self::SparseChain(shape) => vec![*shape],
+            Self::Whole(_, shape)
+            | Self::Custom(_, shape)
+            | Self::SymmetricCrossprod(shape)
+            | Self::SparseChain(shape) => vec![*shape],
         }
     }
 
     /// Records the work, on dense operands.
-    pub(super) fn record(&self, gpu: &Gpu, inputs: &[Data], to: Destination) -> Result<Vec<Data>, GpuError> {
+    pub(super) fn record(
+        &self,
+        gpu: &Gpu,
+        inputs: &[Data],
+        to: Destination,
+    ) -> Result<Vec<Data>, GpuError> {
         match self {
             Self::Pass(pass) => gpu.run_pass(pass, inputs, to),
             Self::Whole(op, shape) => Ok(vec![gpu.run_whole(op, inputs, *shape, to)?]),
-            Self::SymmetricCrossprod(_) => Ok(vec![gpu.symmetric_crossprod(&inputs[0], &inputs[1], to)?]),
+            Self::SymmetricCrossprod(_) => {
+                Ok(vec![gpu.symmetric_crossprod(&inputs[0], &inputs[1], to)?])
+            }
             Self::SparseChain(_) => Err(GpuError::Unfit("the matrix of a sparse chain is dense")),
-            Self::Custom(op, shape) => Ok(vec![gpu.run_custom(op.wgsl().unwrap_or_default(), inputs, *shape, to)?]),
+            Self::Custom(op, shape) => Ok(vec![gpu.run_custom(
+                op.wgsl().unwrap_or_default(),
+                inputs,
+                *shape,
+                to,
+            )?]),
         }
     }
 }
 
-/// The sparse matrix by which `work` multiplies a dense one, and for each product whether each side is read transposed.
+/// The sparse matrix by which `work` multiplies a dense one, and for each product whether each side
+/// is read transposed.
 fn sparse_products<'a>(work: &Work, inputs: &'a [Value]) -> Option<(&'a Sparse, Vec<[bool; 2]>)> {
     let [left, right] = inputs else { return None };
-    let Some(Block::Sparse(sparse)) = left.0.host.get().filter(|_| right.is_dense()) else { return None };
+    let Some(Block::Sparse(sparse)) = left.0.host.get().filter(|_| right.is_dense()) else {
+        return None;
+    };
     match work {
         Work::SparseChain(_) => Some((sparse, vec![[false, false], [true, false]])),
         Work::Whole(op, _) => match **op {
-            Op::MatMul { transpose_left, transpose_right } => Some((sparse, vec![[transpose_left, transpose_right]])),
+            Op::MatMul {
+                transpose_left,
+                transpose_right,
+            } => Some((sparse, vec![[transpose_left, transpose_right]])),
             _ => None,
         },
         _ => None,
@@ -64,11 +85,15 @@ pub fn has_kernel(work: &Work, inputs: &[Value]) -> bool {
     let is_dense = inputs.iter().all(Value::is_dense);
     match work {
         Work::Pass(pass) => {
-            let has_kernel = |slot, op| Gpu::has_kernel(op, &pass.operand_shapes(slot), pass.shapes[slot]);
-            pass.program.numbered().all(|(slot, step)| has_kernel(slot, &step.op))
+            let has_kernel =
+                |slot, op| Gpu::has_kernel(op, &pass.operand_shapes(slot), pass.shapes[slot]);
+            pass.program
+                .numbered()
+                .all(|(slot, step)| has_kernel(slot, &step.op))
         }
         Work::Whole(op, shape) => {
-            (is_dense || sparse_products(work, inputs).is_some()) && Gpu::has_kernel(op, &shapes, *shape)
+            (is_dense || sparse_products(work, inputs).is_some())
+                && Gpu::has_kernel(op, &shapes, *shape)
         }
         Work::SymmetricCrossprod(shape) => Gpu::has_kernel(&Op::CROSSPROD, &shapes, *shape),
         Work::SparseChain(shape) => {
@@ -81,9 +106,13 @@ pub fn has_kernel(work: &Work, inputs: &[Value]) -> bool {
 }
 
 impl Card {
-    /// Opens, tests and tunes the adapter that `options` ask for, or says in one line why there is none.
+    /// Opens, tests and tunes the adapter that `options` ask for, or says in one line why there is
+    /// none.
     pub fn open(
-        DeviceOptions { choice, gpu: options }: &DeviceOptions,
+        DeviceOptions {
+            choice,
+            gpu: options,
+        }: &DeviceOptions,
         cpu: &Cpu,
         cancel: &Cancel,
     ) -> Result<Self, String> {
@@ -101,19 +130,30 @@ impl Card {
             None => {
                 let survey = Survey::take();
                 let index = survey.choose(options.index, options.precision, allow_software)?;
-                (survey.adapters()[index].clone(), survey.open(index, settings))
+                (
+                    survey.adapters()[index].clone(),
+                    survey.open(index, settings),
+                )
             }
         };
         let mut gpu = gpu.map_err(|error| format!("{adapter} did not start: {error}"))?;
         let (mut placement, mut caution) = (None, None);
         if !adapter.software || options.software_counts_as_hardware {
-            let tuning = Tuning::load_or_measure(&gpu, &adapter, options.cache.as_deref(), cpu, cancel);
+            let tuning =
+                Tuning::load_or_measure(&gpu, &adapter, options.cache.as_deref(), cpu, cancel);
             let tuning = tuning.map_err(|problem| format!("{adapter} {problem}"))?;
             (gpu.variant, placement) = (tuning.variant, Some(Placement::new(tuning.speeds)));
             caution = tuning.caution.filter(|_| options.variant.is_none());
         }
         gpu.variant = options.variant.unwrap_or(gpu.variant);
-        Ok(Self { gpu, adapter, caution, placement, residents: Residents::default(), given_up: AtomicBool::new(false) })
+        Ok(Self {
+            gpu,
+            adapter,
+            caution,
+            placement,
+            residents: Residents::default(),
+            given_up: AtomicBool::new(false),
+        })
     }
 
     pub fn is_given_up(&self) -> bool {
@@ -130,23 +170,42 @@ impl Card {
         let (bytes, is_there) = match sparse_products(work, inputs).filter(|_| !input.is_dense()) {
             Some((sparse, products)) => (
                 products.len() * self.gpu.sparse_bytes(sparse),
-                products.iter().all(|&[transposed, _]| readable(&residence.sparse[usize::from(transposed)], &self.gpu).is_some()),
+                products.iter().all(|&[transposed, _]| {
+                    readable(&residence.sparse[usize::from(transposed)], &self.gpu).is_some()
+                }),
             ),
-            None => (self.gpu.bytes(input.shape()), readable(&residence.dense, &self.gpu).is_some()),
+            None => (
+                self.gpu.bytes(input.shape()),
+                readable(&residence.dense, &self.gpu).is_some(),
+            ),
         };
         if is_there { (bytes, 0) } else { (0, bytes) }
     }
 
     fn transfers<'a>(&self, work: &Work, inputs: &'a [Value]) -> Transfers<'a> {
-        let footprints: Vec<_> = inputs.iter().map(|input| self.footprint(work, inputs, input)).collect();
-        let (resident, missing) = footprints.iter().fold((0, 0), |sum, each| (sum.0 + each.0, sum.1 + each.1));
-        let results =
-            work.output_shapes().into_iter().map(|shape| self.gpu.bytes(shape)).fold(0, usize::saturating_add);
+        let footprints: Vec<_> = inputs
+            .iter()
+            .map(|input| self.footprint(work, inputs, input))
+            .collect();
+        let (resident, missing) = footprints
+            .iter()
+            .fold((0, 0), |sum, each| (sum.0 + each.0, sum.1 + each.1));
+        let results = work
+            .output_shapes()
+            .into_iter()
+            .map(|shape| self.gpu.bytes(shape))
+            .fold(0, usize::saturating_add);
         let stranded = inputs.iter().filter(|input| input.0.host.get().is_none());
         Transfers {
             missing,
-            largest_missing: inputs.iter().zip(&footprints).max_by_key(|(_, each)| each.1).map(|(input, _)| input),
-            stake: stranded.clone().find_map(|input| input.0.card.lock().stake.clone()),
+            largest_missing: inputs
+                .iter()
+                .zip(&footprints)
+                .max_by_key(|(_, each)| each.1)
+                .map(|(input, _)| input),
+            stake: stranded
+                .clone()
+                .find_map(|input| input.0.card.lock().stake.clone()),
             stranded: stranded.map(|input| self.gpu.bytes(input.shape())).sum(),
             results,
             fits: results.saturating_add(resident + missing) <= self.gpu.capacity(),
@@ -155,7 +214,9 @@ impl Card {
 
     /// The stake in the results, if the work is quicker here than on the CPU.
     pub fn bid(&self, work: &Work, inputs: &[Value]) -> Option<Stake> {
-        self.placement.as_ref()?.place(work, Load::of(work, inputs), self.transfers(work, inputs))
+        self.placement
+            .as_ref()?
+            .place(work, Load::of(work, inputs), self.transfers(work, inputs))
     }
 
     pub fn upload(&self, value: &Value, cpu: &Cpu) -> Result<(), GpuError> {
@@ -167,10 +228,30 @@ impl Card {
         self.gpu.wait()
     }
 
-    pub fn run(&self, work: &Work, inputs: &[Value], cpu: &Cpu, cancel: &Cancel) -> Result<Vec<Value>, GpuError> {
-        let (gpu, Transfers { missing, results, fits, .. }) = (&self.gpu, self.transfers(work, inputs));
-        let stays = fits && self.residents.make_room(gpu, missing + results, inputs, cpu)?;
-        let to = Destination { host: (!stays).then_some(&cpu.pool), cancel };
+    pub fn run(
+        &self,
+        work: &Work,
+        inputs: &[Value],
+        cpu: &Cpu,
+        cancel: &Cancel,
+    ) -> Result<Vec<Value>, GpuError> {
+        let (
+            gpu,
+            Transfers {
+                missing,
+                results,
+                fits,
+                ..
+            },
+        ) = (&self.gpu, self.transfers(work, inputs));
+        let stays = fits
+            && self
+                .residents
+                .make_room(gpu, missing + results, inputs, cpu)?;
+        let to = Destination {
+            host: (!stays).then_some(&cpu.pool),
+            cancel,
+        };
         let outputs = match sparse_products(work, inputs) {
             Some(_) if !stays => return Err(GpuError::Unfit("a sparse matrix does not stream")),
             Some((_, products)) => {
@@ -178,7 +259,11 @@ impl Card {
                     let left = self.sparse_operand(&inputs[0], transpose_left, cpu, cancel)?;
                     gpu.multiply_sparse(&left, (&right, transpose_right), to)
                 };
-                vec![products.into_iter().try_fold(self.operand(&inputs[1], stays, cpu)?, multiply)?]
+                vec![
+                    products
+                        .into_iter()
+                        .try_fold(self.operand(&inputs[1], stays, cpu)?, multiply)?,
+                ]
             }
             None => {
                 let operands = inputs.iter().map(|input| self.operand(input, stays, cpu));
@@ -209,7 +294,9 @@ impl Card {
             self.residents.touch(value);
             return Ok(Data::Card(matrix));
         }
-        let dense = on_host(value, cpu)?.to_dense(&cpu.pool).map_err(ComputeError::from)?;
+        let dense = on_host(value, cpu)?
+            .to_dense(&cpu.pool)
+            .map_err(ComputeError::from)?;
         // A single number travels as a parameter of its kernel.
         if !stays || dense.shape() == Shape::SCALAR {
             return Ok(Data::Host(dense));
@@ -228,7 +315,10 @@ impl Card {
         cpu: &Cpu,
         cancel: &Cancel,
     ) -> Result<SparseMatrix, GpuError> {
-        let resident = readable(&value.0.card.lock().sparse[usize::from(transposed)], &self.gpu);
+        let resident = readable(
+            &value.0.card.lock().sparse[usize::from(transposed)],
+            &self.gpu,
+        );
         if let Some(matrix) = resident {
             self.residents.touch(value);
             return Ok(matrix);
@@ -238,9 +328,12 @@ impl Card {
             let transpose = Work::Whole(Cow::Owned(Op::Transpose), value.shape().transposed());
             block = cpu.run(&transpose, vec![block], cancel)?.remove(0);
         }
-        let Block::Sparse(sparse) = block else { return Err(GpuError::Unfit("the transposed matrix is dense")) };
+        let Block::Sparse(sparse) = block else {
+            return Err(GpuError::Unfit("the transposed matrix is dense"));
+        };
         let matrix = self.gpu.upload_sparse(&sparse)?;
-        value.0.card.lock().sparse[usize::from(transposed)] = Some((self.gpu.clone(), matrix.clone()));
+        value.0.card.lock().sparse[usize::from(transposed)] =
+            Some((self.gpu.clone(), matrix.clone()));
         self.residents.admit(value);
         Ok(matrix)
     }
@@ -249,5 +342,7 @@ impl Card {
 /// The value may lie on another engine's card.
 fn on_host(value: &Value, cpu: &Cpu) -> Result<Block, ComputeError> {
     bring_to_host(std::slice::from_ref(value), cpu)?;
-    Ok(value.on_host().expect("the value has been brought to the host"))
+    Ok(value
+        .on_host()
+        .expect("the value has been brought to the host"))
 }

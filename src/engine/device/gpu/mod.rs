@@ -22,14 +22,16 @@ use super::{DeviceChoice, DeviceError, DeviceOptions, Devices};
 use crate::cpu::Threads;
 use crate::engine::Value;
 use crate::gpu::{
-    AdapterReport, Counters, GpuError, Peaks, Precision, SharedBuffer, SharedDevice, SharedQueue, Variant,
+    AdapterReport, Counters, GpuError, Peaks, Precision, SharedBuffer, SharedDevice, SharedQueue,
+    Variant,
 };
 use crate::matrix::Shape;
 use crate::ops::{Cancel, ComputeError};
 
 /// Work of less weight ends on the CPU before a GPU would have started on it.
 const MIN_GPU_WORK: usize = 1 << 20;
-/// `auto` looks for a GPU once the CPU has done this much work that a GPU could have: about half a second of it.
+/// `auto` looks for a GPU once the CPU has done this much work that a GPU could have: about half a
+/// second of it.
 const WORK_BEFORE_START: usize = 1 << 32;
 
 /// How the GPU is used.
@@ -37,20 +39,24 @@ const WORK_BEFORE_START: usize = 1 << 32;
 pub struct GpuOptions {
     /// The numbers that it computes in.
     pub precision: Precision,
-    /// The adapter to take, counted from 0 as `fedmat devices` lists them. By default it is the best.
+    /// The adapter to take, counted from 0 as `fedmat devices` lists them. By default it is the
+    /// best.
     pub index: Option<usize>,
-    /// The host's own device, to use instead of an adapter. For float64 it needs `SHADER_F64` and `SHADER_INT64`.
+    /// The host's own device, to use instead of an adapter. For float64 it needs `SHADER_F64` and
+    /// `SHADER_INT64`.
     pub device: Option<(SharedDevice, SharedQueue)>,
-    /// The most bytes that matrices may take on the card. Larger data streams through it. By default the limit is
-    /// learnt when the card first refuses a buffer.
+    /// The most bytes that matrices may take on the card. Larger data streams through it. By
+    /// default the limit is learnt when the card first refuses a buffer.
     pub memory_limit: Option<usize>,
     /// The most bytes in a panel of rows. The default is the largest binding, up to 1 GiB.
     pub panel_bytes: Option<usize>,
-    /// The folder where the results of tuning are kept. Without one, each start on hardware tunes for some seconds.
+    /// The folder where the results of tuning are kept. Without one, each start on hardware tunes
+    /// for some seconds.
     pub cache: Option<PathBuf>,
     /// The kernel variant to use, whatever tuning finds.
     pub variant: Option<Variant>,
-    /// Whether a software adapter is tested, tuned and offered to `auto` as if it were hardware. This is for tests.
+    /// Whether a software adapter is tested, tuned and offered to `auto` as if it were hardware.
+    /// This is for tests.
     pub software_counts_as_hardware: bool,
 }
 
@@ -66,7 +72,8 @@ struct Start {
 
 impl Start {
     fn now(&self) -> &Result<Card, String> {
-        self.outcome.get_or_init(|| Card::open(&self.options, &self.cpu, &self.cancel))
+        self.outcome
+            .get_or_init(|| Card::open(&self.options, &self.cpu, &self.cancel))
     }
 
     fn explain(&self) -> String {
@@ -88,13 +95,27 @@ pub struct Accelerator {
 impl Accelerator {
     pub fn new(options: DeviceOptions, cpu: &Cpu) -> Result<Self, DeviceError> {
         let choice = options.choice;
-        let start = Arc::new(Start { options, cpu: cpu.clone(), cancel: Cancel::default(), outcome: OnceLock::new() });
+        let start = Arc::new(Start {
+            options,
+            cpu: cpu.clone(),
+            cancel: Cancel::default(),
+            outcome: OnceLock::new(),
+        });
         if choice == DeviceChoice::Gpu {
-            start.now().as_ref().map_err(|reason| DeviceError::NoAdapter(reason.clone()))?;
+            start
+                .now()
+                .as_ref()
+                .map_err(|reason| DeviceError::NoAdapter(reason.clone()))?;
         } else if choice == DeviceChoice::Cpu {
-            start.outcome.get_or_init(|| Err("that is the device that was asked for".to_owned()));
+            start
+                .outcome
+                .get_or_init(|| Err("that is the device that was asked for".to_owned()));
         }
-        Ok(Self { start, starter: OnceLock::new(), missed_work: AtomicUsize::new(0) })
+        Ok(Self {
+            start,
+            starter: OnceLock::new(),
+            missed_work: AtomicUsize::new(0),
+        })
     }
 
     pub fn start_and_explain(&self) -> String {
@@ -103,11 +124,19 @@ impl Accelerator {
 
     /// The card, if it has started and still works.
     fn card(&self) -> Option<&Card> {
-        self.start.outcome.get()?.as_ref().ok().filter(|card| !card.is_given_up())
+        self.start
+            .outcome
+            .get()?
+            .as_ref()
+            .ok()
+            .filter(|card| !card.is_given_up())
     }
 
     fn started_card(&self) -> Result<&Card, DeviceError> {
-        self.start.now().as_ref().map_err(|reason| DeviceError::NoAdapter(reason.clone()))
+        self.start
+            .now()
+            .as_ref()
+            .map_err(|reason| DeviceError::NoAdapter(reason.clone()))
     }
 
     pub fn trim(&self) {
@@ -117,7 +146,12 @@ impl Accelerator {
     }
 
     /// Records `work` on the GPU, unless it belongs on the CPU or has to be done there after all.
-    pub fn try_run(&self, work: &Work, inputs: &[Value], cancel: &Cancel) -> Result<Option<Vec<Value>>, ComputeError> {
+    pub fn try_run(
+        &self,
+        work: &Work,
+        inputs: &[Value],
+        cancel: &Cancel,
+    ) -> Result<Option<Vec<Value>>, ComputeError> {
         let Some(card) = self.card() else {
             self.consider_starting(work, inputs);
             return Ok(None);
@@ -132,7 +166,9 @@ impl Accelerator {
         }
         match card.run(work, inputs, &self.start.cpu, cancel) {
             Ok(outputs) => {
-                outputs.iter().for_each(|output| output.0.card.lock().stake = stake.clone());
+                outputs
+                    .iter()
+                    .for_each(|output| output.0.card.lock().stake = stake.clone());
                 return Ok(Some(outputs));
             }
             Err(GpuError::Host(cause)) => return Err(cause),
@@ -157,14 +193,20 @@ impl Accelerator {
         let cost = cost.min(WORK_BEFORE_START);
         if self.missed_work.fetch_add(cost, Ordering::Relaxed) + cost >= WORK_BEFORE_START {
             self.starter.get_or_init(|| {
-                let (start, log) = (self.start.clone(), tracing::dispatcher::get_default(Clone::clone));
+                let (start, log) = (
+                    self.start.clone(),
+                    tracing::dispatcher::get_default(Clone::clone),
+                );
                 let task = move || {
                     let _log = tracing::dispatcher::set_default(&log);
                     // Outside the macro, which evaluates nothing where no logger listens.
                     let line = start.explain();
                     tracing::info!("{line}");
                 };
-                std::thread::Builder::new().name("fedmat-gpu-start".to_owned()).spawn(task).ok()
+                std::thread::Builder::new()
+                    .name("fedmat-gpu-start".to_owned())
+                    .spawn(task)
+                    .ok()
             });
         }
     }
@@ -197,8 +239,12 @@ impl Devices {
         self.gpu.card()?.caution.as_deref()
     }
 
-    /// Runs `work`, and gives the time that the GPU spent in kernels meanwhile, if it has a clock of its own.
-    pub fn time_kernels<T>(&self, work: impl FnOnce() -> T) -> Result<(T, Option<Duration>), GpuError> {
+    /// Runs `work`, and gives the time that the GPU spent in kernels meanwhile, if it has a clock
+    /// of its own.
+    pub fn time_kernels<T>(
+        &self,
+        work: impl FnOnce() -> T,
+    ) -> Result<(T, Option<Duration>), GpuError> {
         match self.gpu.card() {
             Some(card) => card.gpu.time_kernels(work),
             None => Ok((work(), None)),
@@ -207,16 +253,22 @@ impl Devices {
 
     /// What the GPU has been asked to do so far.
     pub fn gpu_counters(&self) -> Counters {
-        self.gpu.card().map(|card| card.gpu.counters()).unwrap_or_default()
+        self.gpu
+            .card()
+            .map(|card| card.gpu.counters())
+            .unwrap_or_default()
     }
 
-    /// Puts a dense `value` on the GPU, if one is in use and has room, and waits until it is there. It stays for as
-    /// long as there is room, as does any value that a kernel has read there.
+    /// Puts a dense `value` on the GPU, if one is in use and has room, and waits until it is there.
+    /// It stays for as long as there is room, as does any value that a kernel has read there.
     pub fn upload(&self, value: &Value) -> Result<(), GpuError> {
-        self.gpu.card().map_or(Ok(()), |card| card.upload(value, &self.cpu))
+        self.gpu
+            .card()
+            .map_or(Ok(()), |card| card.upload(value, &self.cpu))
     }
 
-    /// Waits until the GPU has done all that is recorded. [`Engine::run`](crate::engine::Engine::run) does so too.
+    /// Waits until the GPU has done all that is recorded.
+    /// [`Engine::run`](crate::engine::Engine::run) does so too.
     pub fn wait(&self) -> Result<(), GpuError> {
         self.gpu.card().map_or(Ok(()), |card| card.gpu.wait())
     }
@@ -226,23 +278,29 @@ impl Devices {
         self.gpu.card().map(|card| card.gpu.peaks()).transpose()
     }
 
-    /// Runs one of each kernel, with NaN, infinities and subnormal numbers, and compares it with the CPU's.
+    /// Runs one of each kernel, with NaN, infinities and subnormal numbers, and compares it with
+    /// the CPU's.
     pub fn self_test(&self) -> Result<Vec<Check>, DeviceError> {
         Ok(probe::self_test(&self.gpu.started_card()?.gpu, &self.cpu).collect())
     }
 }
 
 impl Value {
-    /// A matrix in a buffer that is already on the host's own device, row by row, in `precision`. Engines that were
-    /// given that device read it in place. It needs the usages `STORAGE` and `COPY_SRC`, and must not be written to
-    /// while the value lives. Nothing can bring it back if the device is lost.
+    /// A matrix in a buffer that is already on the host's own device, row by row, in `precision`.
+    /// Engines that were given that device read it in place. It needs the usages `STORAGE` and
+    /// `COPY_SRC`, and must not be written to while the value lives. Nothing can bring it back if
+    /// the device is lost.
     pub fn from_buffer(
         (device, queue): (&SharedDevice, &SharedQueue),
         buffer: SharedBuffer,
         shape: Shape,
         precision: Precision,
     ) -> Result<Self, GpuError> {
-        let settings = GpuOptions { precision, ..GpuOptions::default() }.settings(Threads::new(None).into());
+        let settings = GpuOptions {
+            precision,
+            ..GpuOptions::default()
+        }
+        .settings(Threads::new(None).into());
         let gpu = crate::gpu::Gpu::new(device.clone(), queue.clone(), settings);
         Ok(residence::on_card(&gpu, gpu.adopt(buffer, shape)?, None))
     }
@@ -250,7 +308,17 @@ impl Value {
 
 impl GpuOptions {
     fn settings(&self, threads: Arc<Threads>) -> crate::gpu::Settings {
-        let Self { precision, memory_limit, panel_bytes, .. } = *self;
-        crate::gpu::Settings { precision, memory_limit, panel_bytes, threads }
+        let Self {
+            precision,
+            memory_limit,
+            panel_bytes,
+            ..
+        } = *self;
+        crate::gpu::Settings {
+            precision,
+            memory_limit,
+            panel_bytes,
+            threads,
+        }
     }
 }

@@ -30,13 +30,20 @@ pub struct Residence {
 /// A value that only the card holds.
 pub fn on_card(gpu: &Gpu, matrix: Matrix, source: Option<Source>) -> Value {
     let value = Value::new(matrix.shape(), OnceLock::new());
-    *value.0.card.lock() = Residence { dense: Some((gpu.clone(), matrix)), source, ..Residence::default() };
+    *value.0.card.lock() = Residence {
+        dense: Some((gpu.clone(), matrix)),
+        source,
+        ..Residence::default()
+    };
     value
 }
 
 /// The copy in `place`, if `gpu` can read it.
 pub fn readable<T: Clone>(place: &Option<(Gpu, T)>, gpu: &Gpu) -> Option<T> {
-    place.as_ref().filter(|(holder, _)| gpu.can_read(holder)).map(|(_, copy)| copy.clone())
+    place
+        .as_ref()
+        .filter(|(holder, _)| gpu.can_read(holder))
+        .map(|(_, copy)| copy.clone())
 }
 
 /// The values that take up one card's memory.
@@ -66,18 +73,35 @@ impl Residents {
         value.0.card.lock().last_use = roll.clock;
     }
 
-    /// Moves values other than `needed` off the card, the longest unused first, and says whether `bytes` then fit.
-    pub fn make_room(&self, gpu: &Gpu, bytes: usize, needed: &[Value], cpu: &Cpu) -> Result<bool, ComputeError> {
+    /// Moves values other than `needed` off the card, the longest unused first, and says whether
+    /// `bytes` then fit.
+    pub fn make_room(
+        &self,
+        gpu: &Gpu,
+        bytes: usize,
+        needed: &[Value],
+        cpu: &Cpu,
+    ) -> Result<bool, ComputeError> {
         if gpu.room() >= bytes {
             return Ok(true);
         }
-        let mut values: Vec<Value> = self.0.lock().values.iter().filter_map(Weak::upgrade).map(Value).collect();
+        let mut values: Vec<Value> = self
+            .0
+            .lock()
+            .values
+            .iter()
+            .filter_map(Weak::upgrade)
+            .map(Value)
+            .collect();
         values.retain(|value| !needed.iter().any(|other| Arc::ptr_eq(&value.0, &other.0)));
         values.sort_by_cached_key(|value| value.0.card.lock().last_use);
         for value in values {
             bring_to_host(std::slice::from_ref(&value), cpu)?;
             *value.0.card.lock() = Residence::default();
-            self.0.lock().values.retain(|held| held.as_ptr() != Arc::as_ptr(&value.0));
+            self.0
+                .lock()
+                .values
+                .retain(|held| held.as_ptr() != Arc::as_ptr(&value.0));
             if gpu.room() >= bytes {
                 return Ok(true);
             }

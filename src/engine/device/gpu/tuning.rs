@@ -1,4 +1,5 @@
-//! Finds the quickest correct kernel variant for a card, measures both devices, and keeps the results in a file.
+//! Finds the quickest correct kernel variant for a card, measures both devices, and keeps the
+//! results in a file.
 
 use std::hash::BuildHasher;
 use std::io::Write;
@@ -59,15 +60,32 @@ impl Tuning {
         cpu: &Cpu,
         cancel: &Cancel,
     ) -> Result<Self, Untuned> {
-        let cells = if adapter.software { SOFTWARE_PROBE_CELLS } else { PROBE_CELLS };
-        let cells = cells.min(gpu.capacity() / Shape::new(1, 4).bytes()).max(PROBE_WIDTHS[1]);
-        let (driver, precision, threads) = (&adapter.driver, gpu.precision(), cpu.threads.install(current_num_threads));
+        let cells = if adapter.software {
+            SOFTWARE_PROBE_CELLS
+        } else {
+            PROBE_CELLS
+        };
+        let cells = cells
+            .min(gpu.capacity() / Shape::new(1, 4).bytes())
+            .max(PROBE_WIDTHS[1]);
+        let (driver, precision, threads) = (
+            &adapter.driver,
+            gpu.precision(),
+            cpu.threads.install(current_num_threads),
+        );
         let version = env!("CARGO_PKG_VERSION");
-        let measured_on = format!("{adapter}, {driver}, {precision:?}, {cells} cells, {threads} threads, {version}");
-        // Workers that start together would time each other, so one tunes and the others read its results.
+        let measured_on = format!(
+            "{adapter}, {driver}, {precision:?}, {cells} cells, {threads} threads, {version}"
+        );
+        // Workers that start together would time each other, so one tunes and the others read its
+        // results.
         let _turn = cache.map(|folder| wait_for_turn(folder, cancel));
-        let name = format!("tuning-{:016x}.json", rustc_hash::FxBuildHasher.hash_one(&measured_on));
-        let stored = cache.and_then(|folder| serde_json::from_slice(&fs::read(folder.join(&name)).ok()?).ok());
+        let name = format!(
+            "tuning-{:016x}.json",
+            rustc_hash::FxBuildHasher.hash_one(&measured_on)
+        );
+        let stored = cache
+            .and_then(|folder| serde_json::from_slice(&fs::read(folder.join(&name)).ok()?).ok());
         let holds = |tuning: &Self| {
             let is_current = tuning.version == FORMAT_VERSION && tuning.measured_on == measured_on;
             is_current && tuning.variant.is_offered() && tuning.speeds.are_plausible()
@@ -79,11 +97,20 @@ impl Tuning {
         proceed(cancel)?;
         tracing::info!("testing and tuning the kernels on {adapter}");
         // The probes are not the analysts' memory, so they do not count against the limit.
-        let cpu = &Cpu { pool: Pool::default(), ..cpu.clone() };
+        let cpu = &Cpu {
+            pool: Pool::default(),
+            ..cpu.clone()
+        };
         let measured = measure(gpu, cpu, cells, cancel);
         gpu.trim();
         let (variant, caution, speeds) = measured?;
-        let tuning = Self { version: FORMAT_VERSION, measured_on, variant, caution, speeds };
+        let tuning = Self {
+            version: FORMAT_VERSION,
+            measured_on,
+            variant,
+            caution,
+            speeds,
+        };
         if let Some(Err(cause)) = cache.map(|folder| tuning.save(folder, &name)) {
             tracing::warn!("the results of tuning could not be kept: {cause}");
         }
@@ -113,52 +140,96 @@ fn proceed(cancel: &Cancel) -> Result<(), Untuned> {
 
 /// The work that decides `parameter`.
 fn probes(parameter: Parameter, cells: usize) -> [Probe; 2] {
-    let at_each_width = |probe: fn(usize, usize) -> Probe| PROBE_WIDTHS.map(|cols| probe(cells / cols, cols));
+    let at_each_width =
+        |probe: fn(usize, usize) -> Probe| PROBE_WIDTHS.map(|cols| probe(cells / cols, cols));
     let [even, odd] = PROBE_WIDTHS;
     match parameter {
         Parameter::Subgroups | Parameter::Trusted | Parameter::Loads => at_each_width(Probe::chain),
-        Parameter::GemmSums => [Probe::gemm(cells.isqrt() / 2), Probe::tall_product(cells / odd, odd, even)],
+        Parameter::GemmSums => [
+            Probe::gemm(cells.isqrt() / 2),
+            Probe::tall_product(cells / odd, odd, even),
+        ],
         Parameter::GramTile => at_each_width(Probe::tsmm),
         Parameter::ScanChunk => [Probe::cumsum(cells / 8, 8), Probe::cumsum(cells / odd, odd)],
     }
 }
 
-fn measure(gpu: &Gpu, cpu: &Cpu, cells: usize, cancel: &Cancel) -> Result<(Variant, Option<String>, Speeds), Untuned> {
-    let untuned = Variant { multiprocessors: gpu.count_multiprocessors()?, ..Variant::default() };
+fn measure(
+    gpu: &Gpu,
+    cpu: &Cpu,
+    cells: usize,
+    cancel: &Cancel,
+) -> Result<(Variant, Option<String>, Speeds), Untuned> {
+    let untuned = Variant {
+        multiprocessors: gpu.count_multiprocessors()?,
+        ..Variant::default()
+    };
     let mut tuned = untuned;
     for parameter in Parameter::ALL {
         proceed(cancel)?;
-        tuned = quickest(&gpu.with_variant(tuned), parameter, &probes(parameter, cells), cpu)?;
+        tuned = quickest(
+            &gpu.with_variant(tuned),
+            parameter,
+            &probes(parameter, cells),
+            cpu,
+        )?;
     }
 
     let test = |variant| {
         let gpu = gpu.with_variant(variant);
         let checks = self_test(&gpu, cpu).take_while(|_| !cancel.is_cancelled());
-        let problems: Vec<_> = checks.filter_map(|check| Some(format!("{}: {}", check.name, check.problem?))).collect();
+        let problems: Vec<_> = checks
+            .filter_map(|check| Some(format!("{}: {}", check.name, check.problem?)))
+            .collect();
         proceed(cancel)?;
-        if problems.is_empty() { Ok(()) } else { Err(Untuned::Wrong(problems)) }
+        if problems.is_empty() {
+            Ok(())
+        } else {
+            Err(Untuned::Wrong(problems))
+        }
     };
     let (variant, caution) = match test(tuned) {
         Err(Untuned::Wrong(problems)) => {
-            let cautious = Variant { subgroups: false, trusted: false, ..untuned };
+            let cautious = Variant {
+                subgroups: false,
+                trusted: false,
+                ..untuned
+            };
             test(cautious)?;
             (cautious, Some(problems.join("; ")))
         }
         outcome => outcome.map(|()| (tuned, None))?,
     };
-    let (chain, gemm) = (Probe::chain(cells / PROBE_WIDTHS[0], PROBE_WIDTHS[0]), Probe::gemm(cells.isqrt() / 2));
-    Ok((variant, caution, speeds(&gpu.with_variant(variant), cpu, &chain, &gemm)?))
+    let (chain, gemm) = (
+        Probe::chain(cells / PROBE_WIDTHS[0], PROBE_WIDTHS[0]),
+        Probe::gemm(cells.isqrt() / 2),
+    );
+    Ok((
+        variant,
+        caution,
+        speeds(&gpu.with_variant(variant), cpu, &chain, &gemm)?,
+    ))
 }
 
-/// The variant of `gpu` with the quickest choice for one parameter, among those that give the right results.
-fn quickest(gpu: &Gpu, parameter: Parameter, probes: &[Probe], cpu: &Cpu) -> Result<Variant, GpuError> {
+/// The variant of `gpu` with the quickest choice for one parameter, among those that give the right
+/// results.
+fn quickest(
+    gpu: &Gpu,
+    parameter: Parameter,
+    probes: &[Probe],
+    cpu: &Cpu,
+) -> Result<Variant, GpuError> {
     let mut choices = gpu.variant.choices(parameter);
     choices.sort_by_key(|&variant| variant != gpu.variant);
     // The product of the probes' times, so that each counts alike.
     let mut scores = vec![1.0; choices.len()];
     for probe in probes {
         let (inputs, expected) = (probe.upload(gpu)?, probe.on_cpu(cpu)?);
-        for (gpu, score) in choices.iter().map(|&variant| gpu.with_variant(variant)).zip(&mut scores) {
+        for (gpu, score) in choices
+            .iter()
+            .map(|&variant| gpu.with_variant(variant))
+            .zip(&mut scores)
+        {
             *score *= match probe.check(&gpu, &inputs, &expected) {
                 Ok(()) => gpu.time_on_card(|| probe.on_gpu(&gpu, &inputs).map(drop))?,
                 Err(_) => f64::INFINITY,
@@ -166,23 +237,50 @@ fn quickest(gpu: &Gpu, parameter: Parameter, probes: &[Probe], cpu: &Cpu) -> Res
         }
     }
     let margin = CLEAR_WIN.powi(probes.len() as i32);
-    let best = choices.into_iter().zip(scores).reduce(|best, next| if next.1 < best.1 * margin { next } else { best });
+    let best = choices
+        .into_iter()
+        .zip(scores)
+        .reduce(|best, next| if next.1 < best.1 * margin { next } else { best });
     Ok(best.map_or(gpu.variant, |(variant, _)| variant))
 }
 
 /// Both devices run the same two probes: one that memory bounds, and one that arithmetic does.
-fn speeds(gpu: &Gpu, cpu: &Cpu, by_memory: &Probe, by_arithmetic: &Probe) -> Result<Speeds, GpuError> {
+fn speeds(
+    gpu: &Gpu,
+    cpu: &Cpu,
+    by_memory: &Probe,
+    by_arithmetic: &Probe,
+) -> Result<Speeds, GpuError> {
     let download = |results: Vec<Data>| {
-        let on_card = |result| if let Data::Card(matrix) = result { Some(matrix) } else { None };
-        gpu.download(&results.into_iter().filter_map(on_card).collect::<Vec<_>>(), &cpu.pool).map(drop)
+        let on_card = |result| {
+            if let Data::Card(matrix) = result {
+                Some(matrix)
+            } else {
+                None
+            }
+        };
+        gpu.download(
+            &results.into_iter().filter_map(on_card).collect::<Vec<_>>(),
+            &cpu.pool,
+        )
+        .map(drop)
     };
     let on_gpu = |probe: &Probe| {
         let inputs = probe.upload(gpu)?;
         gpu.time_on_card(|| probe.on_gpu(gpu, &inputs).map(drop))
     };
     let on_cpu = |probe: &Probe| gpu.time(|| probe.on_cpu(cpu).map(drop));
-    let load =
-        |probe: &Probe| Load::of(&probe.work, &probe.inputs.iter().cloned().map(Value::from).collect::<Vec<_>>());
+    let load = |probe: &Probe| {
+        Load::of(
+            &probe.work,
+            &probe
+                .inputs
+                .iter()
+                .cloned()
+                .map(Value::from)
+                .collect::<Vec<_>>(),
+        )
+    };
     let rates = |memory_seconds: f64, arithmetic_seconds: f64| Rates {
         bytes_per_second: load(by_memory).bytes as f64 / memory_seconds,
         operations_per_second: load(by_arithmetic).operations as f64 / arithmetic_seconds,
@@ -193,7 +291,10 @@ fn speeds(gpu: &Gpu, cpu: &Cpu, by_memory: &Probe, by_arithmetic: &Probe) -> Res
     let start = Instant::now();
     round_trip()?;
     let compile_seconds = start.elapsed().as_secs_f64();
-    let (resident, bytes) = (by_memory.upload(gpu)?, gpu.bytes(by_memory.inputs[0].shape()) as f64);
+    let (resident, bytes) = (
+        by_memory.upload(gpu)?,
+        gpu.bytes(by_memory.inputs[0].shape()) as f64,
+    );
     Ok(Speeds {
         cpu: rates(on_cpu(by_memory)?, on_cpu(by_arithmetic)?),
         gpu: rates(on_gpu(by_memory)?, on_gpu(by_arithmetic)?),
