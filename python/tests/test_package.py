@@ -10,7 +10,7 @@ import fedmat
 from fedmat import _native, _numpy
 
 
-def _imported(node):
+def _imported(node: ast.AST) -> set[str]:
     """The sibling modules that `node` imports when it runs, inside functions too."""
     if isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING":
         return set()
@@ -19,14 +19,14 @@ def _imported(node):
     return set().union(*map(_imported, ast.iter_child_nodes(node)))
 
 
-def test_no_modules_import_each_other():
+def test_no_modules_import_each_other() -> None:
     sources = Path(fedmat.__file__).parent.glob("*.py")
     imports = {source.stem: _imported(ast.parse(source.read_text())) for source in sources}
     order = list(graphlib.TopologicalSorter(imports).static_order())
     assert order.index("_matrix") < order.index("_numpy") < order.index("_session")
 
 
-def test_a_row_of_the_element_wise_table_is_numpys_function_of_that_name():
+def test_a_row_of_the_element_wise_table_is_numpys_function_of_that_name() -> None:
     values = np.array([1e-300, 1e-17, 0.3, 0.5, 1.0, 2.5, 8.0, 1000.0])
     names = [name for name in _native.unary_names() if getattr(np, name, None) in _numpy.UFUNCS]
     assert {"log1p", "expm1", "log10"} <= set(names)

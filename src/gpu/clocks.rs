@@ -1,9 +1,9 @@
-//! Keeps an NVIDIA card at its working clock while it has work.
+//! Holds an NVIDIA card's CUDA context while the card has work, to keep it at its working clock.
 //!
-//! The driver of a data-centre card raises the clock for CUDA, but leaves it near idle for Vulkan.
-//! So fedmat holds the card's CUDA context, and runs nothing in it. That costs power and some of
-//! the card's memory, so it lets go when the work stops. No setting of the card is changed, and
-//! without the driver's library nothing happens.
+//! An H100 that only Vulkan used ran at speeds that suggest its idle clock, which a card with a
+//! CUDA context leaves. Nothing runs in the context. Holding it costs power and some of the card's
+//! memory, so it goes when the work stops. No setting of the card is changed, and without the
+//! driver's library nothing happens.
 
 use std::ffi::{CString, c_char, c_int, c_uint, c_void};
 use std::sync::Arc;

@@ -62,6 +62,19 @@ pub fn normal_cdf(x: f64) -> f64 {
     0.5 * statrs::function::erf::erfc(-x * std::f64::consts::FRAC_1_SQRT_2)
 }
 
+/// The quotient rounded down, and the remainder with the sign of the divisor, as Python and NumPy
+/// have them.
+pub fn floored_division(a: f64, b: f64) -> (f64, f64) {
+    let remainder = a % b;
+    let is_opposed = remainder != 0.0 && (remainder < 0.0) != (b < 0.0);
+    let quotient = if b == 0.0 {
+        a / b
+    } else {
+        round((a - remainder) / b) - flag(is_opposed)
+    };
+    (quotient, if is_opposed { remainder + b } else { remainder })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -74,17 +87,4 @@ mod tests {
         );
         assert!(round(f64::NAN).is_nan());
     }
-}
-
-/// The quotient rounded down, and the remainder with the sign of the divisor, as Python and NumPy
-/// have them.
-pub fn floored_division(a: f64, b: f64) -> (f64, f64) {
-    let remainder = a % b;
-    let is_opposed = remainder != 0.0 && (remainder < 0.0) != (b < 0.0);
-    let quotient = if b == 0.0 {
-        a / b
-    } else {
-        round((a - remainder) / b) - flag(is_opposed)
-    };
-    (quotient, if is_opposed { remainder + b } else { remainder })
 }

@@ -172,8 +172,8 @@ impl LaneLayout {
             demand.is_plain && demand.folds_down && demand.rows <= STEPS_OF_A_DISPATCH * 64 * loads;
         let (lanes, max_cells) = if demand.folds_rows {
             (lanes_for(width), MAX_CELLS)
-        } else if held_columns > 0 {
-            (lanes_for(width).min(WARP), (MAX_HELD / held_columns).min(4))
+        } else if let Some(cells) = MAX_HELD.checked_div(held_columns) {
+            (lanes_for(width).min(WARP), cells.min(4))
         } else if is_short_fold && width > 4 {
             // Partial results are few rows of many columns. Thin strips finish them in one kernel,
             // with many workgroups.
