@@ -16,6 +16,8 @@ fn run(workgroup: u32, thread: u32) {
         sum += values(entry, 0u) * factor;
         met += flag(!is_finite(factor));
     }
+    // Threads leave the loop at different times, and a shuffle needs them all to be here.
+    workgroupBarrier();
     sum = fold_lanes(SUM, sum, thread);
     met = fold_lanes(SUM, met, thread);
     if thread % LANES == 0u && index / p.cols < p.rows {

@@ -280,3 +280,36 @@ fn a_hosts_operation_runs_as_wgsl_or_else_on_the_cpu() {
         assert_eq!(engine.devices().kernel_counts().gpu, on_gpu);
     }
 }
+
+#[test]
+fn an_adapter_in_the_hosts_memory_counts_against_its_limit() {
+    use fedmat::engine::{Cancel, DeviceChoice, DeviceOptions, Engine, EngineOptions};
+    const LIMIT: usize = 16 << 20;
+    let Some(shared) = present(&crate::harness::GPU) else {
+        return;
+    };
+    if !shared.engine.devices().name().contains("llvmpipe") {
+        return eprintln!("SKIPPED: the adapter has memory of its own");
+    }
+    let device = DeviceOptions {
+        choice: DeviceChoice::Gpu,
+        ..DeviceOptions::default()
+    };
+    let engine = Engine::new(EngineOptions {
+        device,
+        memory_limit: Some(LIMIT),
+        ..EngineOptions::default()
+    })
+    .unwrap();
+    let (program, outputs) = one_step(Op::Unary(fedmat::ops::Unary::Abs), 1);
+    // The test's own matrix is not in the pool, so all that is counted lies on the adapter.
+    let x = quarters(1000, 100);
+    let held = engine
+        .run(&program, values(&[&x]), &outputs, &Cancel::default())
+        .unwrap();
+    assert_eq!(engine.devices().kernel_counts().cpu, 0);
+    assert!((x.shape().bytes()..LIMIT).contains(&engine.pool().in_use()));
+    drop(held);
+    engine.devices().trim();
+    assert_eq!(engine.pool().in_use(), 0);
+}

@@ -77,6 +77,7 @@ const OTHER_VARIANT: Variant = Variant {
     gemm_sums: 16,
     gram_tile: 4,
     scan_chunk: 8,
+    corrects_division: true,
 };
 
 /// Without an adapter a GPU test fails in CI, and elsewhere says that it was skipped.

@@ -19,7 +19,10 @@ fn naga_accepts_every_variant() {
         .flat_map(|parameter| Variant::default().choices(parameter));
     let variants: Vec<Variant> = variants
         .filter(|&variant| variant != Variant::default())
-        .chain([Variant::default()])
+        .chain([false, true].map(|corrects_division| Variant {
+            corrects_division,
+            ..Variant::default()
+        }))
         .collect();
     let wide = Capabilities::FLOAT64 | Capabilities::SHADER_INT64;
     for (precision, needs) in [

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
@@ -26,10 +26,6 @@ def isnan(x: Matrix) -> Matrix:
 
 def logaddexp(a: Matrix, b: Matrix) -> Matrix:
     return (a == b)._where(a + math.log(2), a._maximum(b) + (-abs(a - b))._unary("exp")._unary("log1p"))
-
-
-def power(a: Matrix, b: Matrix) -> Matrix:
-    return (a == 1)._where(1.0, a**b)
 
 
 def isclose(a: Matrix, b: Operand, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> Matrix:
@@ -95,7 +91,9 @@ def quantile(x: Matrix, q: ArrayLike, axis: int | None = None) -> Matrix:
     found = [Matrix(x.session, _native.quantiles(column._handle, ranks)) for column in columns.T]
     ends = concatenate(found, axis=1)
     low, high = ends[: len(places)], ends[len(places) :]
-    between = (low == high)._where(low, low + (high - low) * (places % 1)[:, None])
+    between = ((low == high) | ((low == -math.inf) & (high < math.inf)))._where(
+        low, low + (high - low) * (places % 1)[:, None]
+    )
     result = isnan(columns).any(axis=0)._where(math.nan, between)
     return result.reshape(shares.shape + (x.shape[1:] if columns is x else ())).copy()
 
@@ -216,9 +214,14 @@ def cholesky(x: Matrix) -> Matrix:
     return Matrix(x.session, _native.cholesky(_mirrored(x)))
 
 
-def eigh(x: Matrix) -> tuple[Matrix, Matrix]:
+class EighResult(NamedTuple):
+    eigenvalues: Matrix
+    eigenvectors: Matrix
+
+
+def eigh(x: Matrix) -> EighResult:
     values, vectors = _native.eigen(_mirrored(x))
-    return Matrix(x.session, values, 1), Matrix(x.session, vectors)
+    return EighResult(Matrix(x.session, values, 1), Matrix(x.session, vectors))
 
 
 def norm(x: Matrix, ord: Any = None, axis: int | None = None, keepdims: bool = False) -> Matrix:

@@ -36,6 +36,11 @@ class ReadOptions(WriteOptions, total=False):
     na_values: list[str]
     skip: int
     keep_empty_rows: bool
+    text_columns: list[str]
+    number_columns: list[str]
+    lowercase_columns: list[str]
+    allow_mixed: bool
+    used_columns: list[str]
 
 
 class Lazy:

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from . import _indexing, _native
 from ._dtypes import BOOL, FLOAT, INT, DType, common
-from ._errors import ArgumentError, ShapeError
+from ._errors import ArgumentError, ShapeError, warn
 from ._lazy import Lazy, Piece, WriteOptions
 from ._sites import Path, listed
 
@@ -146,9 +146,14 @@ class Matrix(Lazy):
         """The transpose. It moves no data."""
         return self._with(_native.transpose(self._handle) if self.ndim == 2 else self._handle, self.ndim)._as_view()
 
-    def transpose(self) -> "Matrix":
-        """The same as `T`."""
-        return self.T
+    def transpose(self, *axes: Any) -> "Matrix":
+        """The same as `T`, unless `axes` lists the axes in the order that they have."""
+        if not axes or axes[0] is None:
+            return self.T
+        order = normalize_axis_tuple(axes[0] if len(axes) == 1 else axes, self.ndim)
+        if len(order) != self.ndim:
+            raise ShapeError(f"the axes {order} do not fit a matrix of shape {self.shape}")
+        return self.T if order == (1, 0) else self.copy()._as_view()
 
     def copy(self) -> "Matrix":
         """A matrix that assignments to this one do not change. It copies no cells."""
@@ -238,6 +243,13 @@ class Matrix(Lazy):
     def __divmod__(self, other: Operand) -> tuple["Matrix", "Matrix"]:
         return self // other, self % other
 
+    def __pow__(self, other: Operand) -> "Matrix":
+        power = self._power(other)
+        if isinstance(other, (int, float)) and not math.isnan(other):
+            return power
+        # The graph has DML's rule, that NaN as an exponent gives NaN. NumPy's is that every power of 1 is 1.
+        return (self == 1)._where(1.0, power)
+
     def __matmul__(self, other: Operand) -> "Matrix":
         other = self.session._operand(other)
         if self.ndim == 0 or other.ndim == 0:
@@ -262,7 +274,7 @@ class Matrix(Lazy):
     __sub__, __rsub__ = _operator("-"), _operator("-", reflected=True)
     __mul__, __rmul__ = _operator("*"), _operator("*", reflected=True)
     __truediv__, __rtruediv__ = _operator("/", FLOAT), _operator("/", FLOAT, reflected=True)
-    __pow__, __rpow__ = _operator("^", FLOAT), _operator("^", FLOAT, reflected=True)
+    _power, __rpow__ = _operator("^", FLOAT), _reflected(__pow__)
     __mod__, __floordiv__ = _floored("floorMod"), _floored("floorDiv")
     __rmod__, __rfloordiv__, __rmatmul__ = _reflected(__mod__), _reflected(__floordiv__), _reflected(__matmul__)
     __lt__, __le__ = _operator("<", BOOL), _operator("<=", BOOL)
@@ -454,7 +466,10 @@ class Matrix(Lazy):
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:
             raise ArgumentError("a matrix becomes a NumPy array only as a copy")
-        return np.asarray(self.to_numpy(), dtype)
+        cells = self.to_numpy()
+        if self.is_federated:
+            warn(f"this collects {self.shape} record-level values from the sites: call `to_numpy()` if that is meant")
+        return np.asarray(cells, dtype)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         return self.session._call_ufunc(ufunc, method, inputs, options)

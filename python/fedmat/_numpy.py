@@ -60,7 +60,7 @@ UFUNCS: dict[np.ufunc, Function] = {
     np.divide: operator.truediv,
     np.floor_divide: operator.floordiv,
     np.remainder: operator.mod,
-    np.power: _functions.power,
+    np.power: operator.pow,
     np.matmul: operator.matmul,
     np.fmod: Matrix._fmod,
     np.minimum: Matrix._minimum,

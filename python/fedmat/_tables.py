@@ -62,11 +62,20 @@ def to_table(data: Data, *, copy: bool = True) -> "Table":
     else:
         import pyarrow as pa
 
-        frame = pa.table(data).to_pandas(ignore_metadata=True)
+        # Whole numbers beside missing values would otherwise be rounded to float64 here.
+        whole = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
+        frame = pa.table(data).to_pandas(ignore_metadata=True, types_mapper=whole.get)
     names = [str(name) for name in frame.columns]
-    if all(dtype.kind in "biuf" for dtype in frame.dtypes):
+    whole_numbers = (frame.iloc[:, at] for at, dtype in enumerate(frame.dtypes) if dtype.kind in "iu")
+    if all(dtype.kind in "biuf" for dtype in frame.dtypes) and not any(map(_has_identifiers, whole_numbers)):
         return to_array(frame.to_numpy(np.float64, na_value=np.nan), copy=copy), names
     return [_column(str(name), column) for name, column in frame.items()], names
+
+
+def _has_identifiers(whole_numbers: "pd.Series[Any]") -> bool:
+    """Whether float64 cannot keep them apart. As in files, they are then text."""
+    values = whole_numbers.dropna()
+    return len(values) > 0 and max(int(values.max()), -int(values.min())) >= 2**53
 
 
 def _column(name: str, column: "pd.Series[Any]") -> "Column":
@@ -75,6 +84,9 @@ def _column(name: str, column: "pd.Series[Any]") -> "Column":
     if isinstance(column.dtype, pd.CategoricalDtype):
         column = column.astype(object)
     kind = pd.api.types.infer_dtype(column.dropna())
+    if kind == "integer" and _has_identifiers(column):
+        codes, labels = pd.factorize(column)
+        return codes.astype(np.uint32), [str(label) for label in labels]
     if kind in NUMBERS:
         return to_array(column.to_numpy(np.float64, na_value=np.nan)).reshape(len(column), 1)
     if kind != "string":

@@ -5,6 +5,14 @@ use std::fmt::Display;
 use fedmat::{ErrorKind, dml};
 use pyo3::prelude::*;
 
+/// Messages call the settings for files by their names in DML. These are the ones that differ here.
+const KEYWORDS: [(&str, &str); 4] = [
+    ("`naStrings`", "`na_values`"),
+    ("`textColumns`", "`text_columns`"),
+    ("`lowercaseColumns`", "`lowercase_columns`"),
+    ("`keepEmptyRows`", "`keep_empty_rows`"),
+];
+
 /// What went wrong while the interpreter lock was released.
 pub struct Failure {
     class: &'static str,
@@ -50,7 +58,13 @@ impl Failure {
 
 impl From<fedmat::Error> for Failure {
     fn from(error: fedmat::Error) -> Self {
-        Self::of(&error)
+        let failure = Self::of(&error);
+        let rename =
+            |message: String, (setting, keyword): &(&str, &str)| message.replace(setting, keyword);
+        Self {
+            message: KEYWORDS.iter().fold(failure.message, rename),
+            ..failure
+        }
     }
 }
 

@@ -47,7 +47,8 @@ pub fn write_frame(
     path: PathBuf,
     options: FileOptions,
 ) -> PyResult<()> {
-    frame.run(py, |frame| frame.write(path, &options.for_writing()))
+    let options = options.for_writing()?;
+    frame.run(py, |frame| frame.write(path, &options))
 }
 
 /// Each column's name and kind.

@@ -81,7 +81,8 @@ pub fn read(py: Python, gate: &Gate, path: PathBuf, options: FileOptions) -> PyR
 
 #[pyfunction]
 pub fn write(py: Python, x: Held<Matrix>, path: PathBuf, options: FileOptions) -> PyResult<()> {
-    x.run(py, |x| x.write(path, &options.for_writing()))
+    let options = options.for_writing()?;
+    x.run(py, |x| x.write(path, &options))
 }
 
 #[pyfunction]

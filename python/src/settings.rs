@@ -89,7 +89,16 @@ impl FromPyObject<'_, '_> for FileOptions {
                         .map(|format| format.0)
                 }
                 "header" => options.header = value.extract()?,
-                "sep" => options.separator = value.extract()?,
+                "sep" => {
+                    value
+                        .extract::<Option<PyBackedStr>>()?
+                        .inspect(|separator| options.set_separator(separator));
+                }
+                "text_columns" => options.text_columns = value.extract()?,
+                "number_columns" => options.number_columns = value.extract()?,
+                "lowercase_columns" => options.lowercase_columns = value.extract()?,
+                "allow_mixed" => options.allow_mixed = value.extract()?,
+                "used_columns" => options.used_columns = value.extract()?,
                 "decimal" => options.decimal = value.extract()?,
                 "na_values" => options.missing = value.extract()?,
                 "skip" => options.skip = value.extract()?,
@@ -106,11 +115,16 @@ impl FromPyObject<'_, '_> for FileOptions {
 }
 
 impl FileOptions {
-    pub fn for_writing(self) -> WriteOptions {
-        WriteOptions {
+    pub fn for_writing(self) -> Result<WriteOptions, Failure> {
+        if self.0.long_separator.is_some() {
+            return Err(Failure::argument(
+                "a file is written with a `sep` of one character",
+            ));
+        }
+        Ok(WriteOptions {
             format: self.0.format,
             header: self.0.header,
             separator: self.0.separator,
-        }
+        })
     }
 }

@@ -142,6 +142,22 @@ print(float(x.sum()))
     assert "does not survive a fork" in done.stderr
 
 
+def test_a_fork_can_work_in_a_session_of_its_own() -> None:
+    code = """
+import os, fedmat, pandas
+def work():
+    with fedmat.Session() as session:
+        return session.frame(pandas.DataFrame({"a": ["x", "y", "z"], "b": [1, 2, 3]}))[1:].to_pandas().shape
+work()
+if os.fork():
+    os.wait()
+else:
+    print(work(), flush=True)
+"""
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=60, check=True)
+    assert done.stdout == "(2, 2)\n"
+
+
 def test_the_stubs_list_the_native_functions() -> None:
     stubs = ast.parse(Path(fedmat.__file__).with_name("_native.pyi").read_text())
     declared = {node.name for node in stubs.body if isinstance(node, ast.FunctionDef)}

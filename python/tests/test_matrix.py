@@ -24,6 +24,8 @@ x + 1; 2 - x; x * v; v / x; x ** 2; 2 ** x; -x; +x; abs(x); x - x[:, :1]; x[:, 0
 x[:, 0] - x[:, :1]; np.float32(2) * x; x + [1, 2, 3, 4]; x + True; x % 0.7; x % -0.7; 3 % x; x // 0.3; v // x; x // 0
 x > 0; 0 >= x; x == x[3]; x != v; (x > 0) & (x < 1); (x > 0) | (v > 1); (v > 1) ^ (x > 0); ~(x > 0); (x > 0) * x
 x @ v; x @ m; w @ x; x.T @ x; x @ x.T; x.T @ w; x[:, 0] @ x[:, 1]; m.T @ x.T; x.T @ (x @ v); v @ x.T; x[0] @ m
+x.transpose(1, 0); x.transpose((0, 1)); (x * 0 + 1) ** np.nan; 1 ** (x * np.nan); np.linalg.eigh(x.T @ x).eigenvalues
+np.median(np.where(x[:2, 0] == x[0, 0], -np.inf, 1)); (x * 1e200).var()
 x.T; x[:, 0].T; x.sum().T; x.reshape(35, 8); x.reshape((-1, 2)); x.ravel(); x[0].reshape(1, 4); x.T.ravel()
 x.sum(); x.sum(0); x.sum(axis=1); x.sum(-1); x.sum((0, 1)); x.sum(0, keepdims=True); x.sum(keepdims=True); x.T.sum(0)
 x[:, 1].sum(0); x[:, 1].sum(keepdims=True); x.prod(1); x.min(0); x.max(); x.mean(); x.mean(0); x - x.mean(0)
@@ -267,3 +269,15 @@ def test_files(x: fedmat.Matrix, pooled: np.ndarray, tmp_path: Path) -> None:
         assert_same(read, np.array([[1, np.nan], [3, 4]]))
         with pytest.raises(fedmat.ArgumentError, match="`delimiter` is not a setting"):
             session.read(tmp_path / "x.csv", delimiter=";")
+
+
+def test_whole_numbers_that_float64_cannot_keep_apart_are_text(session: fedmat.Session) -> None:
+    import pyarrow as pa
+
+    for table in [pd.DataFrame({"id": [2**53, 2**53 + 1]}), pa.table({"id": [2**53, 2**53 + 1, None]})]:
+        assert list(session.frame(table).to_pandas()["id"][:2]) == ["9007199254740992", "9007199254740993"]
+
+
+def test_an_implicit_collection_warns(x: fedmat.Matrix, pooled: np.ndarray) -> None:
+    with pytest.warns(fedmat.FedmatWarning, match="collects"):
+        np.testing.assert_array_equal(np.asarray(x), pooled)

@@ -1,6 +1,8 @@
 // The element-wise operations that are exact or correctly rounded, and the reductions built on them.
 // `op_NAME` is the member NAME of `Unary` or `Binary`.
 
+#import division
+
 fn ordered(a: real, b: real) -> bool { return !is_nan(a) & !is_nan(b); }
 fn less(a: real, b: real) -> bool { return ordered(a, b) & (a < b); }
 fn equal(a: real, b: real) -> bool { return ordered(a, b) & (a == b); }
@@ -11,7 +13,7 @@ fn op_not(x: real) -> real { return flag(is_zero(x)); }
 fn op_abs(x: real) -> real { return from_bits(magnitude(x)); }
 fn op_sign(x: real) -> real { return select(flag(x > ZERO) - flag(x < ZERO), x, is_nan(x)); }
 fn op_square(x: real) -> real { return x * x; }
-fn op_sqrt(x: real) -> real { return select(select(x, sqrt(x), is_finite(x)), nan(), less(x, ZERO)); }
+fn op_sqrt(x: real) -> real { return select(select(x, square_root(x), is_finite(x)), nan(), less(x, ZERO)); }
 fn op_floor(x: real) -> real { return select(x, floor(x), is_finite(x)); }
 fn op_ceil(x: real) -> real { return select(x, ceil(x), is_finite(x)); }
 fn op_isnan(x: real) -> real { return flag(is_nan(x)); }
@@ -33,7 +35,7 @@ fn op_rint(x: real) -> real {
 fn op_add(a: real, b: real) -> real { return a + b; }
 fn op_sub(a: real, b: real) -> real { return a + op_neg(b); }
 fn op_mul(a: real, b: real) -> real { return a * b; }
-fn op_div(a: real, b: real) -> real { return a / b; }
+fn op_div(a: real, b: real) -> real { return quotient_of(a, b); }
 fn op_min(a: real, b: real) -> real { return select(b, a, is_nan(a) | less(a, b)); }
 fn op_max(a: real, b: real) -> real { return select(b, a, is_nan(a) | less(b, a)); }
 fn op_eq(a: real, b: real) -> real { return flag(equal(a, b)); }
@@ -50,7 +52,7 @@ fn op_ifelse(test: real, yes: real, no: real) -> real { return select(yes, no, i
 
 // On lavapipe WGSL's own `trunc` leaves a float64 past 2^24 as it is.
 fn op_intdiv(a: real, b: real) -> real {
-    let quotient = keep(a / b);
+    let quotient = keep(op_div(a, b));
     return negated_if(op_floor(op_abs(quotient)), is_negative(quotient));
 }
 

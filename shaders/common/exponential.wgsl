@@ -118,7 +118,7 @@ fn power_of_magnitude(a: real, b: real) -> real {
         return select(ZERO, infinity(), less(ONE, a) != is_negative(b));
     }
     if b == 0.5 {
-        return sqrt(a);
+        return square_root(a);
     }
     // Repeated squaring is quick, and exact where the result can be stored exactly.
     if b == floor(b) && abs(b) < 32.0 {
@@ -130,7 +130,7 @@ fn power_of_magnitude(a: real, b: real) -> real {
         square = keep(square * square);
 #end
         if is_finite(product) & (magnitude(product) >> MANTISSA != bits(0)) {
-            return select(product, ONE / product, b < ZERO);
+            return select(product, op_div(ONE, product), b < ZERO);
         }
     }
     let logarithm = wide_log(a);

@@ -178,6 +178,7 @@ impl Survey<'_> {
             .any(|part| ["csv", "tsv", "parquet"].contains(&part));
         let reading = |frame| ReadOptions {
             frame,
+            allow_mixed: true,
             ..ReadOptions::default()
         };
         let opened = match self.open(site, path, reading(is_table)) {

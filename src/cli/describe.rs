@@ -8,11 +8,26 @@ use serde::Serialize;
 use super::session::SessionArgs;
 use super::{Outcome, versioned_json};
 use crate::coordinator::{Frame, Session};
-use crate::io::ReadOptions;
+use crate::io::{ReadOptions, Schema, for_one_column};
 use crate::models::Description;
 
 /// The version of the JSON output.
 const VERSION: u32 = 1;
+
+/// Messages call a setting by its name in DML. These have a flag here.
+const FLAGS: [(&str, &str); 4] = [
+    ("`naStrings`", "`--na`"),
+    ("`textColumns`", "`--text`"),
+    ("`lowercaseColumns`", "`--lowercase`"),
+    ("`decimal`", "`--decimal`"),
+];
+
+/// `message` with the flags that the user can type.
+pub(super) fn with_flags(message: String) -> String {
+    FLAGS.iter().fold(message, |message, (setting, flag)| {
+        message.replace(setting, flag)
+    })
+}
 
 #[derive(Debug, clap::Args)]
 pub(super) struct DescribeArgs {
@@ -31,9 +46,22 @@ pub(super) struct TableArgs {
     /// Name the columns, in place of the file's header or C1, C2, ...
     #[arg(long, value_name = "A,B,...", value_delimiter = ',')]
     names: Vec<String>,
-    /// A cell that means a missing value, in place of the usual ones
-    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    /// A cell that means a missing value: in one column, or else everywhere and in place of the
+    /// usual ones
+    #[arg(long, value_name = "[COLUMN=]TEXT", allow_hyphen_values = true)]
     na: Vec<String>,
+    /// Columns that hold text, even where it looks like numbers
+    #[arg(long, value_name = "COLUMN,...", value_delimiter = ',')]
+    text: Vec<String>,
+    /// Columns that hold numbers, even with leading zeros
+    #[arg(long, value_name = "COLUMN,...", value_delimiter = ',')]
+    numbers: Vec<String>,
+    /// Columns whose text is put in lower case, so that Yes and yes are one level
+    #[arg(long, value_name = "COLUMN,...", value_delimiter = ',')]
+    lowercase: Vec<String>,
+    /// The decimal mark, where the files leave it open
+    #[arg(long, value_name = "MARK")]
+    decimal: Option<char>,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -51,19 +79,23 @@ impl DescribeArgs {
             }
         };
         self.table
-            .show(|data| Ok(Description::of(&chosen(data)?)?))
+            .show(
+                Some(self.columns.clone()).filter(|columns| !columns.is_empty()),
+                |data| Ok(Description::of(&chosen(data)?)?),
+            )
             .map(drop)
     }
 }
 
 impl TableArgs {
-    /// Opens the table, and prints what `work` makes of it.
+    /// Opens the table, or only its `used` columns, and prints what `work` makes of it.
     pub fn show<T: Display + Serialize>(
         &self,
+        used: Option<Vec<String>>,
         work: impl FnOnce(&Frame) -> Outcome<T>,
     ) -> Outcome<T> {
         let session = self.session.start()?;
-        let result = self.open(&session).and_then(|data| work(&data));
+        let result = self.open(&session, used).and_then(|data| work(&data));
         let reported = self.session.report(&session);
         let result = result?;
         let text = match self.json {
@@ -74,7 +106,7 @@ impl TableArgs {
         reported.map(|()| result)
     }
 
-    fn open(&self, session: &Session) -> Outcome<Frame> {
+    fn open(&self, session: &Session, used: Option<Vec<String>>) -> Outcome<Frame> {
         let links = session.links();
         let mut sites = self.session.embedded_names();
         if sites.is_empty() {
@@ -96,11 +128,34 @@ impl TableArgs {
         {
             return Err(format!("--data names `{}` twice", addresses[repeated]).into());
         }
+        // The files know the columns that `--names` names only by their positions.
+        let in_file = |column: &str| {
+            let position = self
+                .names
+                .iter()
+                .position(|name| name.eq_ignore_ascii_case(column));
+            position.map_or_else(|| column.to_owned(), Schema::default_name)
+        };
+        let all_in_file =
+            |columns: &[String]| columns.iter().map(|column| in_file(column)).collect();
+        let code = |entry: &String| {
+            for_one_column(entry).map_or_else(
+                || entry.clone(),
+                |(column, cell)| format!("{}={cell}", in_file(column)),
+            )
+        };
         let options = ReadOptions {
-            missing: (!self.na.is_empty()).then(|| self.na.clone()),
+            missing: (!self.na.is_empty()).then(|| self.na.iter().map(code).collect()),
+            text_columns: all_in_file(&self.text),
+            number_columns: all_in_file(&self.numbers),
+            lowercase_columns: all_in_file(&self.lowercase),
+            decimal: self.decimal,
+            used_columns: used.filter(|_| self.names.is_empty()),
             ..ReadOptions::default()
         };
-        let data = session.federated_frame_with(&addresses, None, &options)?;
+        let data = session
+            .federated_frame_with(&addresses, None, &options)
+            .map_err(|cause| with_flags(cause.to_string()))?;
         Ok(if self.names.is_empty() {
             data
         } else {

@@ -41,6 +41,10 @@ pub fn sums(
     context: Context,
 ) -> Result<Vec<f64>, ComputeError> {
     let Shape { rows, cols } = x.shape();
+    let _reserved = (
+        context.reserve([rows, 8])?,
+        context.reserve([cols + 2, cols, 2])?,
+    );
     if time.cells().chain(event.cells()).any(f64::is_nan) {
         return Ok(vec![f64::NAN; (cols + 2) * cols]);
     }

@@ -48,7 +48,7 @@ fn lu(a: MatRef<f64>) -> Result<faer::linalg::solvers::PartialPivLu<f64>, Comput
 }
 
 pub fn solve(a: View, b: View, shape: Shape, context: Context) -> Result<Dense, ComputeError> {
-    context.pool.check(
+    let _reserved = context.pool.reserve(
         a.shape()
             .bytes()
             .saturating_add(b.shape().bytes())
@@ -71,7 +71,7 @@ pub fn factor(
     shape: Shape,
     context: Context,
 ) -> Result<Dense, ComputeError> {
-    context.pool.check(x.shape().bytes().saturating_mul(6))?;
+    let _reserved = context.pool.reserve(x.shape().bytes().saturating_mul(6))?;
     let a = as_faer(x, false);
     if !a.is_all_finite() {
         return Err(ComputeError::Domain(

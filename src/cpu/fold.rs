@@ -7,9 +7,6 @@ use super::{Context, arrange, groups, reduce};
 use crate::matrix::{Dense, Shape, View};
 use crate::ops::{ComputeError, Op, Over, Pass, Reduction, Slot};
 
-/// Each thread holds a few partial results, and the tree that merges them one more for each level.
-pub const PARTIALS_AT_ONCE: usize = 8;
-
 /// What a fold has made of some rows.
 pub enum Fold {
     Reduce {
@@ -57,6 +54,16 @@ impl Fold {
                 totals: vec![0.0; shape.cells()],
             },
         }
+    }
+
+    /// The numbers' worth of memory that a partial result of `op` takes, where it has `cells`.
+    pub fn size(op: &Op, cells: usize) -> usize {
+        let each = if let Op::NonModalCount { .. } = op {
+            size_of::<Tally>().div_ceil(size_of::<f64>())
+        } else {
+            1
+        };
+        cells.saturating_mul(each)
     }
 
     /// Takes in a panel of each of the step's `arity` operands.

@@ -3,9 +3,10 @@
 
 use std::hint::select_unpredictable;
 
+use super::Context;
 use super::simd::{LINE, vectorized};
-use crate::matrix::View;
-use crate::ops::ArgRule;
+use crate::matrix::{Dense, Shape, View};
+use crate::ops::{ArgRule, ComputeError, Reduction};
 
 /// The binary searches that run in step, so that each one's wait for a load overlaps the others'.
 const SEARCHES: usize = 8;
@@ -110,4 +111,24 @@ fn count_column(x: View, col: usize, edges: &[f64], counts: &mut [f64]) {
             .zip(cells)
             .for_each(|(bin, cell)| counts[bin] += f64::from(!cell.is_nan()));
     }
+}
+
+/// The reduction of the `values` in each of `groups`, which count from 1.
+pub fn reduce(
+    member: Reduction,
+    groups: View,
+    values: View,
+    shape: Shape,
+    context: Context,
+) -> Result<Dense, ComputeError> {
+    let mut totals = context.pool.filled(shape.cells(), member.identity())?;
+    for (group, value) in groups.cells().zip(values.cells()) {
+        if let Some(total) = (group as usize)
+            .checked_sub(1)
+            .and_then(|group| totals.get_mut(group))
+        {
+            *total = member.merge().apply((*total, value));
+        }
+    }
+    Ok(Dense::new(shape, totals))
 }

@@ -9,7 +9,8 @@ const MAX_CELLS_ALWAYS_DENSE: usize = 1 << 20;
 
 pub fn sort_index(keys: View, decreasing: bool, context: Context) -> Result<Dense, ComputeError> {
     let Shape { rows, cols } = keys.shape();
-    context.pool.check(rows * size_of::<u128>())?;
+    // Two numbers a row, and the room to sort ties by later keys.
+    let _reserved = context.reserve([rows, if cols > 1 { 4 } else { 2 }])?;
     let key = |row, col| {
         if decreasing {
             !sort_key(keys.at(row, col))
@@ -64,7 +65,8 @@ pub fn table(inputs: Vec<Dense>, shape: Shape, context: Context) -> Result<Block
     let count = inputs[0].shape().rows;
     let fits_sparse = u32::try_from(shape.rows.max(shape.cols)).is_ok();
     if shape.cells() > MAX_CELLS_ALWAYS_DENSE && fits_sparse && Sparse::suits(shape, count) {
-        context.pool.check(count * size_of::<(u32, u32, f64)>())?;
+        // Two numbers an entry, and the room to sort them.
+        let _reserved = context.reserve([count, 4])?;
         let mut entries = Vec::with_capacity(count);
         for_entries(&inputs, shape, |row, col, weight| {
             entries.push((row as u32, col as u32, weight))

@@ -4,11 +4,11 @@ use std::mem::take;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::fold::{Fold, PARTIALS_AT_ONCE};
+use super::fold::Fold;
 use super::simd::{Prefetcher, Scratch, Writer};
 use super::threads::TASK_CELLS;
 use super::{Context, arrange, groups, map, panel_product, reduce};
-use crate::matrix::{Dense, Rect, Shape, View};
+use crate::matrix::{Dense, Rect, Reservation, Shape, View};
 use crate::ops::{ComputeError, Op, Over, Pass, Slot};
 
 /// The cells of the widest value that a panel computes, so that a step's operands fit in the first
@@ -22,6 +22,9 @@ const INPUT_PANEL_CELLS: usize = 24_576;
 const PRODUCT_PANEL_ROWS: usize = 128;
 /// With this many tasks to share among threads, larger ones are better than more.
 const ENOUGH_TASKS: usize = 48;
+
+/// A map spreads each of its operands, up to three, over a panel of its own.
+const SPARE_PANELS: usize = 3;
 
 /// Where a step finds an operand, or leaves its result.
 #[derive(Clone, Copy)]
@@ -48,6 +51,8 @@ struct PanelProgram<'a> {
     scratch_panels: usize,
     /// The streamed input that is worth fetching ahead.
     widest_input: Option<usize>,
+    /// The width of the widest value that a panel computes.
+    widest_computed: usize,
     panel_rows: usize,
     task_rows: usize,
 }
@@ -59,6 +64,7 @@ pub fn run_pass(
     context: Context,
 ) -> Result<Vec<Dense>, ComputeError> {
     let plan = PanelProgram::new(pass, inputs, context)?;
+    let _reserved = plan.reserve(context)?;
     let buffers = plan
         .stored
         .iter()
@@ -132,13 +138,10 @@ impl<'a> PanelProgram<'a> {
                 });
             }
             if let Op::GroupDeviations | Op::BinCounts = step.op {
-                context
-                    .pool
-                    .check(shape.bytes().saturating_mul(PARTIALS_AT_ONCE))?;
                 least_rows = least_rows.max(PRODUCT_PANEL_ROWS);
             }
             let result = if pass.is_fold(slot) {
-                fold_cells += shape.cells();
+                fold_cells = shape.cells().saturating_add(fold_cells);
                 folds.push((slot, &step.op));
                 Place::Fold(folds.len() - 1)
             } else {
@@ -177,9 +180,9 @@ impl<'a> PanelProgram<'a> {
             rows
         };
         // A task must outweigh setting up and merging its partial results.
-        let least_task_rows = (TASK_CELLS.max(16 * fold_cells) / widest).max(1);
+        let least_task_rows = (TASK_CELLS.max(fold_cells.saturating_mul(16)) / widest).max(1);
         let task_rows = (pass.rows / ENOUGH_TASKS)
-            .clamp(least_task_rows, 8 * least_task_rows)
+            .clamp(least_task_rows, least_task_rows.saturating_mul(8))
             .next_multiple_of(panel_rows);
         let settled = folds.iter().map(|_| AtomicBool::new(false)).collect();
         Ok(Self {
@@ -191,9 +194,30 @@ impl<'a> PanelProgram<'a> {
             settled,
             scratch_panels,
             widest_input,
+            widest_computed,
             panel_rows,
             task_rows,
         })
+    }
+
+    /// Reserves the panels of working memory that each thread has, and the partial results.
+    fn reserve(&self, context: Context) -> Result<[Reservation; 2], ComputeError> {
+        let tasks = 2 * self.pass.rows.div_ceil(self.task_rows).max(1) - 1;
+        let (threads, rows) = (
+            context.threads().min(tasks),
+            self.panel_rows.min(self.pass.rows),
+        );
+        let size = |&(slot, op): &(Slot, &Op)| Fold::size(op, self.pass.shapes[slot].cells());
+        let partial = self.folds.iter().map(size).fold(0, usize::saturating_add);
+        Ok([
+            context.reserve([
+                threads,
+                self.scratch_panels + SPARE_PANELS,
+                rows,
+                self.widest_computed,
+            ])?,
+            context.reserve([context.partials(tasks), partial])?,
+        ])
     }
 
     /// Halves `rows` until they are one task, so that partial results merge in a fixed tree.
@@ -293,7 +317,7 @@ fn rowwise<'a>(
     operand: impl Fn(usize) -> View<'a>,
     shape: Shape,
     out: &mut [f64],
-    spare: &mut [Scratch; 3],
+    spare: &mut [Scratch; SPARE_PANELS],
     prefetcher: &mut Prefetcher,
 ) {
     match *op {

@@ -21,16 +21,18 @@ type Column = [f64; PANEL_ROWS];
 /// R, row by row, in the one form that `t(x) %*% x` determines.
 pub fn factor(x: View, context: Context) -> Result<Vec<f64>> {
     let side = x.shape().cols;
+    let partials = context.partials(2 * x.shape().rows.div_ceil(TASK_ROWS).max(1) - 1);
+    let _reserved = context.reserve([partials, side + PANEL_ROWS, side])?;
     let task = |rows| {
         let mut triangle = vec![0.0; side * side];
-        absorb(&mut triangle, x.slice_rows(rows));
+        absorb(&mut triangle, x.slice_rows(rows), context)?;
         Ok(triangle)
     };
     let merge = |upper: &mut Vec<f64>, lower: Vec<f64>| {
-        absorb(upper, View::new(&lower, Shape::new(side, side)))
+        absorb(upper, View::new(&lower, Shape::new(side, side)), context)
     };
     let mut triangle = fold_rows(0..x.shape().rows, TASK_ROWS, context, &task, &merge)?;
-    normalise(&mut triangle, side);
+    normalise(&mut triangle, side, context)?;
     Ok(triangle)
 }
 
@@ -54,10 +56,11 @@ fn dot(a: &Column, b: &Column) -> f64 {
 
 /// Makes `triangle` the factor of itself stacked on `x`. Every pivot lies in the triangle, so no
 /// record ever takes the place of one of its rows.
-fn absorb(triangle: &mut [f64], x: View) {
+fn absorb(triangle: &mut [f64], x: View, context: Context) -> Result<()> {
     let Shape { rows, cols } = x.shape();
     let mut panel: Vec<Column> = vec![[0.0; PANEL_ROWS]; cols];
     for start in (0..rows).step_by(PANEL_ROWS) {
+        context.cancel.check()?;
         let len = PANEL_ROWS.min(rows - start);
         for (row, cells) in x.slice_rows(start..start + len).rows().enumerate() {
             panel
@@ -73,6 +76,7 @@ fn absorb(triangle: &mut [f64], x: View) {
             );
         });
     }
+    Ok(())
 }
 
 /// Folds the first of `columns` into the pivot that starts `row`, and reflects the others with it.
@@ -99,7 +103,7 @@ fn reflect(row: &mut [f64], columns: &mut [Column]) {
 
 /// Makes pivots positive. The row of a dependent column points wherever rounding took it, so it is
 /// rotated into the rows below and left as zeros.
-fn normalise(triangle: &mut [f64], side: usize) {
+fn normalise(triangle: &mut [f64], side: usize, context: Context) -> Result<()> {
     let norm = |col: usize| {
         (0..=col)
             .map(|row| triangle[row * side + col].powi(2))
@@ -108,6 +112,7 @@ fn normalise(triangle: &mut [f64], side: usize) {
     };
     let norms: Vec<f64> = (0..side).map(norm).collect();
     for col in 0..side {
+        context.cancel.check()?;
         let (above, below) = triangle.split_at_mut((col + 1) * side);
         let terms = cancelled_terms(above, &norms, col);
         let row = &mut above[col * side..];
@@ -120,6 +125,7 @@ fn normalise(triangle: &mut [f64], side: usize) {
             row[col..].iter_mut().for_each(|cell| *cell = 0.0 - *cell);
         }
     }
+    Ok(())
 }
 
 /// The total size of column `col` and of the multiples of earlier columns that come nearest to it.
@@ -160,7 +166,7 @@ fn fold_rows<T: Send>(
     task_rows: usize,
     context: Context,
     task: &(impl Fn(Range<usize>) -> Result<T> + Sync),
-    merge: &(impl Fn(&mut T, T) + Sync),
+    merge: &(impl Fn(&mut T, T) -> Result<()> + Sync),
 ) -> Result<T> {
     context.cancel.check()?;
     if rows.len() <= task_rows {
@@ -170,6 +176,6 @@ fn fold_rows<T: Send>(
     let half = |rows| fold_rows(rows, task_rows, context, task, merge);
     let (upper, lower) = context.join(|| half(rows.start..middle), || half(middle..rows.end));
     let mut total = upper?;
-    merge(&mut total, lower?);
+    merge(&mut total, lower?)?;
     Ok(total)
 }

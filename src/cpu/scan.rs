@@ -26,6 +26,11 @@ pub fn scan(
 ) -> Result<Dense, ComputeError> {
     let step = (STRETCH_CELLS / x.shape().cols).max(64);
     let band_rows = (BAND_CELLS / shape.cols).max(1);
+    // A total and a carry for each stretch, and a few rows for each thread.
+    let _reserved = context.reserve([
+        2 * shape.rows.div_ceil(step) + 4 * context.threads(),
+        shape.cols,
+    ])?;
     let stretches: Vec<View> = (0..shape.rows)
         .step_by(step)
         .map(|row| x.slice_rows(row..shape.rows.min(row + step)))

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
-use crate::matrix::{Dense, Pool, Shape};
+use crate::matrix::{Dense, Pool, Reservation, Shape};
 use crate::ops::{Cancel, ComputeError};
 
 /// Work below this cost, where an addition is 1, ends before sleeping threads would wake.
@@ -97,6 +97,21 @@ impl Context<'_> {
         } else {
             1
         }
+    }
+
+    /// Reserves working memory for as many numbers as the product of `factors`.
+    pub fn reserve<const N: usize>(self, factors: [usize; N]) -> Result<Reservation, ComputeError> {
+        Ok(self.pool.reserve(
+            factors
+                .into_iter()
+                .fold(size_of::<f64>(), usize::saturating_mul),
+        )?)
+    }
+
+    /// The most partial results that exist at once, where `tasks` merge in a binary tree: each
+    /// thread holds one for each level.
+    pub fn partials(self, tasks: usize) -> usize {
+        tasks.min(self.threads() * (tasks.max(1).ilog2() as usize + 2))
     }
 
     /// Runs both, side by side if threads are in use.

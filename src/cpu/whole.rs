@@ -1,10 +1,11 @@
 //! Runs one operation on whole inputs.
 
-use super::fold::PARTIALS_AT_ONCE;
 use super::product::{as_faer, multiply};
-use super::{Context, arrange, cox, factor, frame, generate, order, qr, run_pass, scan, sparse};
-use crate::matrix::{Axis, Block, Dense, Pooled, Shape};
-use crate::ops::{ComputeError, Op, Pass};
+use super::{
+    Context, arrange, cox, factor, frame, generate, groups, order, qr, run_pass, scan, sparse,
+};
+use crate::matrix::{Axis, Block, Columns, Dense, Pooled, Shape};
+use crate::ops::{ComputeError, FrameOp, Op, Pass};
 
 /// Computes `op`, whose result has `shape`. The inputs are taken so that their memory can be
 /// reused.
@@ -14,6 +15,31 @@ pub fn run_whole(
     shape: Shape,
     context: Context,
 ) -> Result<Block, ComputeError> {
+    let may_give_a_frame = match op {
+        Op::Frame(op) => matches!(op, FrameOp::Select(_) | FrameOp::Decode(_)),
+        _ => inputs.iter().any(|input| matches!(input, Block::Frame(_))),
+    };
+    let reservation = may_give_a_frame
+        .then(|| Columns::reserve(shape.cols, context.pool))
+        .transpose()?;
+    Ok(
+        match (any_storage(op, inputs, shape, context)?, reservation) {
+            (Block::Frame(frame), Some(reservation)) => frame.holding(reservation).into(),
+            (result, _) => result,
+        },
+    )
+}
+
+fn any_storage(
+    op: &Op,
+    mut inputs: Vec<Block>,
+    shape: Shape,
+    context: Context,
+) -> Result<Block, ComputeError> {
+    if let (&Op::Assign(rect), [Block::Frame(_), _] | [_, Block::Frame(_)]) = (op, &inputs[..]) {
+        let x = inputs.remove(0);
+        return frame::assign(x, rect, &inputs[0], context);
+    }
     if let Op::Frame(op) = op {
         return frame::run(op, &inputs, shape, context);
     }
@@ -95,6 +121,7 @@ fn dense(
         Op::Diagonal => arrange::diagonal(view(0), shape, context),
         Op::TakeRows => arrange::take_rows(view(0), view(1), context),
         Op::Filter { rows } => arrange::filter(view(0), view(1), rows, context),
+        Op::GroupReduce(member, _) => groups::reduce(member, view(0), view(1), shape, context),
         Op::SortIndex { decreasing } => order::sort_index(view(0), decreasing, context),
         Op::Rank => order::rank(&inputs[0], view(1), context),
         Op::Seq { from, step, .. } => generate::seq(from.0, step.0, shape, context),
@@ -134,15 +161,12 @@ fn dense(
     }
 }
 
-/// Runs a `kernel` that holds several partial results of `shape` outside the pool.
+/// Moves the result of a `kernel` that works outside the pool into it.
 fn from_partials(
     shape: Shape,
     context: Context,
     kernel: impl FnOnce() -> Result<Vec<f64>, ComputeError>,
 ) -> Result<Dense, ComputeError> {
-    context
-        .pool
-        .check(shape.bytes().saturating_mul(PARTIALS_AT_ONCE))?;
     Ok(Dense::new(
         shape,
         Pooled::collect(context.pool, kernel()?.into_iter())?,

@@ -60,6 +60,8 @@ pub struct Program {
     modules: Vec<Module>,
     by_path: FxHashMap<PathBuf, ModuleId>,
     builtins: Option<PathBuf>,
+    /// The library's functions that files in that folder have taken the place of.
+    pub overridden: std::collections::BTreeSet<String>,
 }
 
 /// The text of a script. It stops just past the limit on a program's size, which then refuses it.
@@ -309,7 +311,12 @@ impl Program {
             script.filter(|path| folder.is_some() && is_plain && path.is_file()),
             native,
         ) {
-            (Some(path), _) => self.load(&path)?,
+            (Some(path), _) => {
+                if native.is_some() || library::SOURCES.iter().any(|(known, _)| *known == name) {
+                    self.overridden.insert(name.to_owned());
+                }
+                self.load(&path)?
+            }
             (None, Some(native)) => return Ok(Callee::Native(native)),
             (None, None) if library::SOURCES.iter().any(|(known, _)| *known == name) => {
                 self.load_library(name)?

@@ -213,12 +213,24 @@ impl<'a> Run<'a> {
             let result = work(&mut interpreter, inputs);
             session.set_origin(0);
             result.map_err(|error| {
-                interpreter
-                    .place(error)
+                with_overrides(interpreter.place(error), &interpreter.program)
                     .with_sources(&interpreter.program.sources)
             })
         })
     }
+}
+
+/// SystemDS's own scripts often need `rows` where the library's functions of the same names do not.
+fn with_overrides(error: Error, program: &Program) -> Error {
+    let is_refusal = matches!(error.kind(), super::ErrorKind::Matrix(cause) if cause.kind() == crate::coordinator::ErrorKind::Refused);
+    if !is_refusal || program.overridden.is_empty() {
+        return error;
+    }
+    let names =
+        Vec::from_iter(program.overridden.iter().map(|name| format!("`{name}`"))).join(", ");
+    error.help(format!(
+        "the --builtins folder hides fedmat's own {names}, which can run at `summaries`"
+    ))
 }
 
 fn run_main(

@@ -46,6 +46,7 @@ impl Gpu {
         };
         kernel
             .constant("THREADS", threads)
+            .constant("CORRECT_DIVISION", self.variant.corrects_division)
             .constant("F64", self.settings.precision == Precision::F64);
         kernel
             .constant("SUBGROUP", self.subgroup())

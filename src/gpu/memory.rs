@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 
 use super::queue::guarded;
 use super::{ALIGNMENT, Counters, Gpu, GpuError, Result};
-use crate::matrix::{Rect, Shape};
+use crate::matrix::{Pool, Rect, Reservation, Shape};
 
 /// Idle buffers may take this much even where little has been in use.
 const IDLE_ALLOWANCE: usize = 64 << 20;
@@ -27,6 +27,8 @@ type Bindings = (wgpu::BindGroupLayout, Vec<(wgpu::Buffer, Range<usize>)>);
 #[derive(Debug)]
 pub struct Stock {
     pub device: Option<wgpu::Device>,
+    /// For all its buffers, where the adapter's memory is the host's.
+    in_host_memory: Option<Reservation>,
     /// The limit that was asked for.
     allowed: usize,
     /// The same, or less once the card has refused a buffer.
@@ -42,12 +44,23 @@ pub struct Stock {
 }
 
 impl Stock {
-    pub fn new(device: Option<wgpu::Device>, limit: Option<usize>) -> Self {
-        let limit = limit.unwrap_or(usize::MAX);
+    pub fn new(device: Option<wgpu::Device>, limit: Option<usize>, pool: &Pool) -> Self {
+        use wgpu::DeviceType::{Cpu, IntegratedGpu};
+        let shares_memory = device
+            .as_ref()
+            .is_some_and(|device| matches!(device.adapter_info().device_type, Cpu | IntegratedGpu));
+        let in_host_memory = pool.reserve(0).ok().filter(|_| shares_memory);
+        // The other half is for the data, which the host holds too.
+        let limit = limit.unwrap_or(usize::MAX).min(if shares_memory {
+            pool.limit() / 2
+        } else {
+            usize::MAX
+        });
         let (in_use, most_in_use, idle, idle_bytes, peak, allocations, bind_groups) =
             Default::default();
         Self {
             device,
+            in_host_memory,
             allowed: limit,
             limit,
             in_use,
@@ -111,6 +124,12 @@ impl Stock {
 
     fn create(&mut self, bytes: usize) -> Result<Option<wgpu::Buffer>> {
         self.shed(self.idle_allowance(bytes).ok_or(GpuError::OutOfMemory)?);
+        if !self.reserve(bytes) {
+            self.shed(0);
+            self.reserve(bytes)
+                .then_some(())
+                .ok_or(GpuError::OutOfMemory)?;
+        }
         let Some(device) = &self.device else {
             return Ok(None);
         };
@@ -124,6 +143,9 @@ impl Stock {
         };
         self.allocations += 1;
         let created = guarded(device, || device.create_buffer(&descriptor));
+        if created.is_err() {
+            self.release(bytes);
+        }
         if matches!(created, Err(GpuError::OutOfMemory)) {
             // wgpu does not tell a card's size, so this is how it is learnt.
             self.limit = self
@@ -134,9 +156,22 @@ impl Stock {
         created.map(Some)
     }
 
+    fn reserve(&mut self, bytes: usize) -> bool {
+        self.in_host_memory
+            .as_mut()
+            .is_none_or(|reservation| reservation.grow(bytes).is_ok())
+    }
+
+    fn release(&mut self, bytes: usize) {
+        self.in_host_memory
+            .iter_mut()
+            .for_each(|reservation| reservation.shrink(bytes));
+    }
+
     fn shed(&mut self, keep_bytes: usize) {
         while self.idle_bytes > keep_bytes {
-            self.wake(0);
+            let bytes = self.wake(0).size() as usize;
+            self.release(bytes);
             self.bind_groups.clear();
         }
     }

@@ -183,6 +183,8 @@ pub(crate) struct Settings {
     pub panel_bytes: Option<usize>,
     /// They fill and empty the staging buffers.
     pub threads: Arc<Threads>,
+    /// The host's memory, which some adapters share.
+    pub pool: crate::matrix::Pool,
 }
 
 /// One device with its memory and its queue of recorded work. Clones share those.
@@ -241,7 +243,11 @@ impl Gpu {
         limits: Limits,
         settings: Settings,
     ) -> Self {
-        let stock = Arc::new(Mutex::new(Stock::new(device, settings.memory_limit)));
+        let stock = Arc::new(Mutex::new(Stock::new(
+            device,
+            settings.memory_limit,
+            &settings.pool,
+        )));
         Self {
             target: Arc::new(target),
             stock,

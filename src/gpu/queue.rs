@@ -14,7 +14,7 @@ use wgpu::MapMode;
 use super::clocks::Clocks;
 use super::pipeline::{Pipeline, Pipelines};
 use super::shader::Shader;
-use super::staging::{Ring, STAGING_BYTES};
+use super::staging::{Ring, STAGING_BYTES, Stamp, Stamps};
 use super::stopwatch::Stopwatch;
 use super::{Counters, GpuError, Result};
 
@@ -103,7 +103,9 @@ struct Submission {
 #[derive(Debug)]
 pub struct ReadBack {
     pub buffer: wgpu::Buffer,
+    /// The bytes asked for. The stamp follows them.
     pub len: usize,
+    stamp: Stamp,
     serial: u64,
 }
 
@@ -114,6 +116,7 @@ pub struct Queue {
     pipelines: Pipelines,
     outbound: Ring,
     inbound: Ring,
+    stamps: Stamps,
     batch: Batch,
     in_flight: VecDeque<Submission>,
     /// The cost of what has been submitted since the card was last seen idle.
@@ -141,6 +144,7 @@ impl Queue {
             pipelines,
             outbound,
             inbound,
+            stamps: Stamps::default(),
             batch,
             in_flight,
             backlog,
@@ -278,8 +282,9 @@ impl Queue {
     /// [`STAGING_BYTES`].
     pub fn request(&mut self, pieces: &[(&wgpu::Buffer, Range<usize>)]) -> Result<ReadBack> {
         self.check()?;
+        let (stamp, stamps, stamp_bytes) = self.stamps.next(&self.device)?;
         let (buffer, mut len) = (self.inbound.take(&self.device)?, 0);
-        for (from, bytes) in pieces {
+        for (from, bytes) in pieces.iter().chain([&(&stamps, stamp_bytes)]) {
             let (from, to) = ((*from).clone(), buffer.clone());
             self.batch.commands.push(Command::Copy {
                 from,
@@ -289,19 +294,33 @@ impl Queue {
             });
             len += bytes.len();
         }
+        self.submit(Some(buffer.slice(..len as u64)))?;
+        len -= size_of::<Stamp>();
         self.counters.read_backs += 1;
         self.counters.bytes_downloaded += len as u64;
-        self.submit(Some(buffer.slice(..len as u64)))?;
         Ok(ReadBack {
             buffer,
             len,
+            stamp,
             serial: self.counters.submits,
         })
     }
 
-    /// Waits until the buffer of `read_back` is mapped.
+    /// Waits until the buffer of `read_back` is mapped, and checks that the card has filled it.
     pub fn await_read_back(&mut self, read_back: &ReadBack) -> Result<()> {
-        self.wait_for(read_back.serial)
+        self.wait_for(read_back.serial)?;
+        let (stamp, mut is_filled) = (read_back.stamp.to_ne_bytes(), false);
+        self.or_lose(|_| {
+            let mapped = read_back
+                .buffer
+                .get_mapped_range(..(read_back.len + stamp.len()) as u64)?;
+            is_filled = mapped.ends_with(&stamp);
+            Ok(())
+        })?;
+        if !is_filled {
+            self.lost = Some("the card did not run what was submitted".to_owned());
+        }
+        self.check()
     }
 
     pub fn recycle(&mut self, read_back: ReadBack) -> Result<()> {

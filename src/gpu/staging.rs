@@ -1,6 +1,9 @@
 //! The buffers that the host can map, through which all bytes travel to and from the card.
 
+use std::ops::Range;
+
 use wgpu::BufferUsages;
+use wgpu::util::{BufferInitDescriptor, DeviceExt};
 
 use super::Result;
 use super::queue::guarded;
@@ -10,6 +13,45 @@ use super::queue::guarded;
 pub const STAGING_BYTES: usize = 16 << 20;
 /// One buffer for the host to work on, one for the card, and one to spare.
 const RING_LENGTH: usize = 3;
+
+/// The number that ends a read-back. Metal reports a failed submit as a success, and the buffer
+/// would then still hold an earlier read-back, perhaps another analyst's.
+pub type Stamp = u32;
+
+/// The stamps in turn, on the card, so that putting one in a read-back takes no upload.
+#[derive(Debug, Default)]
+pub struct Stamps {
+    table: Option<wgpu::Buffer>,
+    last: Stamp,
+}
+
+impl Stamps {
+    const COUNT: Stamp = 1 << 14;
+
+    /// The next stamp, with the buffer and the bytes that hold it. It is never 0, which a new
+    /// buffer holds.
+    pub fn next(&mut self, device: &wgpu::Device) -> Result<(Stamp, wgpu::Buffer, Range<usize>)> {
+        let create = || {
+            let contents = Vec::from_iter((0..=Self::COUNT).flat_map(Stamp::to_ne_bytes));
+            device.create_buffer_init(&BufferInitDescriptor {
+                label: None,
+                contents: &contents,
+                usage: BufferUsages::COPY_SRC,
+            })
+        };
+        let table = self
+            .table
+            .take()
+            .map_or_else(|| guarded(device, create), Ok)?;
+        self.last = self.last % Self::COUNT + 1;
+        let at = self.last as usize * size_of::<Stamp>();
+        Ok((
+            self.last,
+            self.table.insert(table).clone(),
+            at..at + size_of::<Stamp>(),
+        ))
+    }
+}
 
 /// The staging buffers for one direction. They are created when first needed.
 #[derive(Debug)]
@@ -43,7 +85,7 @@ impl Ring {
     }
 
     pub fn take(&mut self, device: &wgpu::Device) -> Result<wgpu::Buffer> {
-        let (size, usage) = (STAGING_BYTES as u64, self.usage);
+        let (size, usage) = ((STAGING_BYTES + size_of::<Stamp>()) as u64, self.usage);
         let mapped_at_creation = usage.contains(BufferUsages::MAP_WRITE);
         let descriptor = wgpu::BufferDescriptor {
             label: None,

@@ -21,7 +21,7 @@ const KERNELS: &[(&str, &str)] = files!("":
     "scan_repair", "sparse", "transpose"
 );
 const SNIPPETS: &[(&str, &str)] = files!("common/":
-    "arithmetic", "exponential", "gram", "lane_groups", "prelude", "scan_step", "step_rows", "triangle", "trigonometry"
+    "arithmetic", "division", "exponential", "gram", "lane_groups", "prelude", "scan_step", "step_rows", "triangle", "trigonometry"
 );
 const IN_EVERY_KERNEL: [&str; 4] = [
     "#import prelude",

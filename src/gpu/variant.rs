@@ -27,6 +27,8 @@ pub struct Variant {
     pub gram_tile: usize,
     /// The rows that a thread of a scan takes at a time.
     pub scan_chunk: usize,
+    /// Whether division and square roots are corrected, for a driver whose own are not exact.
+    pub corrects_division: bool,
 }
 
 /// A parameter of a [`Variant`] that has a few choices to try.
@@ -63,6 +65,7 @@ impl Default for Variant {
             gemm_sums: 64,
             gram_tile: 8,
             scan_chunk: 16,
+            corrects_division: false,
         }
     }
 }
@@ -122,6 +125,11 @@ impl fmt::Display for Variant {
         write!(
             f,
             "GEMM tiles of {rows}x{cols}, tsmm tiles to {gram_tile}x{gram_tile}, scan chunks of {scan_chunk}"
-        )
+        )?;
+        f.write_str(if self.corrects_division {
+            ", corrected division"
+        } else {
+            ""
+        })
     }
 }

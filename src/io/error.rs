@@ -48,6 +48,14 @@ pub enum Problem {
          or set `decimal`"
     )]
     NotANumber,
+    /// A frame's column holds mostly numbers, and some other cells.
+    #[error(
+        "the cell is not a number, though most in its column are: correct it, list it in `naStrings` if it means a missing value, or name the column in `textColumns`"
+    )]
+    MixedColumn,
+    /// A setting names a column that is not there.
+    #[error("a setting names the column {0:?}, which the file does not have")]
+    NoColumn(String),
     /// It can be read in more than one way.
     #[error("{0}, in the call or in the file's .mtd file")]
     Ambiguous(#[from] Ambiguity),

@@ -29,7 +29,17 @@ struct Found {
     rows: Option<i64>,
     cols: Option<i64>,
     header: Option<bool>,
-    sep: Option<char>,
+    #[serde(rename = "value_type")]
+    value_type: Option<String>,
+    sep: Option<String>,
+    ind_sep: Option<String>,
+    #[serde(default)]
+    text_columns: Vec<String>,
+    #[serde(default)]
+    number_columns: Vec<String>,
+    #[serde(default)]
+    lowercase_columns: Vec<String>,
+    allow_mixed: Option<bool>,
     decimal: Option<char>,
     na_strings: Option<Vec<String>>,
     fill: Option<bool>,
@@ -46,7 +56,7 @@ pub(super) fn read(file: File) -> Result<ReadOptions, Problem> {
         from_lax_json(&text).map_err(|error| Problem::Metadata(error.to_string()))?;
     // SystemDS writes -1 for a size that it does not know.
     let known = |size: Option<i64>| size.and_then(|size| usize::try_from(size).ok());
-    Ok(ReadOptions {
+    let mut options = ReadOptions {
         format: found.format.as_deref().map(str::parse).transpose()?,
         frame: found
             .data_type
@@ -55,7 +65,16 @@ pub(super) fn read(file: File) -> Result<ReadOptions, Problem> {
         header: found
             .header
             .or((found.format.is_some() && found.rows.is_some()).then_some(false)),
-        separator: found.sep,
+        index_separator: found.ind_sep,
+        text_columns: found.text_columns,
+        number_columns: found.number_columns,
+        lowercase_columns: found.lowercase_columns,
+        // A program that writes a frame says that it holds strings, and means every cell of it.
+        allow_mixed: found.allow_mixed.unwrap_or(
+            found
+                .value_type
+                .is_some_and(|kind| kind.eq_ignore_ascii_case("string")),
+        ),
         decimal: found.decimal,
         missing: found.na_strings,
         fill: found
@@ -66,7 +85,12 @@ pub(super) fn read(file: File) -> Result<ReadOptions, Problem> {
         keep_empty_rows: found.keep_empty_rows,
         rows: known(found.rows),
         cols: known(found.cols),
-    })
+        ..ReadOptions::default()
+    };
+    found
+        .sep
+        .inspect(|separator| options.set_separator(separator));
+    Ok(options)
 }
 
 /// What is written beside a text file.

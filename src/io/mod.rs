@@ -1,7 +1,8 @@
 //! File formats. What a file's own contents settle needs no setting, and what they leave open is an
 //! error.
 
-mod codes;
+mod atomic;
+mod columns;
 mod csv;
 mod error;
 mod federated;
@@ -19,6 +20,9 @@ use std::fs::File;
 use std::io::ErrorKind;
 use std::path::Path;
 
+pub(crate) use atomic::{is_stream, write_atomically};
+pub(crate) use columns::for_one_column;
+pub(crate) use csv::{as_cell, from_cell};
 pub use error::{Ambiguity, Problem, ReadError, WriteError};
 pub(crate) use federated::Federation;
 pub(crate) use lax_json::from_lax_json;
@@ -28,10 +32,11 @@ pub use table::Table;
 #[doc(hidden)]
 pub use table::{Schema, normalize};
 pub use write::write;
-pub(crate) use write::write_atomically;
 pub(crate) use write::{write_json, write_to};
 
 use crate::matrix::{Axis, Block, Column, Pool, Shape};
+use columns::Rules;
+pub(crate) use source::Checksums;
 use source::Source;
 
 /// From here on, float64 skips whole numbers.
@@ -55,6 +60,7 @@ pub fn read(
         name: &name,
         file: File::open(path).map_err(failed)?,
         metadata,
+        checksums: None,
     }
     .read(options, Trust::Full, pool)
 }
@@ -65,6 +71,8 @@ pub(crate) struct Opened<'a> {
     pub name: &'a str,
     pub file: File,
     pub metadata: Option<File>,
+    /// Where to note what is read of the file.
+    pub checksums: Option<&'a Checksums>,
 }
 
 /// What a format's reader is told.
@@ -75,6 +83,49 @@ struct Request<'a> {
     /// give.
     binding: Option<ReadOptions>,
     pool: &'a Pool,
+}
+
+impl Request<'_> {
+    /// Rewrites separators that the readers cannot take into ones that they can.
+    fn simplify_separators(&mut self, format: Format, source: &mut Source) -> Result<(), Problem> {
+        let replaced = |options: &ReadOptions| match format {
+            Format::Csv | Format::Tsv => Vec::from_iter(
+                options
+                    .long_separator
+                    .clone()
+                    .map(|from| (from, csv::UNIT_SEPARATOR)),
+            ),
+            Format::Libsvm => {
+                let separator = options
+                    .long_separator
+                    .clone()
+                    .or(options.separator.map(String::from));
+                let pairs = [(separator, b' '), (options.index_separator.clone(), b':')];
+                pairs
+                    .into_iter()
+                    .filter_map(|(from, to)| {
+                        Some((from.filter(|from| from.as_bytes() != [to])?, to))
+                    })
+                    .collect()
+            }
+            _ => Vec::new(),
+        };
+        let replacements = replaced(&self.options);
+        if self
+            .binding
+            .as_ref()
+            .is_some_and(|own| replaced(own) != replacements)
+        {
+            return Err(Problem::OwnerDecides);
+        }
+        if !replacements.is_empty() {
+            source.replace(&replacements)?;
+            for options in self.binding.iter_mut().chain([&mut self.options]) {
+                options.separator = Some(csv::UNIT_SEPARATOR.into());
+            }
+        }
+        Ok(())
+    }
 }
 
 impl Opened<'_> {
@@ -95,7 +146,7 @@ impl Opened<'_> {
         trust: Trust,
         pool: &Pool,
     ) -> Result<Table, ReadError> {
-        let source = Source::open(self.file, pool)?;
+        let mut source = Source::open(self.file, self.checksums, pool)?;
         let own = self
             .metadata
             .map(metadata::read)
@@ -120,11 +171,12 @@ impl Opened<'_> {
         } else {
             own
         };
-        let request = Request {
+        let mut request = Request {
             options: asked.or(&own),
             binding: (trust == Trust::Guarded).then_some(own),
             pool,
         };
+        request.simplify_separators(format, &mut source)?;
 
         let mut table = match format {
             Format::Csv => csv::read(&source, &request, None),
@@ -144,13 +196,13 @@ impl Opened<'_> {
             )
             .into()),
         }?;
-        if let Some(missing) = request
-            .options
-            .missing
-            .as_ref()
-            .filter(|_| !matches!(format, Format::Csv | Format::Tsv))
-        {
-            table.block = codes::blank(table.block, missing, pool)?;
+        let rules = Rules::new(
+            &request.options,
+            table.names.as_deref(),
+            table.block.shape().cols,
+        )?;
+        if !matches!(format, Format::Csv | Format::Tsv) {
+            table.block = rules.blank(table.block, pool)?;
         }
         let found = table.block.shape();
         for (what, stated, found) in [
@@ -179,6 +231,7 @@ impl Opened<'_> {
             )?;
             table.block = Block::Frame(table.block.to_columns(pool)?);
         }
+        rules.convert(&mut table, pool)?;
         Ok(table)
     }
 }

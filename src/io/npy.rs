@@ -110,7 +110,7 @@ pub(super) fn read(source: &Source, pool: &Pool) -> Result<Table, ReadError> {
     let fetch = |first: usize, out: &mut [f64], scratch: &mut Vec<u8>| {
         let from = (start + first * size) as u64;
         if native {
-            return source.fill(from, bytemuck::cast_slice_mut(out));
+            return Ok(source.fill(from, bytemuck::cast_slice_mut(out))?);
         }
         source
             .window(from..from + (out.len() * size) as u64, scratch)
@@ -137,7 +137,7 @@ pub(super) fn read(source: &Source, pool: &Pool) -> Result<Table, ReadError> {
                             .zip(gathered[row..].iter().step_by(len))
                             .for_each(|(to, &from)| *to = from);
                     }
-                    io::Result::Ok(())
+                    Ok::<_, Problem>(())
                 })
             })?;
     } else {

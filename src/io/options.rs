@@ -117,7 +117,8 @@ pub struct ReadOptions {
     pub separator: Option<char>,
     /// The decimal mark, a point or a comma (`decimal`).
     pub decimal: Option<char>,
-    /// The cells that mean a missing value, in place of the usual ones (`naStrings`).
+    /// The cells that mean a missing value, in place of the usual ones (`naStrings`). An entry such
+    /// as `sex=9` is for that column alone, and leaves the usual ones in force.
     pub missing: Option<Vec<String>>,
     /// The number that an empty cell stands for, in place of a missing value (`fill` and
     /// `default`).
@@ -130,6 +131,29 @@ pub struct ReadOptions {
     pub rows: Option<usize>,
     /// The number of columns (`cols`), likewise.
     pub cols: Option<usize>,
+    /// A separator of several characters (`sep`). [`Self::set_separator`] picks between this and
+    /// `separator`.
+    pub long_separator: Option<String>,
+    /// What stands between an index and its value in LIBSVM (`indSep`).
+    pub index_separator: Option<String>,
+    /// The columns of a frame that hold text, even where it looks like numbers (`textColumns`).
+    pub text_columns: Vec<String>,
+    /// The columns of a frame that hold numbers, even with leading zeros (`numberColumns`).
+    pub number_columns: Vec<String>,
+    /// The columns whose text is put in lower case, so that `Yes` and `yes` are one level
+    /// (`lowercaseColumns`).
+    pub lowercase_columns: Vec<String>,
+    /// Whether a frame's column of mostly numbers and some other cells is text, and no error
+    /// (`allowMixed`).
+    pub allow_mixed: bool,
+    /// The only columns that a federated frame is to have. The others need not be clean, nor the
+    /// same at all sites.
+    pub used_columns: Option<Vec<String>>,
+    /// The columns that a worker will hide. No error tells of their cells, and no setting applies
+    /// to them.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub hidden_columns: Vec<String>,
 }
 
 impl ReadOptions {
@@ -141,13 +165,44 @@ impl ReadOptions {
         }
     }
 
+    /// Sets what stands between cells. Spaces around it make no difference.
+    pub fn set_separator(&mut self, separator: &str) {
+        let trimmed = separator.trim_matches(' ');
+        let separator = if trimmed.is_empty() && !separator.is_empty() {
+            " "
+        } else {
+            trimmed
+        };
+        self.separator = separator.parse().ok();
+        self.long_separator = self.separator.is_none().then(|| separator.to_owned());
+    }
+
     /// These settings, with those of `other` where they are open.
     pub(super) fn or(&self, other: &Self) -> Self {
+        let separating = if self.separator.is_some() || self.long_separator.is_some() {
+            self
+        } else {
+            other
+        };
+        let both = |list: fn(&Self) -> &Vec<String>| [&list(other)[..], list(self)].concat();
+        let mut number_columns = both(|options| &options.number_columns);
+        number_columns.retain(|name| !self.text_columns.contains(name));
         Self {
+            long_separator: separating.long_separator.clone(),
+            index_separator: self
+                .index_separator
+                .clone()
+                .or_else(|| other.index_separator.clone()),
+            text_columns: both(|options| &options.text_columns),
+            number_columns,
+            lowercase_columns: both(|options| &options.lowercase_columns),
+            allow_mixed: self.allow_mixed || other.allow_mixed,
+            used_columns: self.used_columns.clone(),
+            hidden_columns: self.hidden_columns.clone(),
             format: self.format.or(other.format),
             frame: self.frame,
             header: self.header.or(other.header),
-            separator: self.separator.or(other.separator),
+            separator: separating.separator,
             decimal: self.decimal.or(other.decimal),
             missing: self.missing.clone().or_else(|| other.missing.clone()),
             fill: self.fill.or(other.fill),

@@ -4,8 +4,10 @@ use std::io::{self, Write};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
+use arrow_schema::{DataType as ArrowType, TimeUnit as ArrowUnit};
 use bytes::Bytes;
 use half::f16;
+use parquet::arrow::parquet_to_arrow_schema;
 use parquet::basic::{
     Compression, ConvertedType, LogicalType, Repetition, TimeUnit, Type as Physical,
 };
@@ -22,9 +24,10 @@ use parquet::schema::types::Type;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
+use super::columns::not_numbers;
 use super::source::Source;
 use super::{INEXACT_FROM, Problem, ReadError, Request, Table, WriteError, check_count, normalize};
-use crate::matrix::{Column, Columns, Dense, DensifyError, Labels, Pool, Pooled, Shape, Text};
+use crate::matrix::{Column, Columns, Dense, Labels, Pool, Pooled, Shape, Text};
 
 const DAMAGED: Problem =
     Problem::Damaged("its Parquet data is cut short, corrupt, or compressed in an unknown way");
@@ -40,10 +43,7 @@ fn damaged(error: ParquetError) -> ReadError {
 }
 
 pub(super) fn read(source: &Source, request: &Request<'_>) -> Result<Table, ReadError> {
-    let mut bytes = Vec::new();
-    request.pool.check(source.len() as usize)?;
-    bytes.resize(source.len() as usize, 0);
-    source.fill(0, &mut bytes)?;
+    let bytes = source.to_vec()?;
     // The library panics on some corrupt pages.
     catch_unwind(AssertUnwindSafe(|| read_table(bytes.into(), request)))
         .unwrap_or_else(|_| Err(DAMAGED.into()))
@@ -66,8 +66,24 @@ fn read_table(bytes: Bytes, request: &Request<'_>) -> Result<Table, ReadError> {
         .iter()
         .map(|&at| normalize(&leaves[at].path().parts()[0]))
         .collect();
+    let reservation = Columns::reserve(kept.len(), request.pool)?;
+    // Only Arrow's own schema, which writers store beside Parquet's, tells a duration from a count.
+    let arrow =
+        parquet_to_arrow_schema(metadata.schema_descr(), metadata.key_value_metadata()).ok();
+    let duration_scale = |index: usize| match arrow
+        .as_ref()?
+        .fields()
+        .get(metadata.schema_descr().get_column_root_idx(index))?
+        .data_type()
+    {
+        ArrowType::Duration(ArrowUnit::Millisecond) => Some(3),
+        ArrowType::Duration(ArrowUnit::Microsecond) => Some(6),
+        ArrowType::Duration(ArrowUnit::Nanosecond) => Some(9),
+        _ => None,
+    };
     let read_column = |(&index, name): (&usize, &String)| {
         let column = Leaf {
+            duration_scale: duration_scale(index),
             reader: &reader,
             index,
             rows,
@@ -90,7 +106,7 @@ fn read_table(bytes: Bytes, request: &Request<'_>) -> Result<Table, ReadError> {
         .collect::<Vec<_>>();
     let frame = Columns::new(rows, columns.into_iter().collect::<Result<_, _>>()?)?;
     let block = if request.options.frame {
-        frame.into()
+        frame.holding(reservation).into()
     } else {
         frame.to_dense(request.pool).map_err(not_numbers)?.into()
     };
@@ -100,10 +116,48 @@ fn read_table(bytes: Bytes, request: &Request<'_>) -> Result<Table, ReadError> {
     })
 }
 
-fn not_numbers(error: DensifyError) -> ReadError {
-    match error {
-        DensifyError::Memory(error) => error.into(),
-        DensifyError::Text => Problem::NotANumber.into(),
+/// The float64 nearest to `whole` over ten to the power of `scale`, as reading its digits from text
+/// gives.
+fn scaled(whole: i128, scale: i32) -> f64 {
+    // Where both are exact, one division rounds correctly.
+    if whole.unsigned_abs() <= INEXACT_FROM as u128 && (0..=22).contains(&scale) {
+        return whole as f64 / 10f64.powi(scale);
+    }
+    format!("{whole}e{}", -i64::from(scale))
+        .parse()
+        .unwrap_or(f64::NAN)
+}
+
+/// [`scaled`], for a big-endian whole number in two's complement.
+fn decimal_from_bytes(bytes: &[u8], scale: i32) -> f64 {
+    let is_negative = bytes.first().is_some_and(|&first| first >= 0x80);
+    if bytes.len() <= size_of::<i128>() {
+        return scaled(
+            bytes.iter().fold(-i128::from(is_negative), |whole, &byte| {
+                (whole << 8) | i128::from(byte)
+            }),
+            scale,
+        );
+    }
+    let digits = num_bigint::BigInt::from_signed_bytes_be(bytes);
+    format!("{digits}e{}", -i64::from(scale))
+        .parse()
+        .unwrap_or(f64::NAN)
+}
+
+/// As in `13:45:00`, with the microseconds if there are any.
+fn time_of_day(micros: i64) -> String {
+    let (seconds, fraction) = (micros / 1_000_000, micros % 1_000_000);
+    let whole = format!(
+        "{:02}:{:02}:{:02}",
+        seconds / 3600,
+        seconds / 60 % 60,
+        seconds % 60
+    );
+    if fraction == 0 {
+        whole
+    } else {
+        format!("{whole}.{fraction:06}")
     }
 }
 
@@ -112,13 +166,19 @@ struct Leaf<'a> {
     reader: &'a SerializedFileReader<Bytes>,
     index: usize,
     rows: usize,
+    /// For a duration, the decimal places of a second that it counts in.
+    duration_scale: Option<i32>,
     pool: &'a Pool,
 }
 
 impl Leaf<'_> {
-    /// Dates, times and truth values become the text that a CSV file would hold.
+    /// Dates, times and truth values become the text that a CSV file would hold. Durations become
+    /// seconds.
     fn read(&self) -> Result<Column, ReadError> {
-        use ConvertedType::{DATE, DECIMAL, TIMESTAMP_MICROS, TIMESTAMP_MILLIS, UINT_32, UINT_64};
+        use ConvertedType::{
+            DATE, DECIMAL, TIME_MICROS, TIME_MILLIS, TIMESTAMP_MICROS, TIMESTAMP_MILLIS, UINT_32,
+            UINT_64,
+        };
         let leaf = self
             .reader
             .metadata()
@@ -129,22 +189,11 @@ impl Leaf<'_> {
             return Err(Problem::Unsupported("nested: the column holds lists or records").into());
         }
         let scale = if leaf.converted_type() == DECIMAL {
-            10f64.powi(leaf.type_scale())
+            leaf.type_scale()
         } else {
-            1.0
+            self.duration_scale.unwrap_or(0)
         };
-        let decimal = |digits: &[u8]| {
-            let sign = if digits.first().is_some_and(|&first| first >= 0x80) {
-                -1
-            } else {
-                0
-            };
-            digits
-                .iter()
-                .fold(sign, |whole: i128, &digit| (whole << 8) | i128::from(digit))
-                as f64
-                / scale
-        };
+        let decimal = |bytes: &[u8]| decimal_from_bytes(bytes, scale);
         let utf8 = |bytes: &[u8]| {
             str::from_utf8(bytes)
                 .map(normalize)
@@ -166,7 +215,19 @@ impl Leaf<'_> {
             (Physical::INT32, UINT_32, _) => {
                 self.numbers::<Int32Type>(|&value| value.cast_unsigned().into())
             }
-            (Physical::INT32, ..) => self.numbers::<Int32Type>(|&value| f64::from(value) / scale),
+            (Physical::INT32, TIME_MILLIS, _) => {
+                self.text::<Int32Type>(|&millis| Ok(time_of_day(i64::from(millis) * 1000)))
+            }
+            (Physical::INT32, ..) => {
+                self.numbers::<Int32Type>(|&value| scaled(value.into(), scale))
+            }
+            (Physical::INT64, _, Some(LogicalType::Time(time))) if time.unit == TimeUnit::NANOS => {
+                self.text::<Int64Type>(|nanos| Ok(time_of_day(nanos / 1000)))
+            }
+            (Physical::INT64, _, Some(LogicalType::Time(_)))
+            | (Physical::INT64, TIME_MICROS, _) => {
+                self.text::<Int64Type>(|&micros| Ok(time_of_day(micros)))
+            }
             (Physical::INT64, _, Some(LogicalType::Timestamp(time)))
                 if time.unit == TimeUnit::NANOS =>
             {
@@ -176,8 +237,8 @@ impl Leaf<'_> {
             (Physical::INT64, TIMESTAMP_MILLIS, _) => {
                 self.times::<Int64Type>(|millis| millis.saturating_mul(1000))
             }
-            (Physical::INT64, DECIMAL, _) => {
-                self.numbers::<Int64Type>(|&value| value as f64 / scale)
+            (Physical::INT64, converted, _) if converted == DECIMAL || scale != 0 => {
+                self.numbers::<Int64Type>(|&value| scaled(value.into(), scale))
             }
             (Physical::INT64, UINT_64, _) => self.integers(|value| value.cast_unsigned().into()),
             (Physical::INT64, ..) => self.integers(i128::from),
@@ -248,11 +309,14 @@ impl Leaf<'_> {
         spell: impl Fn(&T::T) -> Result<String, Problem>,
     ) -> Result<Column, ReadError> {
         let mut codes = Pooled::take(self.pool, self.rows)?;
+        let mut reservation = self.pool.reserve(0)?;
         let (mut labels, mut seen) = (Labels::default(), FxHashMap::<Vec<u8>, u32>::default());
         self.decode::<T, u32>(&mut codes, Text::MISSING, |value| {
             if let Some(&code) = seen.get(value.as_bytes()) {
                 return Ok(code);
             }
+            // The label, and its place in both tables.
+            reservation.grow(2 * (value.as_bytes().len() + Text::bytes_for("")))?;
             let label = spell(value)?;
             let code = if label.is_empty() {
                 Text::MISSING
@@ -262,7 +326,10 @@ impl Leaf<'_> {
             seen.insert(value.as_bytes().to_vec(), code);
             Ok(code)
         })?;
-        Ok(Column::Text(Text::new(codes, labels.into_vec())))
+        drop((seen, reservation));
+        Ok(Column::Text(
+            Text::new(codes, labels.into_vec()).counted(self.pool)?,
+        ))
     }
 
     /// Fills `out` with each value in turn, and with `null` where there is none.
@@ -273,6 +340,18 @@ impl Leaf<'_> {
         mut convert: impl FnMut(&T::T) -> Result<Cell, Problem>,
     ) -> Result<(), ReadError> {
         for group in 0..self.reader.num_row_groups() {
+            // The library unpacks a page at a time. Only a page of strings can be far larger than
+            // its cells' share of the result.
+            let chunk = self.reader.metadata().row_group(group).column(self.index);
+            let has_strings = matches!(
+                chunk.column_type(),
+                Physical::BYTE_ARRAY | Physical::FIXED_LEN_BYTE_ARRAY
+            );
+            let _reserved = self.pool.reserve(if has_strings {
+                chunk.uncompressed_size() as usize
+            } else {
+                0
+            })?;
             let column = self
                 .reader
                 .get_row_group(group)

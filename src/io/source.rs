@@ -4,50 +4,170 @@
 //! cut short while it is mapped kills the process.
 
 use std::fs::File;
-use std::io::{self, Read, Seek};
+use std::io::{self, Read};
 use std::ops::Range;
 
-use bytes::Bytes;
+use flate2::Crc;
 use flate2::read::MultiGzDecoder;
+use parking_lot::Mutex;
+use rayon::prelude::*;
 
 use super::{Problem, ReadError};
-use crate::matrix::Pool;
+use crate::matrix::{OutOfMemory, Pool, Reservation};
 
 /// The bytes that one thread parses at a time: few enough to stay in its cache.
 const CHUNK: u64 = 1 << 19;
 const PAGE: u64 = 1 << 12;
+/// The most bytes under one checksum.
+const MAX_CHECKED: usize = 1 << 20;
 
-pub(super) enum Source {
-    File(File, u64),
-    Unzipped(Bytes),
+/// A checksum of each stretch of a file that a reading has seen.
+#[derive(Default)]
+pub(crate) struct Checksums(Mutex<Vec<(u64, usize, u32)>>);
+
+fn checksum(bytes: &[u8]) -> u32 {
+    let mut crc = Crc::new();
+    crc.update(bytes);
+    crc.sum()
 }
 
-impl Source {
+impl Checksums {
+    fn note(&self, start: u64, bytes: &[u8]) {
+        let pieces = (start..)
+            .step_by(MAX_CHECKED)
+            .zip(bytes.chunks(MAX_CHECKED));
+        let sums =
+            Vec::from_iter(pieces.map(|(start, piece)| (start, piece.len(), checksum(piece))));
+        self.0.lock().extend(sums);
+    }
+
+    /// Whether `file` now holds all that the reading saw.
+    pub fn agree_with(&self, file: &File) -> bool {
+        let mut seen = self.0.lock().clone();
+        seen.sort_unstable();
+        seen.dedup();
+        let agrees = |scratch: &mut Vec<u8>, (start, len, sum): (u64, usize, u32)| {
+            scratch.resize(len, 0);
+            read_exact_at(file, scratch, start).is_ok() && checksum(scratch) == sum
+        };
+        seen.into_par_iter()
+            .map_init(Vec::new, agrees)
+            .all(|agrees| agrees)
+    }
+}
+
+enum Contents {
+    File(File, u64),
+    Memory(Vec<u8>),
+}
+
+pub(super) struct Source<'a> {
+    contents: Contents,
+    checksums: Option<&'a Checksums>,
+    /// For whatever the reading needs until it ends.
+    scratch: Mutex<Reservation>,
+    /// For the threads' windows, where a line is longer than a chunk.
+    windows: Mutex<Reservation>,
+}
+
+/// A source from its start to its end.
+struct Stream<'a>(&'a Source<'a>, u64);
+
+impl Read for Stream<'_> {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        let len = (self.0.len() - self.1).min(out.len() as u64);
+        self.0.fill(self.1, &mut out[..len as usize])?;
+        self.1 += len;
+        Ok(len as usize)
+    }
+}
+
+impl<'s> Source<'s> {
     /// Takes over `file`, and unpacks it if it is gzipped.
-    pub fn open(file: File, pool: &Pool) -> Result<Self, ReadError> {
+    pub fn open(
+        file: File,
+        checksums: Option<&'s Checksums>,
+        pool: &Pool,
+    ) -> Result<Self, ReadError> {
         let metadata = file.metadata()?;
         if !metadata.is_file() {
             return Err(Problem::Unsupported("a folder or a device").into());
         }
-        let source = Self::File(file, metadata.len());
-        match (source.head()?.starts_with(&[0x1f, 0x8b]), source) {
-            (true, Self::File(mut file, _)) => {
-                file.rewind()?;
-                Ok(Self::Unzipped(unzip(file, pool)?.into()))
+        let (scratch, windows) = (pool.reserve(0)?.into(), pool.reserve(0)?.into());
+        let mut source = Self {
+            contents: Contents::File(file, metadata.len()),
+            checksums,
+            scratch,
+            windows,
+        };
+        if source.head()?.starts_with(&[0x1f, 0x8b]) {
+            source.contents = Contents::Memory(source.unzipped()?);
+        }
+        Ok(source)
+    }
+
+    fn unzipped(&self) -> Result<Vec<u8>, Problem> {
+        let (mut decoder, mut bytes) = (MultiGzDecoder::new(Stream(self, 0)), Vec::new());
+        loop {
+            let step = (&mut decoder).take(CHUNK).read_to_end(&mut bytes);
+            match step.map_err(|_| Problem::Damaged("its gzip data is cut short or corrupt"))? {
+                0 => return Ok(bytes),
+                more => self.reserve(more)?,
             }
-            (_, source) => Ok(source),
         }
     }
 
+    /// Puts one byte in the place of each of some strings, wherever it stands outside quotes.
+    pub fn replace(&mut self, replacements: &[(String, u8)]) -> Result<(), Problem> {
+        if replacements
+            .iter()
+            .any(|(from, _)| from.is_empty() || from.contains(['"', '\n', '\r']))
+        {
+            return Err(Problem::Setting(
+                "a separator must not be empty, nor hold a quote or a line break",
+            ));
+        }
+        let mut bytes = self.to_vec()?;
+        let (mut from, mut to, mut is_quoted) = (0, 0, false);
+        while let Some(&byte) = bytes.get(from) {
+            is_quoted ^= byte == b'"';
+            let matching = replacements
+                .iter()
+                .filter(|(old, _)| !is_quoted && bytes[from..].starts_with(old.as_bytes()));
+            let (len, new) = matching
+                .map(|(old, new)| (old.len(), *new))
+                .max()
+                .unwrap_or((1, byte));
+            bytes[to] = new;
+            (from, to) = (from + len, to + 1);
+        }
+        bytes.truncate(to);
+        self.contents = Contents::Memory(bytes);
+        Ok(())
+    }
+
+    /// Counts `bytes` against the memory limit until the reading ends.
+    pub fn reserve(&self, bytes: usize) -> Result<(), OutOfMemory> {
+        self.scratch.lock().grow(bytes)
+    }
+
+    /// A copy of the whole.
+    pub fn to_vec(&self) -> Result<Vec<u8>, Problem> {
+        self.reserve(self.len() as usize)?;
+        let mut bytes = vec![0; self.len() as usize];
+        self.fill(0, &mut bytes)?;
+        Ok(bytes)
+    }
+
     pub fn len(&self) -> u64 {
-        match self {
-            Self::File(_, len) => *len,
-            Self::Unzipped(bytes) => bytes.len() as u64,
+        match &self.contents {
+            Contents::File(_, len) => *len,
+            Contents::Memory(bytes) => bytes.len() as u64,
         }
     }
 
     /// The first bytes, which are enough to tell the format.
-    pub fn head(&self) -> io::Result<Vec<u8>> {
+    pub fn head(&self) -> Result<Vec<u8>, Problem> {
         Ok(self.window(0..PAGE, &mut Vec::new())?.to_vec())
     }
 
@@ -61,7 +181,7 @@ impl Source {
     }
 
     /// A carriage return if the first line ends in one alone, and otherwise a line feed.
-    pub fn newline(&self) -> io::Result<u8> {
+    pub fn newline(&self) -> Result<u8, Problem> {
         let Some(end) = self.find(0, |bytes| memchr::memchr2(b'\n', b'\r', bytes))? else {
             return Ok(b'\n');
         };
@@ -73,9 +193,14 @@ impl Source {
 
     /// Fills `out` with the bytes from `start` on.
     pub fn fill(&self, start: u64, out: &mut [u8]) -> io::Result<()> {
-        match self {
-            Self::File(file, _) => read_exact_at(file, out, start),
-            Self::Unzipped(bytes) => bytes
+        match &self.contents {
+            Contents::File(file, _) => {
+                read_exact_at(file, out, start)?;
+                self.checksums
+                    .inspect(|checksums| checksums.note(start, out));
+                Ok(())
+            }
+            Contents::Memory(bytes) => bytes
                 .get(start as usize..)
                 .unwrap_or_default()
                 .read_exact(out),
@@ -87,13 +212,17 @@ impl Source {
         &'a self,
         range: Range<u64>,
         scratch: &'a mut Vec<u8>,
-    ) -> io::Result<&'a [u8]> {
+    ) -> Result<&'a [u8], Problem> {
         let (start, end) = (range.start.min(self.len()), range.end.min(self.len()));
-        if let Self::Unzipped(bytes) = self {
+        if let Contents::Memory(bytes) = &self.contents {
             return Ok(&bytes[start as usize..end as usize]);
         }
         let len = (end - start) as usize;
         if scratch.len() < len {
+            if len > 2 * CHUNK as usize {
+                let at_once = rayon::current_num_threads().min(self.len() as usize / len);
+                self.windows.lock().grow_to(len * at_once)?;
+            }
             scratch.resize(len, 0);
         }
         self.fill(start, &mut scratch[..len])?;
@@ -105,7 +234,7 @@ impl Source {
         &self,
         start: u64,
         search: impl Fn(&[u8]) -> Option<usize>,
-    ) -> io::Result<Option<u64>> {
+    ) -> Result<Option<u64>, Problem> {
         let mut scratch = Vec::new();
         for page in (start..self.len()).step_by(PAGE as usize) {
             if let Some(at) = search(self.window(page..page + PAGE, &mut scratch)?) {
@@ -116,14 +245,14 @@ impl Source {
     }
 
     /// The start of the line after the one that holds `position`.
-    pub fn next_line(&self, position: u64, newline: u8) -> io::Result<u64> {
+    pub fn next_line(&self, position: u64, newline: u8) -> Result<u64, Problem> {
         Ok(self
             .find(position, |bytes| memchr::memchr(newline, bytes))?
             .map_or(self.len(), |at| at + 1))
     }
 
     /// The file from `start` on, cut at the ends of lines.
-    pub fn chunks(&self, mut start: u64, newline: u8) -> io::Result<Vec<Range<u64>>> {
+    pub fn chunks(&self, mut start: u64, newline: u8) -> Result<Vec<Range<u64>>, Problem> {
         let mut chunks = Vec::new();
         while start < self.len() {
             let end = self.next_line(start + CHUNK, newline)?;
@@ -146,17 +275,6 @@ impl Source {
         error
             .into()
             .on_line(ends.sum::<Option<u64>>().map(|ends| ends + 1))
-    }
-}
-
-fn unzip(file: File, pool: &Pool) -> Result<Vec<u8>, Problem> {
-    let (mut decoder, mut bytes) = (MultiGzDecoder::new(file), Vec::new());
-    loop {
-        let step = (&mut decoder).take(CHUNK).read_to_end(&mut bytes);
-        if step.map_err(|_| Problem::Damaged("its gzip data is cut short or corrupt"))? == 0 {
-            return Ok(bytes);
-        }
-        pool.check(bytes.len())?;
     }
 }
 

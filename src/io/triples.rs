@@ -11,6 +11,9 @@ use crate::matrix::{Block, Pool, Shape, Sparse};
 
 const OUT_OF_BOUNDS: Problem = Problem::Damaged("a cell lies outside the stated `rows` and `cols`");
 
+/// The line with which SystemDS writes a matrix of zeros.
+const NO_ENTRIES: &[u8] = b"0 0 0";
+
 /// A row, a column and a value.
 type Entry = (u32, u32, f64);
 
@@ -106,10 +109,8 @@ pub(super) fn recognise(head: &[u8]) -> Option<Format> {
 fn parse_lines<T: Copy + Send>(
     source: &Source,
     start: u64,
-    pool: &Pool,
     parse: impl Fn(Words<'_>, &mut Vec<T>) -> Result<(), Problem> + Sync,
 ) -> Result<Vec<T>, ReadError> {
-    pool.check((source.len() - start) as usize)?;
     let newline = source.newline()?;
     let parts =
         source
@@ -117,10 +118,12 @@ fn parse_lines<T: Copy + Send>(
             .into_par_iter()
             .map_init(Vec::new, |scratch, chunk| {
                 let (mut position, mut items) = (chunk.start, Vec::new());
-                for line in source
-                    .window(chunk, scratch)?
-                    .split(|&byte| byte == newline)
-                {
+                let bytes = source.window(chunk, scratch)?;
+                // Each line and each colon makes at most one entry. All are copied once, sorted,
+                // and perhaps mirrored.
+                let most = 1 + memchr::memchr2_iter(newline, b':', bytes).count();
+                source.reserve(3 * most * size_of::<Entry>())?;
+                for line in bytes.split(|&byte| byte == newline) {
                     let parsed = words(line).map_or(Ok(()), |words| parse(words, &mut items));
                     parsed.map_err(|problem| {
                         source.blame(position, newline, problem).holding(line)
@@ -174,20 +177,14 @@ pub(super) fn read_text(source: &Source, request: &Request<'_>) -> Result<Table,
         rows.unwrap_or(usize::MAX),
         request.options.cols.unwrap_or(usize::MAX),
     );
-    let entries = parse_lines(
-        source,
-        source.text_start()?,
-        request.pool,
-        |mut line, entries| {
-            // SystemDS's way to write a matrix with no entries.
-            if line.0 != b"0 0 0" {
-                let (row, col) = line.position(within)?;
-                entries.push((row, col, line.number()?));
-                line.end()?;
-            }
-            Ok(())
-        },
-    )?;
+    let entries = parse_lines(source, source.text_start()?, |mut line, entries| {
+        if line.0 != NO_ENTRIES {
+            let (row, col) = line.position(within)?;
+            entries.push((row, col, line.number()?));
+            line.end()?;
+        }
+        Ok(())
+    })?;
     let extent =
         |index: fn(&Entry) -> u32| entries.iter().map(|entry| index(entry) as usize + 1).max();
     let rows = rows.or_else(|| extent(|entry| entry.0));
@@ -198,24 +195,19 @@ pub(super) fn read_text(source: &Source, request: &Request<'_>) -> Result<Table,
 
 pub(super) fn read_libsvm(source: &Source, request: &Request<'_>) -> Result<Table, ReadError> {
     const LABEL: u32 = u32::MAX;
-    let mut entries = parse_lines(
-        source,
-        source.text_start()?,
-        request.pool,
-        |mut line, entries| {
-            entries.push((0, LABEL, line.number()?));
-            line.filter(|word| !word.starts_with(b"qid:"))
-                .try_for_each(|word| {
-                    let colon = memchr::memchr(b':', word)
-                        .ok_or(Problem::Damaged("a feature is not written as index:value"))?;
-                    let index = Some(whole(&word[..colon])?)
-                        .filter(|&index| index != LABEL)
-                        .ok_or(OUT_OF_BOUNDS)?;
-                    entries.push((0, index, number(&word[colon + 1..])?));
-                    Ok(())
-                })
-        },
-    )?;
+    let mut entries = parse_lines(source, source.text_start()?, |mut line, entries| {
+        entries.push((0, LABEL, line.number()?));
+        line.filter(|word| !word.starts_with(b"qid:"))
+            .try_for_each(|word| {
+                let colon = memchr::memchr(b':', word)
+                    .ok_or(Problem::Damaged("a feature is not written as index:value"))?;
+                let index = Some(whole(&word[..colon])?)
+                    .filter(|&index| index != LABEL)
+                    .ok_or(OUT_OF_BOUNDS)?;
+                entries.push((0, index, number(&word[colon + 1..])?));
+                Ok(())
+            })
+    })?;
     let indexes = || {
         entries
             .iter()
@@ -260,11 +252,12 @@ pub(super) fn read_matrix_market(source: &Source, pool: &Pool) -> Result<Table, 
         start = Some(line.end)
             .filter(|_| !line.is_empty())
             .ok_or(Problem::Damaged("it ends before its size is given"))?;
+        source.reserve((line.end - line.start) as usize)?;
         Ok(source.window(line, &mut scratch)?.to_ascii_lowercase())
     };
     let banner = next_line()?;
     let [b"%%matrixmarket", b"matrix", layout, field, symmetry] =
-        Words(&banner).collect::<Vec<_>>()[..]
+        Words(&banner).take(6).collect::<Vec<_>>()[..]
     else {
         return Err(Problem::Damaged("its first line is not a Matrix Market banner").into());
     };
@@ -295,7 +288,7 @@ pub(super) fn read_matrix_market(source: &Source, pool: &Pool) -> Result<Table, 
 
     let miscounted = Problem::Damaged("it does not have as many entries as its header says");
     let mut entries: Vec<Entry> = if is_array {
-        let values = parse_lines(source, start, pool, |mut line, values| {
+        let values = parse_lines(source, start, |mut line, values| {
             values.push(line.number()?);
             line.end()
         })?;
@@ -313,7 +306,10 @@ pub(super) fn read_matrix_market(source: &Source, pool: &Pool) -> Result<Table, 
             .ok_or(miscounted)?
     } else {
         let count = sizes.whole()? as usize;
-        let entries = parse_lines(source, start, pool, |mut line, entries| {
+        let entries = parse_lines(source, start, |mut line, entries| {
+            if count == 0 && line.0 == NO_ENTRIES {
+                return Ok(());
+            }
             let (row, col) = line.position(shape)?;
             entries.push((row, col, if is_pattern { 1.0 } else { line.number()? }));
             line.end()

@@ -1,13 +1,13 @@
-//! Writes a file whole or not at all.
+//! Writes a table in the format that its path or the settings ask for.
 
-use std::fs;
-use std::io::{self, BufWriter, Write};
+use std::io::{self, Write};
 use std::ops::Range;
 use std::path::Path;
 
 use rayon::prelude::*;
 use serde::Serialize;
 
+use super::atomic::{is_stream, write_atomically};
 use super::metadata::{self, Description};
 use super::{Format, Table, WriteError, WriteOptions, csv, npy, parquet, triples};
 use crate::matrix::{Block, Pool};
@@ -33,6 +33,7 @@ pub fn write(
     let ((header, separator), shape) = (delimiting(table, &options), table.block.shape());
     let description = match format {
         Format::Npy | Format::Parquet => return Ok(()),
+        _ if is_stream(path) => return Ok(()),
         Format::Csv | Format::Tsv => Description::delimited(
             shape,
             matches!(table.block, Block::Frame(_)),
@@ -48,33 +49,6 @@ pub(crate) fn write_json(path: &Path, value: &impl Serialize) -> io::Result<()> 
     write_atomically(path, |out| {
         writeln!(out, "{}", serde_json::to_string_pretty(value)?)
     })
-}
-
-/// Makes a file at `path`, and any folders above it, from what `fill` writes. No reader sees half
-/// of it.
-pub fn write_atomically<E: From<io::Error>>(
-    path: impl AsRef<Path>,
-    fill: impl FnOnce(&mut (dyn Write + Send)) -> Result<(), E>,
-) -> Result<(), E> {
-    let path = path.as_ref();
-    let folder = path
-        .parent()
-        .filter(|folder| !folder.as_os_str().is_empty())
-        .unwrap_or(Path::new("."));
-    fs::create_dir_all(folder)?;
-    let mut draft = tempfile::Builder::new().make_in(folder, |path| fs::File::create_new(path))?;
-    if let Ok(earlier) = fs::metadata(path)
-        && earlier.is_file()
-    {
-        draft.as_file().set_permissions(earlier.permissions())?;
-    }
-    let mut out = BufWriter::new(draft.as_file_mut());
-    fill(&mut out)?;
-    out.into_inner()
-        .map_err(io::IntoInnerError::into_error)?
-        .sync_data()?;
-    draft.persist(path).map_err(|failure| failure.error)?;
-    Ok(())
 }
 
 /// Writes the file's bytes to `out`.

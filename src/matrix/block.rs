@@ -1,6 +1,6 @@
 //! A value that one machine holds, in whichever form it is stored.
 
-use super::{Column, Columns, Dense, OutOfMemory, Pool, Shape, Sparse};
+use super::{Columns, Dense, OutOfMemory, Pool, Shape, Sparse};
 
 /// A matrix or frame, or one site's part of one. Clones share storage.
 #[derive(Clone, Debug)]
@@ -67,15 +67,13 @@ impl Block {
 
     /// The block as a frame. A matrix gives columns of numbers.
     pub fn to_columns(&self, pool: &Pool) -> Result<Columns, OutOfMemory> {
-        // A matrix with no rows can have any number of columns at no cost.
-        if !matches!(self, Self::Frame(_)) {
-            pool.check(self.shape().cols.saturating_mul(size_of::<Column>()))?;
-        }
-        match self {
-            Self::Dense(dense) => Ok(Columns::from(dense)),
-            Self::Sparse(sparse) => Ok(Columns::from(&sparse.to_dense(pool)?)),
-            Self::Frame(frame) => Ok(frame.clone()),
-        }
+        let cells = match self {
+            Self::Dense(dense) => dense.clone(),
+            Self::Sparse(sparse) => sparse.to_dense(pool)?,
+            Self::Frame(frame) => return Ok(frame.clone()),
+        };
+        let reservation = Columns::reserve(cells.shape().cols, pool)?;
+        Ok(Columns::from(&cells).holding(reservation))
     }
 }
 

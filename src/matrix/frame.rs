@@ -4,11 +4,12 @@ use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 
-use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use super::{Dense, DensifyError, Malformed, OutOfMemory, Pool, Pooled, Rect, Shape};
+use super::{
+    Dense, DensifyError, Malformed, OutOfMemory, Pool, Pooled, Rect, Reservation, Shape, parallel,
+};
 
 /// What a column holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -61,7 +62,11 @@ impl Labels {
 #[derive(Clone)]
 pub struct Text {
     codes: Arc<Pooled<u32>>,
-    labels: Arc<[String]>,
+    labels: Arc<Vec<String>>,
+    /// The code of each label. It is made when cells are first set in place.
+    index: Option<Arc<FxHashMap<String, u32>>>,
+    /// For the labels.
+    reservation: Option<Arc<Reservation>>,
 }
 
 impl Text {
@@ -70,11 +75,55 @@ impl Text {
 
     /// A column whose rows hold the labels that `codes` number from 0. The labels must differ from
     /// each other.
-    pub fn new(codes: Pooled<u32>, labels: impl Into<Arc<[String]>>) -> Self {
+    pub fn new(codes: Pooled<u32>, labels: impl Into<Vec<String>>) -> Self {
         Self {
             codes: Arc::new(codes),
-            labels: labels.into(),
+            labels: Arc::new(labels.into()),
+            index: None,
+            reservation: None,
         }
+    }
+
+    /// About the memory that `label` takes in a column.
+    pub(crate) fn bytes_for(label: &str) -> usize {
+        label.len() + 2 * size_of::<String>()
+    }
+
+    /// The same column, with its labels counted against the limit of `pool`.
+    pub(crate) fn counted(self, pool: &Pool) -> Result<Self, OutOfMemory> {
+        let bytes = self.labels.iter().map(|label| Self::bytes_for(label)).sum();
+        Ok(Self {
+            reservation: Some(Arc::new(pool.reserve(bytes)?)),
+            ..self
+        })
+    }
+
+    /// Sets the rows from `first` on to the labels of `patch`, unless another column shares this
+    /// one's storage.
+    fn paste(&mut self, first: usize, patch: &Column) -> Option<Result<(), OutOfMemory>> {
+        let (codes, labels) = (
+            Arc::get_mut(&mut self.codes)?,
+            Arc::get_mut(&mut self.labels)?,
+        );
+        let reservation = Arc::get_mut(self.reservation.as_mut()?)?;
+        let index = self
+            .index
+            .get_or_insert_with(|| Arc::new(labels.iter().cloned().zip(0..).collect()));
+        let index = Arc::get_mut(index)?;
+        let mut set = |row: usize| {
+            codes[first + row] = match patch.label(row) {
+                None => Self::MISSING,
+                Some(label) if index.contains_key(&*label) => index[&*label],
+                Some(label) => {
+                    reservation.grow(2 * Self::bytes_for(&label))?;
+                    index.insert(label.to_string(), labels.len() as u32);
+                    labels.push(label.into_owned());
+                    labels.len() as u32 - 1
+                }
+            };
+            Ok(())
+        };
+        Some((0..patch.rows()).try_for_each(&mut set))
     }
 
     /// A column of these cells, where `None` is a missing value.
@@ -85,7 +134,7 @@ impl Text {
         let mut labels = Labels::default();
         let codes =
             cells.map(|cell| cell.map_or(Self::MISSING, |label| labels.code(label.as_ref())));
-        Ok(Self::new(Pooled::collect(pool, codes)?, labels.into_vec()))
+        Self::new(Pooled::collect(pool, codes)?, labels.into_vec()).counted(pool)
     }
 
     /// The label of a number: its shortest digits, with no point if it is whole.
@@ -200,12 +249,30 @@ impl Column {
             }
             Self::Text(text) => {
                 let codes = text.codes();
-                Self::Text(Text::new(
-                    Pooled::collect(pool, rows.map(|row| codes[row]))?,
-                    text.labels.clone(),
-                ))
+                let codes = Arc::new(Pooled::collect(pool, rows.map(|row| codes[row]))?);
+                Self::Text(Text {
+                    codes,
+                    ..text.clone()
+                })
             }
         })
+    }
+
+    /// Sets the rows from `first` on to `patch`, in place. It gives `false`, and changes nothing,
+    /// if the storage is shared or the column would have to change its kind.
+    pub(crate) fn paste(&mut self, first: usize, patch: &Self) -> Result<bool, OutOfMemory> {
+        let pasted = match (self, patch) {
+            (Self::Numbers(numbers), Self::Numbers(patch)) => numbers.as_mut_slice().map(|cells| {
+                cells[first..]
+                    .iter_mut()
+                    .zip(patch.view().cells())
+                    .for_each(|(cell, new)| *cell = new);
+                Ok(())
+            }),
+            (Self::Text(text), _) if patch.rows() < text.codes.len() => text.paste(first, patch),
+            _ => None,
+        };
+        Ok(pasted.transpose()?.is_some())
     }
 
     /// The column as numbers. Text must spell numbers, `TRUE` or `FALSE`.
@@ -234,6 +301,8 @@ impl Column {
 pub struct Columns {
     rows: usize,
     columns: Arc<[Column]>,
+    /// For the list of columns.
+    _reservation: Option<Arc<Reservation>>,
 }
 
 impl Columns {
@@ -249,7 +318,22 @@ impl Columns {
         Ok(Self {
             rows,
             columns: columns.into(),
+            _reservation: None,
         })
+    }
+
+    /// Reserves what `cols` columns cost beside their cells. A frame with no rows has that cost
+    /// too.
+    pub(crate) fn reserve(cols: usize, pool: &Pool) -> Result<Reservation, OutOfMemory> {
+        pool.reserve(cols.saturating_mul(4 * size_of::<Column>()))
+    }
+
+    /// The same frame, which holds on to what was [reserved](Self::reserve) for it.
+    pub(crate) fn holding(self, reservation: Reservation) -> Self {
+        Self {
+            _reservation: Some(Arc::new(reservation)),
+            ..self
+        }
     }
 
     /// Its size.
@@ -270,6 +354,7 @@ impl Columns {
                 .into_iter()
                 .map(|col| self.columns[col].clone())
                 .collect(),
+            _reservation: None,
         }
     }
 
@@ -279,14 +364,14 @@ impl Columns {
         rows: impl ExactSizeIterator<Item = usize> + Clone + Sync,
         pool: &Pool,
     ) -> Result<Self, OutOfMemory> {
-        let columns: Result<Vec<_>, _> = self
-            .columns
-            .par_iter()
-            .map(|column| column.take(rows.clone(), pool))
-            .collect();
+        let columns = parallel::map(self.columns.iter(), |column| {
+            column.take(rows.clone(), pool)
+        });
+        let columns: Result<Vec<_>, _> = columns.into_iter().collect();
         Ok(Self {
             rows: rows.len(),
             columns: columns?.into(),
+            _reservation: None,
         })
     }
 
@@ -301,10 +386,9 @@ impl Columns {
             .collect::<Result<Vec<_>, _>>()?;
         let cols = columns.len().max(1);
         let mut cells = pool.take(self.shape().cells())?;
-        cells
-            .par_chunks_mut(PANEL * cols)
-            .enumerate()
-            .for_each(|(panel, out)| {
+        parallel::map(
+            cells.chunks_mut(PANEL * cols).enumerate(),
+            |(panel, out)| {
                 let rows = panel * PANEL..panel * PANEL + out.len() / cols;
                 for (col, column) in columns.iter().enumerate() {
                     column
@@ -312,7 +396,8 @@ impl Columns {
                         .slice_rows(rows.clone())
                         .copy_to(&mut out[col..], cols);
                 }
-            });
+            },
+        );
         Ok(Dense::new(self.shape(), cells))
     }
 }
@@ -326,6 +411,7 @@ impl From<&Dense> for Columns {
         Self {
             rows,
             columns: columns.collect(),
+            _reservation: None,
         }
     }
 }

@@ -3,6 +3,7 @@
 mod block;
 mod dense;
 mod frame;
+mod parallel;
 mod pool;
 mod pooled;
 mod shape;
@@ -16,7 +17,7 @@ pub use frame::Labels;
 pub use frame::{Column, ColumnKind, Columns, Text};
 #[doc(hidden)]
 pub use pool::Buffer;
-pub use pool::{OutOfMemory, Pool};
+pub use pool::{OutOfMemory, Pool, Reservation};
 #[doc(hidden)]
 pub use pooled::Pooled;
 pub use shape::{Axis, Rect, Shape, Span};

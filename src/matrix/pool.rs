@@ -54,6 +54,20 @@ impl Stock {
         }
     }
 
+    /// Counts `bytes` more as in use. Idle buffers are resident too, so they go if the limit would
+    /// be passed.
+    fn charge(&mut self, bytes: usize) {
+        self.in_use += bytes;
+        self.peak = self.peak.max(self.in_use);
+        self.shed_idle(self.limit - self.in_use);
+    }
+
+    fn shed_idle(&mut self, room: usize) {
+        while self.idle.iter().map(|map| map.len()).sum::<usize>() > room {
+            self.idle.remove(0);
+        }
+    }
+
     fn mapping(&mut self, bytes: usize) -> Option<MmapMut> {
         let size = if bytes < HUGE_PAGE {
             bytes
@@ -65,10 +79,7 @@ impl Stock {
             return Some(self.idle.remove(index));
         }
         // Idle buffers make way for the new one, so that reuse never raises the peak.
-        let room = self.peak.saturating_sub(self.in_use + bytes);
-        while self.idle.iter().map(|map| map.len()).sum::<usize>() > room {
-            self.idle.remove(0);
-        }
+        self.shed_idle(self.peak.saturating_sub(self.in_use + bytes));
         let map = MmapMut::map_anon(size).ok()?;
         // A huge page for the last few bytes could nearly double the memory in use.
         #[cfg(target_os = "linux")]
@@ -115,8 +126,7 @@ impl Pool {
         } else {
             Memory::Mapped(stock.mapping(bytes).ok_or_else(|| stock.refusal(bytes))?)
         };
-        stock.in_use += bytes;
-        stock.peak = stock.peak.max(stock.in_use);
+        stock.charge(bytes);
         Ok(Buffer {
             memory,
             len,
@@ -131,14 +141,30 @@ impl Pool {
         Ok(buffer)
     }
 
-    /// Fails unless `bytes` more would fit, for memory that is about to be allocated elsewhere.
+    /// Counts `bytes` against the limit for as long as the reservation lives. Whatever grows with a
+    /// request or a file, and is no [`Buffer`], reserves this way before it allocates.
+    pub fn reserve(&self, bytes: usize) -> Result<Reservation, OutOfMemory> {
+        let mut reservation = Reservation {
+            bytes: 0,
+            pool: self.clone(),
+        };
+        reservation.grow(bytes).map(|()| reservation)
+    }
+
+    /// Fails unless `bytes` more would fit now. It reserves nothing, so it only serves to refuse
+    /// early.
     pub fn check(&self, bytes: usize) -> Result<(), OutOfMemory> {
         self.0.lock().check(bytes)
     }
 
-    /// The bytes in buffers that have not been dropped.
+    /// The bytes in buffers and reservations that have not been dropped.
     pub fn in_use(&self) -> usize {
         self.0.lock().in_use
+    }
+
+    /// The most bytes that may be in use.
+    pub fn limit(&self) -> usize {
+        self.0.lock().limit
     }
 
     /// Returns idle buffers to the operating system.
@@ -146,6 +172,46 @@ impl Pool {
         let mut stock = self.0.lock();
         stock.idle.clear();
         stock.peak = stock.in_use;
+    }
+}
+
+/// Part of a [`Pool`]'s limit, held for memory that is allocated elsewhere.
+#[derive(Debug)]
+#[must_use]
+pub struct Reservation {
+    bytes: usize,
+    pool: Pool,
+}
+
+impl Reservation {
+    /// Reserves `bytes` more.
+    pub fn grow(&mut self, bytes: usize) -> Result<(), OutOfMemory> {
+        let mut stock = self.pool.0.lock();
+        stock.check(bytes)?;
+        stock.charge(bytes);
+        self.bytes += bytes;
+        Ok(())
+    }
+
+    /// Gives back `bytes` of it.
+    pub fn shrink(&mut self, bytes: usize) {
+        self.bytes -= bytes;
+        self.pool.0.lock().in_use -= bytes;
+    }
+
+    /// Reserves what it lacks of `bytes`.
+    pub fn grow_to(&mut self, bytes: usize) -> Result<(), OutOfMemory> {
+        if bytes > self.bytes {
+            self.grow(bytes - self.bytes)
+        } else {
+            Ok(())
+        }
+    }
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        self.pool.0.lock().in_use -= self.bytes;
     }
 }
 
@@ -219,6 +285,18 @@ mod tests {
         drop(first);
         assert_eq!(pool.in_use(), 0);
         assert_eq!(pool.take(1 << 18).unwrap().as_ptr(), address);
+    }
+
+    #[test]
+    fn reservations_and_buffers_share_the_limit() {
+        let pool = Pool::with_limit(3 << 20);
+        drop(pool.take(1 << 18).unwrap());
+        let mut reservation = pool.reserve(1 << 20).unwrap();
+        reservation.grow_to(2 << 20).unwrap();
+        assert!(pool.0.lock().idle.is_empty());
+        assert!(pool.take(1 << 18).is_err() && pool.reserve(2 << 20).is_err());
+        drop(reservation);
+        assert_eq!(pool.in_use(), 0);
     }
 
     #[test]

@@ -4,9 +4,7 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use rayon::prelude::*;
-
-use super::{Dense, OutOfMemory, Pool, Pooled, Shape, View};
+use super::{Dense, OutOfMemory, Pool, Pooled, Shape, View, parallel};
 
 /// Rows that one thread takes at a time.
 const ROWS_A_TASK: usize = 2048;
@@ -66,11 +64,12 @@ impl Sparse {
         let in_order = |row: &[u32]| {
             row.is_sorted_by(|a, b| a < b) && row.last().is_none_or(|&c| (c as usize) < cols)
         };
-        if !starts
-            .par_windows(2)
-            .with_min_len(ROWS_A_TASK)
-            .all(|ends| in_order(&columns[ends[0]..ends[1]]))
-        {
+        let rows = starts.len() - 1;
+        let are_in_order = |first: usize| {
+            (first..rows.min(first + ROWS_A_TASK))
+                .all(|row| in_order(&columns[starts[row]..starts[row + 1]]))
+        };
+        if parallel::map((0..rows).step_by(ROWS_A_TASK), are_in_order).contains(&false) {
             return Err(Malformed(
                 "a row's columns are out of order or out of bounds",
             ));
@@ -95,8 +94,8 @@ impl Sparse {
         let mut starts = Pooled::<usize>::take(pool, shape.rows.saturating_add(1))?;
         starts[0] = 0;
         let rows_of = |task: usize| task * ROWS_A_TASK..shape.rows.min((task + 1) * ROWS_A_TASK);
-        let tasks = (0..shape.rows.div_ceil(ROWS_A_TASK)).into_par_iter();
-        let rooms: Vec<usize> = tasks.map(|task| rows_of(task).map(&most).sum()).collect();
+        let tasks = 0..shape.rows.div_ceil(ROWS_A_TASK);
+        let rooms: Vec<usize> = parallel::map(tasks, |task| rows_of(task).map(&most).sum());
         let total = rooms.iter().sum();
         let (mut columns, mut values) = (Pooled::take(pool, total)?, Pooled::take(pool, total)?);
 
@@ -109,16 +108,13 @@ impl Sparse {
             len: 0,
         };
         let writers: Vec<_> = rooms.iter().map(writer).collect();
-        starts[1..]
-            .par_chunks_mut(ROWS_A_TASK)
-            .zip(writers)
-            .enumerate()
-            .for_each(|(task, (ends, mut out))| {
-                for (row, end) in rows_of(task).zip(ends) {
-                    fill(row, &mut out);
-                    *end = out.len;
-                }
-            });
+        let tasks = starts[1..].chunks_mut(ROWS_A_TASK).zip(writers).enumerate();
+        parallel::map(tasks, |(task, (ends, mut out))| {
+            for (row, end) in rows_of(task).zip(ends) {
+                fill(row, &mut out);
+                *end = out.len;
+            }
+        });
 
         // Each task counted from the start of its own room, which it may not have filled.
         let (mut from, mut to) = (0, 0);
@@ -150,7 +146,7 @@ impl Sparse {
         mut entries: Vec<(u32, u32, f64)>,
         pool: &Pool,
     ) -> Result<Self, OutOfMemory> {
-        entries.par_sort_by_key(|&(row, col, _)| (row, col));
+        parallel::sort_by_key(&mut entries, |&(row, col, _)| (row, col));
         let mut starts = Pooled::filled(pool, shape.rows.saturating_add(1), 0usize)?;
         let starts = &mut starts[..];
         entries
@@ -240,14 +236,14 @@ impl Sparse {
     /// The same matrix with every cell stored.
     pub fn to_dense(&self, pool: &Pool) -> Result<Dense, OutOfMemory> {
         let mut cells = pool.take(self.shape().cells())?;
-        cells
-            .par_chunks_mut(self.cols.max(1))
-            .with_min_len(64)
-            .enumerate()
-            .for_each(|(row, out)| {
+        const ROWS: usize = 64;
+        let cols = self.cols.max(1);
+        parallel::map(cells.chunks_mut(ROWS * cols).enumerate(), |(task, out)| {
+            for (row, out) in (task * ROWS..).zip(out.chunks_mut(cols)) {
                 out.fill(0.0);
                 self.entries(row).for_each(|(col, value)| out[col] = value);
-            });
+            }
+        });
         Ok(Dense::new(self.shape(), cells))
     }
 }

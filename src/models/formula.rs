@@ -62,6 +62,22 @@ impl Formula {
         }
     }
 
+    /// The columns that it names, unless a `.` stands for all the others.
+    pub fn columns(&self) -> Option<Vec<String>> {
+        let (mut names, mut waiting) = (Vec::new(), vec![&self.terms, &self.response]);
+        while let Some(expr) = waiting.pop() {
+            match expr {
+                Expr::Name(name) => names.push(name.clone()),
+                Expr::Group(inner) | Expr::Negated(inner) => waiting.push(inner),
+                Expr::Binary(_, left, right) => waiting.extend([&**right, &**left]),
+                Expr::Call(_, arguments) => waiting.extend(arguments.iter().rev()),
+                Expr::Rest => return None,
+                Expr::Number(_) | Expr::Text(_) => {}
+            }
+        }
+        Some(names)
+    }
+
     pub fn is_survival(&self) -> bool {
         matches!(&self.response, Expr::Call(name, _) if name == "Surv")
     }

@@ -122,6 +122,17 @@ impl Model {
         Self { level, ..self }
     }
 
+    /// The columns that it reads, or `None` if that is all of them.
+    pub fn columns(&self) -> Option<Vec<String>> {
+        Some(
+            self.formula
+                .columns()?
+                .into_iter()
+                .chain(self.weights.clone())
+                .collect(),
+        )
+    }
+
     /// Fits it to the records of `data` that have every value that it needs.
     pub fn fit(&self, data: &Frame) -> Result<ModelTable> {
         self.fit_with_progress(data, |_| {})
@@ -136,7 +147,8 @@ impl Model {
     ) -> Result<ModelTable> {
         let design = Design::new(self, data)?;
         let (is_constant, complete) = (design.is_constant, design.x.shape().rows);
-        let mut warnings = Vec::new();
+        let notices = data.cells().session().take_notices();
+        let mut warnings: Vec<String> = notices.into_iter().map(|notice| notice.message).collect();
         let call = self
             .call(design)?
             .on_progress(progress)

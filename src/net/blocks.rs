@@ -172,7 +172,9 @@ impl<S: AsyncRead + Unpin> Reader<'_, S> {
     async fn text(&mut self, rows: usize, labels: usize, bytes: usize) -> Result<Text, WireError> {
         const BAD_LABELS: WireError =
             WireError::Malformed("its labels are not distinct pieces of UTF-8 text");
-        self.pool.check(labels.saturating_mul(BYTES_A_LABEL))?;
+        let _reserved = self
+            .pool
+            .reserve(labels.saturating_mul(BYTES_A_LABEL).saturating_add(bytes))?;
         let (codes, lens) = (
             self.values::<u32>(rows).await?,
             self.values::<u32>(labels).await?,
@@ -188,7 +190,7 @@ impl<S: AsyncRead + Unpin> Reader<'_, S> {
                 .ok_or(BAD_LABELS)?;
         }
         if rest.is_empty() {
-            Ok(Text::new(codes, distinct.into_vec()))
+            Ok(Text::new(codes, distinct.into_vec()).counted(self.pool)?)
         } else {
             Err(BAD_LABELS)
         }

@@ -85,6 +85,9 @@ pub enum ConnectionError {
     /// The peer closed it, and said why.
     #[error(transparent)]
     Closed(CloseReason),
+    /// The worker has as many connections as it allows, in all or for this analyst.
+    #[error("its worker is at its limit of connections, which is {0}")]
+    Full(usize),
     /// The peer went silent or was restarted.
     #[error("the connection was lost: it was stopped, frozen or cut off")]
     Lost,
@@ -99,7 +102,11 @@ impl ConnectionError {
         use CloseReason::{Done, Full, Stopping};
         matches!(
             self,
-            Self::Lookup(_) | Self::NoAnswer | Self::Lost | Self::Closed(Done | Stopping | Full)
+            Self::Lookup(_)
+                | Self::NoAnswer
+                | Self::Lost
+                | Self::Full(_)
+                | Self::Closed(Done | Stopping | Full)
         )
     }
 }
@@ -113,7 +120,13 @@ impl From<quinn::ConnectionError> for ConnectionError {
                 let known = CloseReason::ALL
                     .into_iter()
                     .find(|why| why.code() == close.error_code);
-                Self::Closed(known.unwrap_or(CloseReason::Done))
+                let limit = str::from_utf8(&close.reason)
+                    .ok()
+                    .and_then(|limit| limit.parse().ok());
+                match (known, limit) {
+                    (Some(CloseReason::Full), Some(limit)) => Self::Full(limit),
+                    _ => Self::Closed(known.unwrap_or(CloseReason::Done)),
+                }
             }
             Quic::ConnectionClosed(close) => match close.error_code {
                 code if code == alert(AlertDescription::AccessDenied) => Self::NotAdmitted,
@@ -190,6 +203,11 @@ impl Connection {
 
     pub fn close(&self, why: CloseReason) {
         self.quic.close(why.code(), b"");
+    }
+
+    pub fn close_as_full(&self, limit: usize) {
+        self.quic
+            .close(CloseReason::Full.code(), limit.to_string().as_bytes());
     }
 
     pub fn is_closed(&self) -> bool {

@@ -52,7 +52,9 @@ impl Op {
                 }
             }
             Self::Gram(inner) => folded_if(axis == *inner),
-            Self::Table(_) | Self::QrFactor => folded_if(axis == Axis::Rows),
+            Self::Table(_) | Self::GroupReduce(..) | Self::QrFactor => {
+                folded_if(axis == Axis::Rows)
+            }
             Self::Transpose => AxisEffect::Kept(axis.other()),
             Self::Slice(rect) | Self::Assign(rect) => {
                 kept_if(rect.span(axis).len() == inputs[0].len(axis))

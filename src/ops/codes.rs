@@ -88,6 +88,7 @@ wire_codes!(Op:
     31 ArgExtreme { largest, rule, set },
     32 GroupDeviations,
     33 BinCounts,
+    34 GroupReduce(member, groups),
 );
 wire_codes!(Reduction: 0 Sum, 1 Prod, 2 Min, 3 Max);
 wire_codes!(Over: 0 All, 1 Rows, 2 Cols);

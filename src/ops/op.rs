@@ -141,6 +141,9 @@ pub enum Op {
     /// how many values lie up to the first edge, between each edge and the next, and above the
     /// last. NaN counts nowhere.
     BinCounts,
+    /// From a column of groups, counted from 1, and a column of values: the reduction of each of so
+    /// many groups. A record in none of them counts nowhere.
+    GroupReduce(Reduction, usize),
 }
 
 /// Which cell an [`Op::ArgExtreme`] picks.
@@ -273,6 +276,7 @@ impl fmt::Display for Op {
             Self::ArgExtreme { largest: true, .. } => "rowIndexMax",
             Self::ArgExtreme { .. } => "rowIndexMin",
             Self::GroupDeviations => "sums by group",
+            Self::GroupReduce(..) => "aggregate",
             Self::BinCounts => "counts in bins",
             Self::Custom(signature) => &signature.name,
         })

@@ -92,6 +92,7 @@ pub fn samples() -> Vec<(Op, &'static [Slot])> {
             &[0],
         ),
         (Op::GroupDeviations, &[0, 2, 5]),
+        (Op::GroupReduce(Reduction::Max, 4), &[2, 2]),
         (Op::BinCounts, &[2, 5]),
         (Op::QrFactor, &[0]),
         (Op::Guarded(Guarded::NearestCentre { centres: 1 }), &[0, 5]),

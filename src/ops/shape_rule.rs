@@ -203,6 +203,12 @@ impl Op {
                     Shape::new(x.rows, x.cols / set.max(1)),
                 )
             }
+            (&Self::GroupReduce(_, count), &[groups, values]) => {
+                match groups == values && groups.cols == 1 {
+                    true => Ok(Shape::new(count, 1)),
+                    false => Err("single columns of one length".to_owned()),
+                }
+            }
             (Self::GroupDeviations, &[x, labels, centres]) => {
                 let fits = labels.rows == x.rows && centres.cols == x.cols && x.cols > 0;
                 let fits = fits && centres.rows.checked_rem(labels.cols) == Some(0);

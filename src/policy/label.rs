@@ -437,7 +437,11 @@ fn may_release(op: &Op) -> bool {
         Op::MatMul { .. } | Op::Gram(_) | Op::Table(_) | Op::Frame(_) | Op::Custom(_) => true,
         Op::QrFactor | Op::Cox(_) | Op::Guarded(_) => true,
         // These give the counts of small groups, which only the guarded operations may work with.
-        Op::GroupDeviations | Op::BinCounts | Op::NonModalCount { .. } | Op::Rank => false,
+        Op::GroupDeviations
+        | Op::GroupReduce(..)
+        | Op::BinCounts
+        | Op::NonModalCount { .. }
+        | Op::Rank => false,
         // These fold no records.
         Op::Unary(_)
         | Op::Binary(_)

@@ -187,7 +187,12 @@ impl AuditLog {
         let mut file = self.open()?;
         if file.metadata()?.len() >= self.rotate_at {
             file.sync_data()?;
-            self.rotate()?;
+            // Another worker may share this log. Whichever locks the full file second finds that it
+            // has moved aside already.
+            file.lock().ok();
+            if fs::metadata(&self.path).is_ok_and(|current| current.len() >= self.rotate_at) {
+                self.rotate()?;
+            }
             file = self.open()?;
         }
         let written = file.write_all(&lines[usize::from(!tail.torn)..]);
@@ -196,6 +201,13 @@ impl AuditLog {
             unsynced: true,
         };
         written
+    }
+
+    /// Finds out whether lines can be written again, by ending the line that a failed write may
+    /// have left open.
+    pub(super) fn recover(&self) -> io::Result<()> {
+        self.tail.lock().torn = true;
+        self.append(&[])
     }
 
     /// Makes sure that what was appended is on the disk.
@@ -249,14 +261,18 @@ impl AuditLog {
         let stamp = humantime::format_rfc3339_nanos(SystemTime::now())
             .to_string()
             .replace(['-', ':'], "");
-        fs::rename(
+        let unless_gone = |outcome: io::Result<()>| match outcome {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+            outcome => outcome,
+        };
+        unless_gone(fs::rename(
             &self.path,
             self.folder().join(self.rotated_prefix() + &stamp),
-        )?;
+        ))?;
         self.rotated()?
             .iter()
             .rev()
             .skip(self.keep)
-            .try_for_each(fs::remove_file)
+            .try_for_each(|old| unless_gone(fs::remove_file(old)))
     }
 }

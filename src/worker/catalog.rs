@@ -157,11 +157,20 @@ fn read(
     }
     // Another separator or header could move a hidden column's cells under a name that is not
     // hidden. And a hidden column may be text, in a file whose other columns make a matrix.
+    let hidden_columns = access
+        .hidden
+        .iter()
+        .map(|column| match column {
+            ColumnRef::Name(name) => name.clone(),
+            ColumnRef::Number(number) => Schema::default_name(number.saturating_sub(1)),
+        })
+        .collect();
     files.load(
         name,
         &ReadOptions {
             frame: true,
             cols: None,
+            hidden_columns,
             ..options.clone()
         },
         Trust::Guarded,

@@ -93,8 +93,11 @@ async fn keep_house(shared: Arc<Shared>) {
 
 async fn sync_audit_log(shared: &Arc<Shared>) {
     let shared = shared.clone();
-    if let Ok(Err(cause)) =
-        spawn_blocking(move || shared.audit_log.iter().try_for_each(|log| log.sync())).await
+    if let Ok(Err(cause)) = spawn_blocking(move || {
+        shared.retry_audit_log();
+        shared.audit_log.iter().try_for_each(|log| log.sync())
+    })
+    .await
     {
         tracing::error!(%cause, "the audit log cannot be flushed to the disk");
     }
@@ -166,8 +169,12 @@ async fn attend(shared: &Arc<Shared>, connection: Connection) -> Result<(), Conn
     let client = match welcome(shared, &connection).await {
         Ok(client) => Arc::new(client),
         Err(cause) => {
-            if let ConnectionError::Closed(why) = cause {
-                connection.close(why);
+            match cause {
+                ConnectionError::Closed(CloseReason::Full) => {
+                    connection.close_as_full(shared.limit_reached(analyst))
+                }
+                ConnectionError::Closed(why) => connection.close(why),
+                _ => {}
             }
             tracing::info!(%analyst, %address, %cause, "not connected");
             return Err(cause);

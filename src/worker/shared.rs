@@ -45,9 +45,16 @@ pub(super) struct Shared {
 #[derive(Default)]
 pub(super) struct Tally {
     pub metrics: Metrics,
-    audit_fails: bool,
+    /// What failed at the last attempt to record an event.
+    audit_failure: Option<AuditFailure>,
     /// When the present minute began, and the unknown keys in it.
     strangers: Option<(Instant, u32)>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum AuditFailure {
+    Log,
+    Hook,
 }
 
 /// A place within the limits on connections. It is held until the connection's last job has ended.
@@ -70,7 +77,7 @@ impl Shared {
         let connections = self.permits.borrow().values().sum::<usize>() as u64;
         let tally = self.tally.lock();
         Metrics {
-            healthy: *self.phase.borrow() == Phase::Serving && !tally.audit_fails,
+            healthy: *self.phase.borrow() == Phase::Serving && tally.audit_failure.is_none(),
             connections,
             memory_bytes: self.engine.pool().in_use() as u64,
             cpu_kernels: kernels.cpu,
@@ -83,6 +90,8 @@ impl Shared {
     pub fn make_room(&self) -> bool {
         let before = self.engine.pool().in_use();
         self.catalog.files().inspect(|files| files.evict());
+        // An adapter that shares the host's memory keeps idle buffers in it.
+        self.engine.devices().trim();
         self.engine.pool().in_use() < before
     }
 
@@ -104,12 +113,21 @@ impl Shared {
             return Ok(());
         }
         let written = self.audit_log.iter().try_for_each(|log| log.append(events));
+        let failure = if written.is_ok() {
+            AuditFailure::Hook
+        } else {
+            AuditFailure::Log
+        };
         let written = written.and_then(|()| {
             self.audit_hook
                 .iter()
                 .try_for_each(|hook| events.iter().try_for_each(hook))
         });
-        let failed_before = std::mem::replace(&mut self.tally.lock().audit_fails, written.is_err());
+        let failed_before = std::mem::replace(
+            &mut self.tally.lock().audit_failure,
+            written.is_err().then_some(failure),
+        )
+        .is_some();
         written.map_err(|cause| {
             if !failed_before {
                 tracing::error!(%cause, "the audit log cannot be written, so nothing is released");
@@ -119,6 +137,28 @@ impl Shared {
                 "the site cannot write its audit log, so it releases nothing",
             )
         })
+    }
+
+    /// Lets the worker count as healthy once its log can be written again, since nobody may be sent
+    /// to it until then.
+    pub fn retry_audit_log(&self) {
+        let has_failed = self.tally.lock().audit_failure == Some(AuditFailure::Log);
+        if has_failed && self.audit_log.iter().all(|log| log.recover().is_ok()) {
+            self.tally
+                .lock()
+                .audit_failure
+                .take_if(|failure| *failure == AuditFailure::Log);
+        }
+    }
+
+    /// The limit on connections that keeps one more of `analyst` out.
+    pub fn limit_reached(&self, analyst: PeerId) -> usize {
+        let own = self.permits.borrow().get(&analyst).copied().unwrap_or(0);
+        if own >= self.limits.connections_per_analyst {
+            self.limits.connections_per_analyst
+        } else {
+            self.limits.connections
+        }
     }
 
     /// The handshake's check of an analyst's key.

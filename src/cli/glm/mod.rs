@@ -5,7 +5,7 @@ pub mod progress;
 use std::io::{self, Write};
 
 use super::Outcome;
-use super::describe::TableArgs;
+use super::describe::{TableArgs, with_flags};
 use crate::coordinator::Ties;
 use crate::models::{Family, Model};
 use crate::net::printable;
@@ -47,12 +47,11 @@ impl GlmArgs {
             self.link.into_iter().fold(model, Model::link),
             Model::weights,
         );
-        let table = self
-            .table
-            .show(|data| Ok(model.fit_with_progress(data, progress::spinner())?))?;
-        Ok(table
-            .warnings
-            .iter()
-            .try_for_each(|warning| writeln!(io::stderr(), "warning: {}", printable(warning)))?)
+        let table = self.table.show(model.columns(), |data| {
+            Ok(model.fit_with_progress(data, progress::spinner())?)
+        })?;
+        Ok(table.warnings.iter().try_for_each(|warning| {
+            writeln!(io::stderr(), "warning: {}", with_flags(printable(warning)))
+        })?)
     }
 }

@@ -2,11 +2,12 @@
 
 use std::any::Any;
 use std::fmt;
+use std::hash::BuildHasher;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use parking_lot::Mutex;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use crate::coordinator::graph::build::PendingNodes;
 use crate::coordinator::graph::node::{Garbage, Node, Place};
@@ -52,7 +53,7 @@ pub(crate) struct Shared {
     pub recorder: Option<Recorder>,
     origin: AtomicU32,
     /// The notices not taken yet, and the origins that have had one.
-    notices: Mutex<(Vec<Notice>, FxHashSet<u32>)>,
+    notices: Mutex<(Vec<Notice>, FxHashSet<u64>)>,
     pub resources: Arc<Resources>,
 }
 
@@ -205,10 +206,17 @@ impl Session {
         self.0.origin.load(Ordering::Relaxed)
     }
 
-    pub(crate) fn notify(&self, notice: Notice) {
-        let (waiting, seen) = &mut *self.0.notices.lock();
-        if seen.insert(notice.origin) {
-            waiting.push(notice);
+    pub(crate) fn notify(&self, message: String) {
+        let ((waiting, seen), origin) = (&mut *self.0.notices.lock(), self.origin());
+        // A loop would otherwise repeat it. Operations that have no origin are told apart by what
+        // they say.
+        let kind = if origin == 0 {
+            FxBuildHasher.hash_one(&message)
+        } else {
+            origin.into()
+        };
+        if seen.insert(kind) {
+            waiting.push(Notice { origin, message });
         }
     }
 

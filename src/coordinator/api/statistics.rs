@@ -26,7 +26,11 @@ impl Matrix {
     pub fn var(&self, over: Over) -> Result<Self> {
         let count = self.count(over);
         let (drift, squares) = self.deviation_sums(&self.mean(over)?, over)?;
-        let squares = (squares - (drift.unary(Unary::Square)? / count)?)?;
+        // Where the squares overflow, so may the correction, and their difference would be NaN.
+        let correction = squares
+            .unary(Unary::IsInfinite)?
+            .if_else(0.0, (drift.unary(Unary::Square)? / count)?)?;
+        let squares = (squares - correction)?;
         squares.binary(Binary::Max, 0.0)? / (count - 1.0).max(1.0)
     }
 

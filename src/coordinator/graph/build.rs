@@ -5,12 +5,12 @@ use rustc_hash::FxHashMap;
 use crate::coordinator::graph::node::{
     Derivation, Facts, Node, NodeData, Place, State, WeakNode, next_id,
 };
-use crate::coordinator::{Error, Notice, Result, Session};
+use crate::coordinator::{Error, Result, Session};
 use crate::engine::Value;
 use crate::io::Schema;
 use crate::matrix::{Axis, Dense, Rect, Shape, View};
 use crate::ops::{FrameOp, Op, Program};
-use crate::policy::{Label, Level, Verdict, run_unrestricted};
+use crate::policy::{Label, Level, Reason, Verdict, run_unrestricted};
 
 /// Local work up to this cost, where an addition is 1, gains nothing from waiting to be fused.
 const MAX_EAGER_WORK: usize = 1 << 14;
@@ -126,6 +126,7 @@ impl Session {
             depth: 0,
             needs_sites: false,
             may_be_sparse: false,
+            carries_records: false,
         }
     }
 
@@ -207,12 +208,24 @@ impl Session {
             .map(|input| input.facts.level)
             .min()
             .unwrap_or(Level::Rows);
+        let records = |input: &Node| {
+            input
+                .record_axis()
+                .map(|axis| (input.shape().len(axis), input.shape().cells()))
+        };
+        let carries_records = matches!(verdict, Verdict::NeedsRows(Reason::Positional(_)))
+            && inputs
+                .iter()
+                .filter_map(records)
+                .max()
+                .is_some_and(|(count, cells)| count > 1 && shape.cells() >= cells);
         let may_be_sparse = matches!(op, Op::Table(_) | Op::Frame(FrameOp::Encode(_)))
             || inputs.iter().any(|input| input.facts.may_be_sparse);
         Ok(self.pend(
             Facts {
                 level,
                 may_be_sparse,
+                carries_records,
                 ..self.facts(place, shape, label)
             },
             Derivation::Op(op),
@@ -251,18 +264,7 @@ impl Session {
             (Place::Site(_), Place::Site(_)) => {
                 return self.moved(self.moved(node, Place::Local)?, place);
             }
-            (Place::Site(site), _) => {
-                if node.record_axis().is_some_and(|axis| shape.len(axis) > 1) {
-                    let site = self.links().name(site);
-                    let message =
-                        format!("this collects {shape} record-level values from site `{site}`");
-                    self.notify(Notice {
-                        origin: self.origin(),
-                        message,
-                    });
-                }
-                return Ok(self.fetched(node));
-            }
+            (Place::Site(_), _) => return Ok(self.collected(node)),
             (Place::Local, _) => match node.dense() {
                 Some(dense) => analyst_label(repeating_unit(dense.view()).shape()),
                 None => node.facts.label.clone(),
@@ -274,6 +276,22 @@ impl Session {
             vec![node],
             Verdict::Harmless,
         ))
+    }
+
+    /// `node` at the coordinator, where the caller has not asked for that. It leaves a notice if
+    /// records travel.
+    pub(crate) fn collected(&self, node: Node) -> Node {
+        let shape = node.shape();
+        if let Place::Site(site) = node.place()
+            && (node.facts.carries_records
+                || node.record_axis().is_some_and(|axis| shape.len(axis) > 1))
+        {
+            self.notify(format!(
+                "this collects {shape} record-level values from site `{}`",
+                self.links().name(site)
+            ));
+        }
+        self.fetched(node)
     }
 
     /// `node` at the coordinator, because the caller has asked for just that.

@@ -65,6 +65,9 @@ pub(crate) struct Facts {
     /// Whether it may be stored sparse. It is a hint, so only the choice between equal ways may
     /// depend on it.
     pub may_be_sparse: bool,
+    /// Whether it folds records by their positions into as many values as they had, as a product
+    /// with a permutation does. Fetching it is then a collection in all but name.
+    pub carries_records: bool,
 }
 
 pub(crate) struct NodeData {

@@ -260,6 +260,9 @@ impl Session {
             {
                 (inputs[0].place(), Action::Collect, Some(Reason::Records))
             }
+            (Derivation::Move, Place::Local) if inputs[0].facts.carries_records => {
+                (inputs[0].place(), Action::Collect, None)
+            }
             (Derivation::Move, Place::Local) => (inputs[0].place(), Action::Fetch, None),
             (Derivation::Move, site) => {
                 travelling = inputs[0]

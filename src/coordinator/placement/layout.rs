@@ -74,7 +74,7 @@ impl Session {
         if node.record_axis().is_some() {
             node
         } else {
-            self.fetched(node)
+            self.collected(node)
         }
     }
 

@@ -1,8 +1,13 @@
 //! Contingency tables and aggregates by group. Each site tabulates its own records.
 
+use super::layout::Part;
 use crate::coordinator::{Error, Matrix, Operand, Result};
 use crate::matrix::{Axis, Shape};
-use crate::ops::{Binary, Op, Over, Reduction, Unary};
+use crate::ops::{Binary, Code, Coding, FrameOp, Op, Over, Reduction, Unary};
+use crate::policy::Level;
+
+/// The names of this many fit in a request.
+const MAX_LISTED_CATEGORIES: usize = 500_000;
 
 /// What to compute for each group.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,6 +50,21 @@ impl Matrix {
 
     /// A row for each record, with 1 in the column of its category.
     fn one_hot(&self, categories: usize) -> Result<Self> {
+        /// With fewer, the dense form is small, and fuses with its readers.
+        const MIN_SPARSE_CATEGORIES: usize = 64;
+        if (MIN_SPARSE_CATEGORIES..=MAX_LISTED_CATEGORIES).contains(&categories) {
+            let code = Code::Levels((1..=categories).map(|level| level.to_string()).collect());
+            let coding = Coding {
+                source: 0,
+                fill: None,
+                code,
+                one_hot: true,
+            };
+            return Self::map_records(
+                &Op::Frame(FrameOp::Encode([coding].into())),
+                &[&self.unary(Unary::Floor)?],
+            );
+        }
         self.unary(Unary::Floor)?
             .binary(Binary::Eq, self.session.counting(categories)?.t())
     }
@@ -126,6 +146,21 @@ impl Matrix {
                 )
             };
             let extreme = |member: Reduction| {
+                // Only a reduction of columns can be checked for a lone extreme, and that takes a
+                // column for each group.
+                if x.release_level().min(groups.release_level()) == Level::Rows {
+                    let partials =
+                        Self::partials_by_site(&Op::GroupReduce(member, count), &[groups, &x])?;
+                    let shape = Shape::new(count, 1);
+                    let parts = partials
+                        .into_iter()
+                        .map(|node| Part {
+                            rect: shape.rect(),
+                            node,
+                        })
+                        .collect();
+                    return Self::from_partials(&self.session, shape, parts, member.merge());
+                }
                 Ok::<_, Error>(
                     groups
                         .one_hot(count)?

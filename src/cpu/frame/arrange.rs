@@ -47,7 +47,7 @@ pub fn bind(
 }
 
 pub fn assign(
-    x: &Block,
+    x: Block,
     rect: Rect,
     patch: &Block,
     context: Context,
@@ -56,10 +56,15 @@ pub fn assign(
         x.to_columns(context.pool)?.columns().to_vec(),
         x.shape().rows,
     );
+    // Columns that only `x` held can then be changed in place.
+    drop(x);
     for (column, patch) in columns[rect.cols.range()]
         .iter_mut()
         .zip(patch.to_columns(context.pool)?.columns())
     {
+        if column.paste(rect.rows.start, patch)? {
+            continue;
+        }
         let (above, below) = (
             column.take(0..rect.rows.start, context.pool)?,
             column.take(rect.rows.end..rows, context.pool)?,
@@ -119,5 +124,7 @@ fn stack(pieces: &[Column], context: Context) -> Result<Column, ComputeError> {
             }
         }
     }
-    Ok(Column::Text(Text::new(codes, labels.into_vec())))
+    Ok(Column::Text(
+        Text::new(codes, labels.into_vec()).counted(context.pool)?,
+    ))
 }

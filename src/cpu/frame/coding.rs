@@ -76,7 +76,10 @@ impl<'a> Coder<'a> {
                     ),
                     &Code::Hash(buckets) => {
                         let hashed = |key| (key, hash(&Text::label(f64::from_bits(key)), buckets));
-                        NumberCode::Known(super::tally(numbers).into_keys().map(hashed).collect())
+                        // `encode` has reserved room for this.
+                        let Ok(counts) =
+                            super::tally(numbers, |_| Ok::<_, std::convert::Infallible>(()));
+                        NumberCode::Known(counts.into_keys().map(hashed).collect())
                     }
                 };
                 Self::Numbers {
@@ -138,10 +141,10 @@ pub fn encode(
 ) -> Result<Block, ComputeError> {
     let table_size = |coding: &Coding| match (&frame.columns()[coding.source], &coding.code) {
         (Column::Text(text), _) => text.labels().len() * size_of::<f64>(),
-        (Column::Numbers(_), Code::Hash(_)) => shape.rows * size_of::<(u64, f64)>(),
+        (Column::Numbers(_), Code::Hash(_)) => shape.rows * 4 * size_of::<(u64, f64)>(),
         (Column::Numbers(_), _) => 0,
     };
-    context.pool.check(
+    let _reserved = context.pool.reserve(
         codings
             .iter()
             .map(table_size)

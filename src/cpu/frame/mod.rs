@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 pub(super) use self::arrange::{assign, bind, slice};
 use super::{Context, sparse};
-use crate::matrix::{Block, Column, Columns, Dense, Shape, Text};
+use crate::matrix::{Block, Column, Columns, Dense, OutOfMemory, Shape, Text};
 use crate::ops::{ComputeError, FrameOp};
 
 /// Runs `op`, whose result has `shape`.
@@ -25,10 +25,16 @@ pub fn run(
         FrameOp::ToMatrix => x.to_dense(pool)?.into(),
         FrameOp::ToFrame => x.to_columns(pool)?.into(),
         FrameOp::Missing => missing(&x.to_columns(pool)?, context)?.into(),
-        FrameOp::LevelCount => Dense::scalar(level_sizes(&only_column()?).len() as f64).into(),
-        FrameOp::RarestLevel => {
-            Dense::scalar(level_sizes(&only_column()?).into_iter().min().unwrap_or(0) as f64).into()
+        FrameOp::LevelCount => {
+            Dense::scalar(level_sizes(&only_column()?, context)?.len() as f64).into()
         }
+        FrameOp::RarestLevel => Dense::scalar(
+            level_sizes(&only_column()?, context)?
+                .into_iter()
+                .min()
+                .unwrap_or(0) as f64,
+        )
+        .into(),
         &FrameOp::Levels(count) => frame(count, vec![levels(&only_column()?, count, context)?])?,
         FrameOp::Encode(codings) => coding::encode(&x.to_columns(pool)?, codings, shape, context)?,
         FrameOp::Decode(codings) => frame(shape.rows, coding::decode(x, codings, context)?)?,
@@ -82,22 +88,33 @@ fn key(number: f64) -> u64 {
 }
 
 /// How often each number other than NaN occurs, by its [`key`].
-fn tally(numbers: &Dense) -> FxHashMap<u64, usize> {
+///
+/// `make_room` is told the bytes that it is about to take, and may stop it.
+fn tally<E>(
+    numbers: &Dense,
+    mut make_room: impl FnMut(usize) -> Result<(), E>,
+) -> Result<FxHashMap<u64, usize>, E> {
+    /// A full table moves to one of twice the size, and the caller makes a list of it.
+    const BYTES_AN_ENTRY: usize = 5 * size_of::<(u64, usize)>();
     let mut counts = FxHashMap::default();
-    numbers
-        .view()
-        .cells()
-        .filter(|number| !number.is_nan())
-        .for_each(|number| *counts.entry(key(number)).or_default() += 1);
-    counts
+    for number in numbers.view().cells().filter(|number| !number.is_nan()) {
+        if counts.len() == counts.capacity() {
+            make_room(counts.len() * BYTES_AN_ENTRY)?;
+        }
+        *counts.entry(key(number)).or_default() += 1;
+    }
+    Ok(counts)
 }
 
 /// The number of records that have each of the column's values.
-fn level_sizes(column: &Column) -> Vec<usize> {
-    match column {
-        Column::Numbers(numbers) => tally(numbers).into_values().collect(),
+fn level_sizes(column: &Column, context: Context) -> Result<Vec<usize>, OutOfMemory> {
+    let mut reservation = context.pool.reserve(0)?;
+    Ok(match column {
+        Column::Numbers(numbers) => tally(numbers, |bytes| reservation.grow_to(bytes))?
+            .into_values()
+            .collect(),
         Column::Text(text) => text.levels().map(|(_, count)| count).collect(),
-    }
+    })
 }
 
 /// A wrong `count` is no error, since the error would tell the right one before the release checks
@@ -105,10 +122,18 @@ fn level_sizes(column: &Column) -> Vec<usize> {
 fn levels(column: &Column, count: usize, context: Context) -> Result<Column, ComputeError> {
     Ok(match column {
         Column::Numbers(numbers) => {
-            let mut levels: Vec<f64> = tally(numbers).into_keys().map(f64::from_bits).collect();
+            let mut reservation = context.pool.reserve(0)?;
+            let mut levels: Vec<f64> = tally(numbers, |bytes| reservation.grow_to(bytes))?
+                .into_keys()
+                .map(f64::from_bits)
+                .collect();
             levels.sort_unstable_by(f64::total_cmp);
-            levels.resize(count, f64::NAN);
-            Column::Numbers(Dense::column(levels))
+            let mut cells = context.pool.filled(count, f64::NAN)?;
+            cells
+                .iter_mut()
+                .zip(levels)
+                .for_each(|(cell, level)| *cell = level);
+            Column::Numbers(Dense::new(Shape::new(count, 1), cells))
         }
         Column::Text(text) => {
             let mut levels: Vec<&str> = text.levels().map(|(label, _)| label).collect();

@@ -26,7 +26,7 @@ pub fn run(
                 .and_then(|rows| Ok(x.take(rows.iter().copied(), context.pool)?.into()))
         }
         (&Op::Slice(rect), [Block::Frame(x)]) => frame::slice(x, rect, context),
-        (&Op::Assign(rect), [x, patch]) if has_frame => frame::assign(x, rect, patch, context),
+
         (&Op::Bind(axis), _) if has_frame => frame::bind(axis, inputs, shape, context),
         _ if has_frame || inputs.iter().all(|input| input.shape().cells() == 0) => return None,
 

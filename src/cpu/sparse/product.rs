@@ -86,6 +86,7 @@ fn by_dense(
     {
         // An unstored 0 times such a cell is NaN. Count those cells, and those of them that met a
         // stored one.
+        let _reserved = context.reserve([cells.len() + product.shape().cells()])?;
         let flags: Vec<f64> = cells
             .iter()
             .map(|cell| f64::from(!cell.is_finite()))
@@ -260,6 +261,12 @@ fn by_sparse(a: Side<Sparse>, b: Side<Sparse>, context: Context) -> Result<Block
         })?;
         return Ok(Dense::new(shape, cells).into());
     }
+    // Each thread sums a row densely, or sorts fewer terms than an eighth of that.
+    let widest = (0..shape.rows)
+        .map(|row| shape.cols.min(8 * count(row)))
+        .max()
+        .unwrap_or(0);
+    let _reserved = context.reserve([context.threads(), widest])?;
     let fill = |row, out: &mut SparseRow<'_>| {
         if count(row) * 8 >= shape.cols {
             let mut sums = vec![0.0; shape.cols];

@@ -19,12 +19,14 @@ use crate::ops::Number;
 pub const TABLE: &[Builtin] = &[
     row(
         "federated(addresses, ranges?, type?, local_matrix?, format?, header?, sep?, decimal?, naStrings?, skip?, \
-         keepEmptyRows?, fill?, default?, rows?, cols?)",
+         keepEmptyRows?, fill?, default?, rows?, cols?, indSep?, textColumns?, numberColumns?, \
+         lowercaseColumns?, allowMixed?, usedColumns?)",
         federated,
     ),
     row(
         "read(path, format?, data_type?, value_type?, header?, sep?, decimal?, naStrings?, skip?, keepEmptyRows?, \
-         fill?, default?, rows?, cols?, nnz?, schema?, description?)",
+         fill?, default?, rows?, cols?, nnz?, schema?, description?, indSep?, textColumns?, \
+         numberColumns?, lowercaseColumns?, allowMixed?)",
         read,
     ),
     row(
@@ -80,11 +82,14 @@ fn read_options(args: &mut Args, format: Option<&str>) -> Result<ReadOptions> {
     };
     let (rows, cols) = (size("rows")?, size("cols")?);
     let default: Option<f64> = args.optional("default")?;
-    Ok(ReadOptions {
+    let mut options = ReadOptions {
         format: format_named(format)?,
-        frame: false,
         header: args.optional("header")?,
-        separator: args.optional("sep")?,
+        index_separator: args.optional("indSep")?,
+        text_columns: args.or("textColumns", Vec::new())?,
+        number_columns: args.or("numberColumns", Vec::new())?,
+        lowercase_columns: args.or("lowercaseColumns", Vec::new())?,
+        allow_mixed: args.or("allowMixed", false)?,
         decimal: args.optional("decimal")?,
         missing: args.optional("naStrings")?,
         fill: args
@@ -94,7 +99,11 @@ fn read_options(args: &mut Args, format: Option<&str>) -> Result<ReadOptions> {
         keep_empty_rows: args.optional("keepEmptyRows")?,
         rows,
         cols,
-    })
+        ..ReadOptions::default()
+    };
+    args.optional::<String>("sep")?
+        .inspect(|separator| options.set_separator(separator));
+    Ok(options)
 }
 
 fn rectangles(corners: Vec<Vec<usize>>) -> Result<Vec<Rect>> {
@@ -125,7 +134,12 @@ fn federated(args: &mut Args) -> Result<Value> {
         args.choice("type", &KINDS[..2])?,
         args.optional::<Arc<str>>("format")?,
     );
-    let (options, session) = (read_options(args, format.as_deref())?, args.session());
+    let used_columns = args.optional("usedColumns")?;
+    let options = ReadOptions {
+        used_columns,
+        ..read_options(args, format.as_deref())?
+    };
+    let session = args.session();
     Ok(match kind {
         Type::Frame => session
             .federated_frame_with(&addresses, ranges.as_deref(), &options)?
@@ -165,10 +179,14 @@ fn read(args: &mut Args) -> Result<Value> {
         Type::Frame => Ok(session.read_frame(&path, &options)?.into()),
         _ => {
             let text = read_text(path.as_ref())?;
-            let text = Value::from(
-                text.trim_start_matches('\u{feff}')
-                    .trim_end_matches(['\r', '\n']),
-            );
+            let text = text
+                .trim_start_matches('\u{feff}')
+                .trim_end_matches(['\r', '\n']);
+            let text = Value::from(if described.format == "csv" {
+                formats::from_cell(text)
+            } else {
+                text.to_owned()
+            });
             text.cast(args.choice_or("value_type", SCALARS, &described.value_type)?)
         }
     }
@@ -201,7 +219,18 @@ fn write(args: &mut Args) -> Result<Value> {
             let header = options.header.or(Some(frame.is_named()));
             if_known(frame.write(&path, &WriteOptions { header, ..options }))?
         }
-        scalar => Some(write_scalar(args, &path, scalar.clone().settled()?)?),
+        scalar => {
+            let is_delimited = matches!(
+                format.or(Format::of_path(&path)),
+                Some(Format::Csv | Format::Tsv)
+            );
+            Some(write_scalar(
+                args,
+                &path,
+                scalar.clone().settled()?,
+                is_delimited,
+            )?)
+        }
     };
     if args.is_planned() {
         let read_back = match value {
@@ -218,7 +247,7 @@ fn write(args: &mut Args) -> Result<Value> {
 }
 
 /// Writes the scalar to `path`, and its type to a `.mtd` file.
-fn write_scalar(args: &Args, path: &str, scalar: Value) -> Result<()> {
+fn write_scalar(args: &Args, path: &str, scalar: Value, is_delimited: bool) -> Result<()> {
     let value_type = match scalar {
         Value::Bool(_) => "boolean",
         Value::Int(_) => "int",
@@ -229,14 +258,28 @@ fn write_scalar(args: &Args, path: &str, scalar: Value) -> Result<()> {
     if args.is_planned() {
         return Ok(());
     }
-    let [data_type, value_type, format] = ["scalar", value_type, "text"].map(str::to_owned);
+    let [data_type, value_type, format] = [
+        "scalar",
+        value_type,
+        if is_delimited { "csv" } else { "text" },
+    ]
+    .map(str::to_owned);
     let described = Description {
         data_type,
         value_type,
         format,
     };
+    // A spreadsheet that opens the file must not run the text.
+    let text = if is_delimited && described.value_type == "string" {
+        formats::as_cell(&text)
+    } else {
+        text.to_string()
+    };
     formats::write_atomically(path, |out| writeln!(out, "{text}"))
         .and_then(|()| {
+            if formats::is_stream(path.as_ref()) {
+                return Ok(());
+            }
             formats::write_json((path.to_owned() + METADATA_SUFFIX).as_ref(), &described)
         })
         .map_err(|cause| data_error(format!("cannot write {path}: {cause}")))

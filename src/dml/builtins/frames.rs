@@ -93,10 +93,7 @@ fn made<'a>(
         }
         memory => coordinator::Error::from(ComputeError::from(memory)).into(),
     };
-    // Each column costs more than its cells, and even with no rows.
-    const BYTES_A_COLUMN: usize = 256;
-    pool.check(shape.cols.saturating_mul(BYTES_A_COLUMN))
-        .map_err(|memory| failed(memory.into()))?;
+    let _reserved = Columns::reserve(shape.cols, pool).map_err(|memory| failed(memory.into()))?;
     let columns = (0..shape.cols)
         .map(column)
         .collect::<Result<_, _>>()

@@ -187,7 +187,20 @@ impl fmt::Display for Plan {
                 places.join(", ")
             }
         };
-        writeln!(f, "Collections: {}", places(self.collecting().collect()))?;
+        write!(f, "Collections: {}", places(self.collecting().collect()))?;
+        let is_unplaced = |step: &&Step| {
+            step.ways
+                .iter()
+                .any(|way| way.is_estimate && way.outcome.is_none() && way.work.is_empty())
+        };
+        match Vec::from_iter(self.steps.iter().filter(is_unplaced)) {
+            unplaced if unplaced.is_empty() => writeln!(f)?,
+            unplaced => writeln!(
+                f,
+                " foreseen, and only a run can tell at {}",
+                places(unplaced)
+            )?,
+        }
         writeln!(f, "Foreseen refusals: {}", places(self.refused().collect()))
     }
 }

@@ -72,13 +72,19 @@ impl TextFormat {
         };
         let cell = |column: &Column, row| match column {
             Column::Numbers(numbers) => self.cell(numbers.view().at(row, 0)),
-            Column::Text(text) => text.get(row).unwrap_or(MISSING_TEXT).to_owned(),
+            Column::Text(text) => inert(text.get(row).unwrap_or(MISSING_TEXT)),
         };
         let mut text = format!(
             "# FRAME: nrow = {}, ncol = {}{}",
             whole.rows, whole.cols, self.line_end
         );
-        text.extend([names.to_vec(), corner.columns().iter().map(kind).collect()].map(heading));
+        text.extend(
+            [
+                names.iter().map(|name| inert(name)).collect(),
+                corner.columns().iter().map(kind).collect(),
+            ]
+            .map(heading),
+        );
         text.extend(
             (0..corner.shape().rows)
                 .map(|row| self.line(corner.columns().iter().map(|col| cell(col, row)))),
@@ -102,4 +108,12 @@ impl TextFormat {
             })
             .collect()
     }
+}
+
+/// `text` without the control characters that a terminal would act on. It may come from a site.
+fn inert(text: &str) -> String {
+    text.replace(
+        |c: char| c.is_control() && !matches!(c, '\n' | '\t'),
+        "\u{fffd}",
+    )
 }

@@ -60,9 +60,10 @@ pub fn assign(session: &Session, old: Value, bounds: Bounds, new: Value) -> Resu
             };
             Ok(matrix.assign(rect, &cells)?.into())
         }
-        Value::Frame(frame) => Ok(frame
-            .assign(frame_rect(&frame, bounds)?, &to_frame(session, new)?)?
-            .into()),
+        Value::Frame(frame) => {
+            let rect = frame_rect(&frame, bounds)?;
+            Ok(frame.into_assigned(rect, &to_frame(session, new)?)?.into())
+        }
         Value::List(mut list) => {
             let range = list_range(&list, bounds)?;
             let values = match &new {

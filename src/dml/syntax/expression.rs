@@ -246,6 +246,8 @@ impl Parser<'_> {
             }
             let value = parser.expression()?;
             parser.refuse_range()?;
+            // SystemDS lets this pass, and its own scripts rely on that.
+            parser.eat(";");
             Ok((label, value))
         })?;
         Ok(self.record_call(name.text, name.span, arguments, results))

@@ -27,7 +27,7 @@ pub(super) struct Chunk {
 
 /// A file's records.
 pub(super) struct Body<'a> {
-    source: &'a Source,
+    source: &'a Source<'a>,
     pub layout: &'a Structure,
     gaps: Gaps,
     pub chunks: Vec<Chunk>,

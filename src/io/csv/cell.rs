@@ -2,11 +2,17 @@
 
 use std::borrow::Cow;
 
+use rustc_hash::FxHashMap;
+
 use super::records::Field;
+use crate::io::columns::Rules;
 use crate::io::{Problem, ReadOptions, normalize};
 
 const USUALLY_MISSING: &[&str] = &[
     "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "?", "\\N",
+    // SAS and Stata
+    ".", // A spreadsheet's errors
+    "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!",
 ];
 
 /// What a spreadsheet takes for the start of a formula.
@@ -26,7 +32,38 @@ pub(super) enum Mark {
     Presumed,
 }
 
-/// The rules by which one file's cells are read.
+/// The spelling of each column.
+pub(super) struct Spellings {
+    common: Spelling,
+    own: FxHashMap<usize, Spelling>,
+}
+
+impl Spellings {
+    pub fn new(mark: Mark, options: &ReadOptions, rules: &Rules) -> Self {
+        let spelling = |own: &[String]| Spelling::new(mark, options, rules.missing.as_deref(), own);
+        let with_own = rules
+            .by_column
+            .iter()
+            .filter(|(_, rule)| !rule.missing.is_empty());
+        Self {
+            common: spelling(&[]),
+            own: with_own
+                .map(|(&col, rule)| (col, spelling(&rule.missing)))
+                .collect(),
+        }
+    }
+
+    #[inline]
+    pub fn of(&self, col: usize) -> &Spelling {
+        if self.own.is_empty() {
+            &self.common
+        } else {
+            self.own.get(&col).unwrap_or(&self.common)
+        }
+    }
+}
+
+/// The rules by which one column's cells are read.
 pub(super) struct Spelling {
     mark: Mark,
     missing: Vec<String>,
@@ -39,14 +76,20 @@ pub(super) struct Spelling {
 }
 
 impl Spelling {
-    pub fn new(mark: Mark, options: &ReadOptions) -> Self {
+    fn new(
+        mark: Mark,
+        options: &ReadOptions,
+        everywhere: Option<&[String]>,
+        own: &[String],
+    ) -> Self {
         let usual = || {
             USUALLY_MISSING
                 .iter()
                 .map(|&cell| cell.to_owned())
                 .collect()
         };
-        let missing: Vec<String> = options.missing.clone().unwrap_or_else(usual);
+        let mut missing: Vec<String> = everywhere.map_or_else(usual, <[String]>::to_vec);
+        missing.extend_from_slice(own);
         let code = |cell: &String| {
             parse(cell, mark)
                 .or(cell.parse().ok())
@@ -61,7 +104,7 @@ impl Spelling {
             codes,
             fill,
             is_plain,
-            has_usual_missing: options.missing.is_none(),
+            has_usual_missing: everywhere.is_none() && own.is_empty(),
         }
     }
 
@@ -121,6 +164,12 @@ impl Look {
             _ => Self::Text,
         }
     }
+}
+
+/// Whether a cell such as `01234` is a code, which would lose its zero as a number.
+#[inline]
+pub(super) fn has_leading_zero(cell: &[u8]) -> bool {
+    matches!(cell, [b'0', b'0'..=b'9', ..])
 }
 
 /// The value of `TRUE` or `FALSE`, in any case.
@@ -195,11 +244,33 @@ pub(super) fn parse(text: &str, mark: Mark) -> Option<f64> {
 
 /// A name or label, [normalised](normalize) and without its guard against formulas.
 pub(super) fn tidy(text: &str) -> String {
-    normalize(
-        text.strip_prefix('\'')
-            .filter(|rest| looks_like_formula(rest))
-            .unwrap_or(text),
-    )
+    normalize(unguarded(text))
+}
+
+fn unguarded(text: &str) -> &str {
+    text.strip_prefix('\'')
+        .filter(|rest| looks_like_formula(rest))
+        .unwrap_or(text)
+}
+
+/// `text` as the only cell of a file. Quotes keep what follows a separator or a line break from
+/// starting a cell.
+pub(crate) fn as_cell(text: &str) -> String {
+    let guarded = guard(text);
+    if guarded.contains(['"', ',', ';', '\t', '\r', '\n']) {
+        format!("\"{}\"", guarded.replace('"', "\"\""))
+    } else {
+        guarded.into()
+    }
+}
+
+/// The text that [`as_cell`] was given.
+pub(crate) fn from_cell(cell: &str) -> String {
+    let quoted = cell
+        .strip_prefix('"')
+        .and_then(|rest| rest.strip_suffix('"'));
+    unguarded(&quoted.map_or_else(|| cell.to_owned(), |inside| inside.replace("\"\"", "\"")))
+        .to_owned()
 }
 
 /// `text`, behind an apostrophe if a spreadsheet would run it. [`tidy`] takes the apostrophe off

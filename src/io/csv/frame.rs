@@ -1,33 +1,126 @@
 //! Reads records into columns of numbers and of text.
 
+use parking_lot::Mutex;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::body::{Body, Sink};
-use super::cell::Spelling;
+use super::cell::{Spelling, Spellings, has_leading_zero};
 use super::records::Field;
 use super::split;
-use crate::io::{INEXACT_FROM, Problem, ReadError};
-use crate::matrix::{Buffer, Column, Columns, Dense, Labels, Pool, Pooled, Shape, Text};
+use crate::io::columns::{Rules, positions};
+use crate::io::{INEXACT_FROM, Problem, ReadError, Request};
+use crate::matrix::{
+    Buffer, Column, ColumnKind, Columns, Dense, Labels, Pool, Pooled, Shape, Text,
+};
 
 /// A column is text if any of its cells is. The first records nearly always tell, and otherwise a
 /// first pass does.
 pub(super) fn read(
     body: &Body<'_>,
-    spelling: &Spelling,
-    pool: &Pool,
+    spelling: &Spellings,
+    rules: &Rules,
+    request: &Request<'_>,
 ) -> Result<Columns, ReadError> {
-    let mut texts = body.layout.texts.clone();
+    let (cols, pool) = (body.layout.cols(), request.pool);
+    let reservation = Columns::reserve(cols, pool)?;
+    let declared = |col| rules.by_column.get(&col).and_then(|rule| rule.kind);
     // The sample was judged by the usual missing values, and the caller may have named others.
-    if !spelling.has_usual_missing {
-        texts.fill(false);
+    let seems_text = |col: usize| body.layout.texts[col] && spelling.of(col).has_usual_missing;
+    let first_guess = |col| match declared(col) {
+        Some(ColumnKind::Numbers) => Reading::OnlyNumbers,
+        Some(_) => Reading::Text,
+        None if seems_text(col) => Reading::Text,
+        None => Reading::Numbers,
+    };
+    let mut readings: Vec<Reading> = (0..cols).map(first_guess).collect();
+    let columns = match attempt(body, spelling, &mut readings, pool)? {
+        Some(columns) => columns,
+        None => attempt(body, spelling, &mut readings, pool)?.ok_or(Problem::Changed)?,
+    };
+    let used: Vec<usize> = match &request.options.used_columns {
+        _ if request.options.allow_mixed => Vec::new(),
+        Some(names) => names
+            .iter()
+            .flat_map(|name| positions(name, body.layout.names.as_deref(), cols))
+            .collect(),
+        None => (0..cols).collect(),
+    };
+    let is_mixed = |&&col: &&usize| {
+        declared(col).is_none()
+            && !rules.hidden.contains(&col)
+            && is_mostly_numbers(&columns[col], spelling.of(col))
+    };
+    if let Some(&col) = used.par_iter().find_first(is_mixed) {
+        let mut search = FirstText {
+            col,
+            spelling: spelling.of(col),
+        };
+        body.chunks
+            .iter()
+            .try_for_each(|chunk| body.parse(chunk, &mut Vec::new(), &mut search))?;
     }
-    for _ in 0..2 {
-        if let Some(columns) = attempt(body, spelling, &mut texts, pool)? {
-            return Ok(Columns::new(body.rows(), columns)?);
+    Ok(Columns::new(body.rows(), columns)?.holding(reservation))
+}
+
+/// How a column is read.
+#[derive(Clone, Copy, PartialEq)]
+enum Reading {
+    Text,
+    /// As numbers, until a cell shows otherwise.
+    Numbers,
+    /// As numbers, where any other cell is an error.
+    OnlyNumbers,
+}
+
+/// Whether `cell`, which spells `value`, is a code: one with a leading zero, or a whole number that
+/// float64 cannot keep apart from its neighbours.
+fn is_code(cell: &[u8], value: f64) -> bool {
+    has_leading_zero(cell) || (value.abs() >= INEXACT_FROM && is_digits(cell))
+}
+
+/// Whether a column is text only because of a minority of its cells, such as `<0.5` or a row of
+/// units.
+fn is_mostly_numbers(column: &Column, spelling: &Spelling) -> bool {
+    let Column::Text(text) = column else {
+        return false;
+    };
+    let (mut numbers, mut codes, mut others) = (0, 0, 0);
+    for (label, count) in text.levels() {
+        let bytes = label.as_bytes();
+        *match spelling.number(Field {
+            bytes,
+            quoted: false,
+            last: false,
+        }) {
+            Some(value) if is_code(bytes, value) => &mut codes,
+            Some(_) => &mut numbers,
+            None => &mut others,
+        } += count;
+    }
+    codes == 0 && numbers > others
+}
+
+/// Fails at the first cell of one column that is no number.
+struct FirstText<'a> {
+    col: usize,
+    spelling: &'a Spelling,
+}
+
+impl Sink<'_> for FirstText<'_> {
+    fn takes_bare_numbers(&self, _: usize) -> bool {
+        false
+    }
+
+    fn number(&mut self, _: usize, _: usize, _: f64) {}
+
+    fn field(&mut self, _: usize, col: usize, field: Field<'_>) -> Result<(), Problem> {
+        if col == self.col && self.spelling.number(field).is_none() {
+            Err(Problem::MixedColumn)
+        } else {
+            Ok(())
         }
     }
-    Err(Problem::Changed.into())
 }
 
 enum Store {
@@ -35,23 +128,28 @@ enum Store {
     Codes(Pooled<u32>),
 }
 
-/// Reads the columns as `texts` says, or corrects it.
+/// Reads the columns as `readings` says, or corrects those.
 fn attempt(
     body: &Body<'_>,
-    spelling: &Spelling,
-    texts: &mut [bool],
+    spelling: &Spellings,
+    readings: &mut [Reading],
     pool: &Pool,
 ) -> Result<Option<Vec<Column>>, ReadError> {
     let rows = body.rows();
     let lens = || body.chunks.iter().map(|chunk| chunk.rows);
-    let store = |&text: &bool| {
-        if text {
+    let store = |&reading: &Reading| {
+        if reading == Reading::Text {
             Pooled::take(pool, rows).map(Store::Codes)
         } else {
             pool.take(rows).map(Store::Numbers)
         }
     };
-    let mut stores = texts.iter().map(store).collect::<Result<Vec<_>, _>>()?;
+    // Each chunk has a part of each column, and labels of its own until they are merged.
+    let _parts = pool.reserve(
+        (body.chunks.len() * readings.len()).saturating_mul(size_of::<(Part, Found, Seen)>()),
+    )?;
+    let labels = Mutex::new(pool.reserve(0)?);
+    let mut stores = readings.iter().map(store).collect::<Result<Vec<_>, _>>()?;
 
     let mut parts: Vec<Vec<Part<'_>>> = lens().map(|_| Vec::new()).collect();
     for store in &mut stores {
@@ -79,23 +177,31 @@ fn attempt(
                 seen,
                 found,
                 spelling,
+                readings,
             };
-            body.parse(chunk, scratch, &mut cells).map(|()| cells.found)
+            body.parse(chunk, scratch, &mut cells)?;
+            let found = cells.found.iter().flat_map(|found| &found.labels).flatten();
+            labels
+                .lock()
+                .grow(2 * found.map(|label| Text::bytes_for(label)).sum::<usize>())?;
+            Ok(cells.found)
         });
     let found = found
         .collect::<Vec<_>>()
         .into_iter()
-        .collect::<Result<Vec<Vec<Found>>, _>>()?;
+        .collect::<Result<Vec<Vec<Found>>, ReadError>>()?;
 
-    let misjudged: Vec<usize> = (0..texts.len())
+    let misjudged: Vec<usize> = (0..readings.len())
         .filter(|&col| found.iter().any(|chunk| chunk[col].is_text))
         .collect();
     if !misjudged.is_empty() {
-        misjudged.into_iter().for_each(|col| texts[col] = true);
+        misjudged
+            .into_iter()
+            .for_each(|col| readings[col] = Reading::Text);
         return Ok(None);
     }
     let finish = |(col, store)| match store {
-        Store::Numbers(values) => Column::Numbers(Dense::new(Shape::new(rows, 1), values)),
+        Store::Numbers(values) => Ok(Column::Numbers(Dense::new(Shape::new(rows, 1), values))),
         Store::Codes(mut codes) => {
             let mut labels = Labels::default();
             for (codes, chunk) in split(&mut codes, lens()).into_iter().zip(&found) {
@@ -110,11 +216,17 @@ fn attempt(
                     .iter_mut()
                     .for_each(|code| *code = merged[*code as usize]);
             }
-            Column::Text(Text::new(codes, labels.into_vec()))
+            Text::new(codes, labels.into_vec())
+                .counted(pool)
+                .map(Column::Text)
         }
     };
     Ok(Some(
-        stores.into_par_iter().enumerate().map(finish).collect(),
+        stores
+            .into_par_iter()
+            .enumerate()
+            .map(finish)
+            .collect::<Result<_, _>>()?,
     ))
 }
 
@@ -137,17 +249,20 @@ struct Found {
     is_text: bool,
 }
 
+/// The code of each spelling, so that a label is decoded once a chunk.
+type Seen<'a> = FxHashMap<(&'a [u8], bool), u32>;
+
 struct Cells<'a, 'b> {
     parts: Vec<Part<'a>>,
-    /// The code of each spelling, so that a label is decoded once a chunk.
-    seen: Vec<FxHashMap<(&'b [u8], bool), u32>>,
+    seen: Vec<Seen<'b>>,
     found: Vec<Found>,
-    spelling: &'a Spelling,
+    spelling: &'a Spellings,
+    readings: &'a [Reading],
 }
 
 impl<'b> Sink<'b> for Cells<'_, 'b> {
     fn takes_bare_numbers(&self, col: usize) -> bool {
-        self.spelling.is_plain && matches!(self.parts[col], Part::Numbers(_))
+        self.spelling.of(col).is_plain && matches!(self.parts[col], Part::Numbers(_))
     }
 
     fn number(&mut self, row: usize, col: usize, value: f64) {
@@ -160,11 +275,11 @@ impl<'b> Sink<'b> for Cells<'_, 'b> {
         let found = &mut self.found[col];
         match &mut self.parts[col] {
             Part::Numbers(_) if found.is_text => {}
-            Part::Numbers(_) => match self.spelling.number(field) {
-                // Whole numbers that float64 cannot keep apart are identifiers.
-                Some(value) if value.abs() >= INEXACT_FROM && is_digits(field.bytes) => {
-                    found.is_text = true
+            Part::Numbers(_) => match self.spelling.of(col).number(field) {
+                number if self.readings[col] == Reading::OnlyNumbers => {
+                    self.number(row, col, number.ok_or(Problem::NotANumber)?)
                 }
+                Some(value) if is_code(field.bytes, value) => found.is_text = true,
                 Some(value) => self.number(row, col, value),
                 None => found.is_text = true,
             },
@@ -174,7 +289,7 @@ impl<'b> Sink<'b> for Cells<'_, 'b> {
                     .entry((field.bytes, field.quoted))
                     .or_insert(next);
                 if codes[row] == next {
-                    found.labels.push(self.spelling.label(field)?);
+                    found.labels.push(self.spelling.of(col).label(field)?);
                 }
             }
         }

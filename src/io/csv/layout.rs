@@ -1,6 +1,6 @@
 //! Where a file's table starts, and which of its cells are values.
 
-use super::cell::{self, Look, Mark};
+use super::cell::{self, Look};
 use super::header;
 use super::records::{Cursor, Dialect, Field, Gaps};
 use super::sample::{self, Row};
@@ -9,6 +9,8 @@ use crate::io::{Ambiguity, Problem, ReadError, ReadOptions, Schema};
 
 /// The sample holds this many bytes and then this many more lines.
 const SAMPLE: (u64, usize) = (1 << 15, 3);
+
+const BYTES_A_SAMPLED_CELL: usize = 96;
 
 #[derive(PartialEq, Eq)]
 pub(super) struct Structure {
@@ -50,6 +52,12 @@ impl Structure {
             return Err(blame(at, Problem::NotUtf8));
         }
 
+        // Each way of splitting the sample lists its cells, and a header's become names.
+        let most_cells = bytes
+            .iter()
+            .filter(|byte| b",;| \t".contains(byte) || Some(**byte) == separator)
+            .count();
+        source.reserve(bytes.len() + most_cells * BYTES_A_SAMPLED_CELL)?;
         let separator =
             separator.map_or_else(|| sample::separator(bytes, newline, options.decimal), Ok)?;
         let dialect = Dialect { separator, newline };
@@ -94,7 +102,7 @@ impl Structure {
             records
                 .iter()
                 .filter_map(|row| row.fields.get(at))
-                .any(|&field| Look::of(field) == Look::Text)
+                .any(|&field| Look::of(field) == Look::Text || cell::has_leading_zero(field.bytes))
         };
         // Only frames need to know, and looking costs time where rows are very long.
         layout.texts = values().map(|at| options.frame && is_text(at)).collect();
@@ -149,7 +157,7 @@ impl Structure {
     }
 
     /// Shows `visit` the records a chunk at a time, for as long as it asks for more.
-    fn scan(
+    pub fn scan(
         &self,
         source: &Source,
         mut visit: impl FnMut(&[u8], &mut Cursor<'_>) -> bool,
@@ -164,56 +172,6 @@ impl Structure {
             start = end;
         }
         Ok(())
-    }
-
-    /// The decimal mark, by the first numbers that only one mark explains.
-    pub fn mark(&self, source: &Source, stated: Option<char>) -> Result<Mark, ReadError> {
-        match stated {
-            Some('.') => return Ok(Mark::Point),
-            Some(',') => return Ok(Mark::Comma),
-            Some(_) => return Err(Problem::Setting("`decimal` must be \".\" or \",\"").into()),
-            None => {}
-        }
-        let separator = self.dialect.separator;
-        let (mut points, mut commas, mut doubtful, mut position) = (false, false, None, self.body);
-        self.scan(source, |bytes, cursor| {
-            let comma_hides_in = if separator == b',' { b'"' } else { b',' };
-            let has_marks = memchr::memchr2(b'.', comma_hides_in, bytes).is_some();
-            while has_marks
-                && !cursor.is_done()
-                && let (at, Ok(field)) = (cursor.at, cursor.field())
-            {
-                let Ok(text) = str::from_utf8(field.bytes) else {
-                    continue;
-                };
-                match (
-                    cell::parse(text, Mark::Point),
-                    cell::parse(text, Mark::Comma),
-                ) {
-                    (Some(_), None) => points = true,
-                    (None, Some(_)) => commas = true,
-                    // 1.234 has its usual meaning, except among the semicolons that go with decimal
-                    // commas.
-                    (Some(a), Some(b))
-                        if a != b && !a.is_nan() && (text.contains(',') || separator == b';') =>
-                    {
-                        doubtful.get_or_insert((position + at as u64, field.bytes.to_vec()));
-                    }
-                    _ => {}
-                }
-            }
-            position += bytes.len() as u64;
-            !points && !commas && (separator != b',' || doubtful.is_some() || bytes.contains(&b'"'))
-        })?;
-        match (points, commas, doubtful) {
-            (true, false, _) => Ok(Mark::Point),
-            (false, true, _) => Ok(Mark::Comma),
-            (true, true, _) if separator != b',' => Err(Ambiguity::Decimal.into()),
-            (false, false, Some((at, cell))) => Err(source
-                .blame(at, self.dialect.newline, Ambiguity::Decimal)
-                .holding(cell)),
-            _ => Ok(Mark::Presumed),
-        }
     }
 }
 
@@ -250,6 +208,7 @@ fn declared_separator(head: &[u8]) -> Option<u8> {
 
 pub(super) fn separator_byte(separator: char) -> Result<u8, Problem> {
     let usable = matches!(separator, ' ' | '\t')
+        || separator == char::from(super::UNIT_SEPARATOR)
         || (separator.is_ascii_punctuation() && !"\".+-".contains(separator));
     usable
         .then_some(separator as u8)

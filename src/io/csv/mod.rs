@@ -2,6 +2,7 @@
 
 mod body;
 mod cell;
+mod decimal;
 mod frame;
 mod header;
 mod layout;
@@ -12,13 +13,18 @@ mod write;
 use rayon::prelude::*;
 
 use self::body::{Body, Sink};
-use self::cell::Spelling;
+use self::cell::Spellings;
+pub(crate) use self::cell::{as_cell, from_cell};
 use self::layout::Structure;
 use self::records::Field;
 pub(super) use self::write::write;
+use super::columns::Rules;
 use super::source::Source;
 use super::{Problem, ReadError, ReadOptions, Request, Table};
 use crate::matrix::{Block, Dense, Pool, Shape};
+
+/// The control character that stands in for a separator of several characters.
+pub(super) const UNIT_SEPARATOR: u8 = 0x1f;
 
 /// Reads a matrix or frame whose separator, unless a setting gives another, is `usual` or else is
 /// detected.
@@ -60,11 +66,16 @@ pub(super) fn read(
         }
         (layout, _) => layout?,
     };
-    let spelling = Spelling::new(layout.mark(source, options.decimal)?, options);
+    let rules = Rules::new(options, layout.names.as_deref(), layout.cols())?;
+    let spelling = Spellings::new(
+        decimal::mark(source, &layout, options.decimal)?,
+        options,
+        &rules,
+    );
     let body = Body::survey(source, &layout, options)?;
     body.check_length()?;
     let block: Block = match options.frame {
-        true => frame::read(&body, &spelling, request.pool)?.into(),
+        true => frame::read(&body, &spelling, &rules, request)?.into(),
         false => read_matrix(&body, &spelling, request.pool)?.into(),
     };
     Ok(Table {
@@ -73,7 +84,7 @@ pub(super) fn read(
     })
 }
 
-fn read_matrix(body: &Body<'_>, spelling: &Spelling, pool: &Pool) -> Result<Dense, ReadError> {
+fn read_matrix(body: &Body<'_>, spelling: &Spellings, pool: &Pool) -> Result<Dense, ReadError> {
     let shape = Shape::new(body.rows(), body.layout.cols());
     let mut values = pool.take(shape.cells())?;
     let parts = split(
@@ -109,12 +120,12 @@ fn split<T>(mut values: &mut [T], lens: impl Iterator<Item = usize>) -> Vec<&mut
 struct Rows<'a> {
     values: &'a mut [f64],
     cols: usize,
-    spelling: &'a Spelling,
+    spelling: &'a Spellings,
 }
 
 impl Sink<'_> for Rows<'_> {
-    fn takes_bare_numbers(&self, _col: usize) -> bool {
-        self.spelling.is_plain
+    fn takes_bare_numbers(&self, col: usize) -> bool {
+        self.spelling.of(col).is_plain
     }
 
     fn number(&mut self, row: usize, col: usize, value: f64) {
@@ -124,6 +135,7 @@ impl Sink<'_> for Rows<'_> {
     fn field(&mut self, row: usize, col: usize, field: Field<'_>) -> Result<(), Problem> {
         let value = self
             .spelling
+            .of(col)
             .number(field)
             .or_else(|| cell::truth(field.bytes).map(f64::from));
         self.number(row, col, value.ok_or(Problem::NotANumber)?);

@@ -5,6 +5,7 @@
 
 use std::borrow::Cow;
 
+use super::cell::has_leading_zero;
 use crate::io::{INEXACT_FROM, Problem};
 
 const QUOTE: u8 = b'"';
@@ -148,8 +149,8 @@ impl<'a> Cursor<'a> {
         Ok(bytes)
     }
 
-    /// Takes the next cell if it is a bare number, of ordinary size, that ends the record just
-    /// where `last` says.
+    /// Takes the next cell if it is a bare number, of ordinary size and with no leading zero, that
+    /// ends the record just where `last` says.
     #[inline(always)]
     pub fn bare_number(&mut self, last: bool) -> Option<f64> {
         let rest = self.rest();
@@ -159,10 +160,12 @@ impl<'a> Cursor<'a> {
         } else {
             self.dialect.separator
         };
-        (rest.get(len) == Some(&end) && value.abs() < INEXACT_FROM).then(|| {
-            self.at += len + 1;
-            value
-        })
+        (rest.get(len) == Some(&end) && value.abs() < INEXACT_FROM && !has_leading_zero(rest)).then(
+            || {
+                self.at += len + 1;
+                value
+            },
+        )
     }
 
     /// Takes the rest of the record.

@@ -255,9 +255,9 @@ impl<T: DeserializeOwned> Header<T> {
             });
         }
         // A worker that is out of memory must still read the small request that frees some.
-        if size > SMALL_MESSAGE {
-            pool.check(size.saturating_mul(DECODED_GROWTH))?;
-        }
+        let _reserved = (size > SMALL_MESSAGE)
+            .then(|| pool.reserve(size.saturating_mul(DECODED_GROWTH)))
+            .transpose()?;
         let mut bytes = vec![0; size];
         stream.read_exact(&mut bytes).await?;
         match postcard::take_from_bytes::<(T, Vec<BlockHeader>)>(&bytes) {

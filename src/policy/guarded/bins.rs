@@ -9,6 +9,11 @@ impl Context<'_> {
     /// For each column, how many values are at most each of its edges, which `row` lists column by
     /// column.
     pub(super) fn bins(&self, x: &Value, row: &Dense) -> Result<Dense> {
+        // The edges, and the counts in several forms.
+        let _reserved = self
+            .engine
+            .pool()
+            .reserve(row.shape().bytes().saturating_mul(8))?;
         let shape = Shape::new(x.shape().cols, row.shape().cols / x.shape().cols);
         let (edges, each) = (Dense::new(shape, row.to_vec()), shape.cols);
         if !edges

@@ -14,9 +14,12 @@ impl Context<'_> {
         in_a_set: usize,
     ) -> Result<Dense> {
         let cols = x.shape().cols;
-        let (cells, count) = (row.to_vec(), row.shape().cols / cols);
         // The centres are copied a few times over.
-        self.engine.pool().check(4 * row.shape().bytes())?;
+        let _reserved = self
+            .engine
+            .pool()
+            .reserve(row.shape().bytes().saturating_mul(8))?;
+        let (cells, count) = (row.to_vec(), row.shape().cols / cols);
         let centres = View::new(&cells, Shape::new(count, cols));
         let (mut is_open, mut moved) = (vec![true; count], vec![false; count / in_a_set]);
         loop {

@@ -28,6 +28,9 @@ pub enum Withheld {
 }
 
 impl Withheld {
+    /// In place of a reason, this says that a column is given, and holds whole numbers.
+    pub(crate) const WHOLE_NUMBERS: f64 = -1.0;
+
     /// The reason that a summary's last row holds as `code`.
     pub(crate) fn from_code(code: f64) -> Option<Self> {
         [Self::FewValues, Self::RareValue, Self::FewMissing]
@@ -63,7 +66,7 @@ impl Context<'_> {
             Dense::scalar(0.0).into(),
             Dense::scalar(1.0).into(),
         ];
-        let [counts, means, drifts, squares] = self.run(inputs, |program| {
+        let [counts, means, drifts, squares, fractions] = self.run(inputs, |program| {
             let [x, zero, one] = [0, 1, 2];
             let sum = |program: &mut Program, terms| {
                 program.push(Op::Reduce(Reduction::Sum, Over::Rows), [terms])
@@ -76,6 +79,9 @@ impl Context<'_> {
             };
             let (ones, values) = (without_missing(program, one), without_missing(program, x));
             let (counts, totals) = (sum(program, ones), sum(program, values));
+            let floors = program.push(Op::Unary(Unary::Floor), [values]);
+            let is_fraction = program.push(Op::Binary(Binary::Ne), [values, floors]);
+            let fractions = sum(program, is_fraction);
             let divisors = program.push(Op::Binary(Binary::Max), [counts, one]);
             let means = program.push(Op::Binary(Binary::Div), [totals, divisors]);
             let deviations = program.push(Op::Binary(Binary::Sub), [x, means]);
@@ -86,9 +92,14 @@ impl Context<'_> {
                 means,
                 sum(program, deviations),
                 sum(program, squares),
+                fractions,
             ]
         })?;
 
+        let _reserved = self
+            .engine
+            .pool()
+            .reserve(counts.shape().bytes().saturating_mul(6))?;
         let (cols, counts) = (x.shape().cols, counts.to_vec());
         let mut cells = vec![0.0; 4 * cols];
         for (col, withheld) in self
@@ -105,13 +116,20 @@ impl Context<'_> {
             } else {
                 0.0
             };
+            // Fewer fractions than a group do not show.
+            let is_whole = fractions.view().at(0, col) < self.min_group() as f64;
+            let code = if is_whole {
+                Withheld::WHOLE_NUMBERS
+            } else {
+                0.0
+            };
             let column = match withheld {
                 Some(reason) => [f64::NAN, f64::NAN, f64::NAN, f64::from(reason as u8)],
                 None => [
                     counts[col],
                     mean + error,
                     (squares - error * drift).abs(),
-                    0.0,
+                    code,
                 ],
             };
             column

@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 
 use self::stamp::Stamp;
 use crate::io::{
-    METADATA_SUFFIX, Opened, Problem, ReadError, ReadOptions, Table, Trust, WriteError,
+    Checksums, METADATA_SUFFIX, Opened, Problem, ReadError, ReadOptions, Table, Trust, WriteError,
 };
 use crate::matrix::Pool;
 
@@ -97,7 +97,18 @@ pub struct Listed {
 #[derive(Default)]
 struct Cached {
     stamp: Stamp,
-    readings: Vec<(ReadOptions, Trust, Table)>,
+    /// The changes that have been found in the file while its stamp stayed the same.
+    rewrites: usize,
+    readings: Vec<Reading>,
+}
+
+struct Reading {
+    options: ReadOptions,
+    trust: Trust,
+    table: Table,
+    /// What it saw, if that was so soon after the file's last change that the stamp proves nothing.
+    /// As in git, the next opening then checks the contents.
+    unconfirmed: Option<Checksums>,
 }
 
 /// A site's data folder, and its output folder if it has one.
@@ -155,8 +166,8 @@ impl Datasets {
             let found = cached
                 .readings
                 .iter()
-                .find(|reading| (&reading.0, reading.1) == (options, trust));
-            found.map(|reading| reading.2.clone())
+                .find(|reading| (&reading.options, reading.trust) == (options, trust));
+            found.map(|reading| reading.table.clone())
         };
         let stamp = Stamp::of(&self.root, &name);
         // Whoever comes second waits here, and then finds the first one's reading.
@@ -164,34 +175,67 @@ impl Datasets {
         if cached.stamp != stamp {
             *cached = Cached {
                 stamp: stamp.clone(),
-                readings: Vec::new(),
+                ..Cached::default()
             };
+        }
+        let is_recent = stamp.is_recent();
+        if !self.confirm(&name, &mut cached.readings, is_recent) {
+            cached.readings.clear();
+            cached.rewrites += 1;
         }
         let table = match find(&cached) {
             Some(table) => table,
             None => {
-                let table = match self.read(&name, &stamp, options, trust) {
+                let read = || {
+                    let checksums = is_recent.then(Checksums::default);
+                    let table = self.read(&name, &stamp, options, trust, checksums.as_ref())?;
+                    Ok::<_, ReadError>((table, checksums))
+                };
+                let (table, unconfirmed) = match read() {
                     Err(error) if matches!(error.problem(), Problem::Memory(_)) => {
                         cached.readings.clear();
                         self.evict();
-                        self.read(&name, &stamp, options, trust)
+                        read()
                     }
                     result => result,
                 }?;
                 if cached.readings.len() == READINGS_A_FILE {
                     cached.readings.remove(0);
                 }
-                cached
-                    .readings
-                    .push((options.clone(), trust, table.clone()));
+                cached.readings.push(Reading {
+                    options: options.clone(),
+                    trust,
+                    table: table.clone(),
+                    unconfirmed,
+                });
                 table
             }
         };
         Ok(Dataset {
             name,
             table,
-            fingerprint: stamp.fingerprint(),
+            fingerprint: stamp.fingerprint(cached.rewrites),
         })
+    }
+
+    /// Whether the file still holds what the unconfirmed `readings` saw. Unless it `is_recent`,
+    /// they are trusted from now on.
+    fn confirm(&self, name: &str, readings: &mut [Reading], is_recent: bool) -> bool {
+        let agrees = |seen: &Checksums| {
+            self.root
+                .open(name)
+                .is_ok_and(|file| seen.agree_with(&file.into_std()))
+        };
+        let all_agree = readings
+            .iter()
+            .filter_map(|reading| reading.unconfirmed.as_ref())
+            .all(agrees);
+        if !is_recent {
+            readings
+                .iter_mut()
+                .for_each(|reading| reading.unconfirmed = None);
+        }
+        all_agree
     }
 
     fn read(
@@ -200,6 +244,7 @@ impl Datasets {
         stamp: &Stamp,
         options: &ReadOptions,
         trust: Trust,
+        checksums: Option<&Checksums>,
     ) -> Result<Table, ReadError> {
         stamp.settle();
         let open = |name: &str| self.root.open(name).map(cap_std::fs::File::into_std);
@@ -212,6 +257,7 @@ impl Datasets {
                 name,
                 file,
                 metadata: metadata?,
+                checksums,
             })
         });
         let table = opened

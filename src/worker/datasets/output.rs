@@ -131,6 +131,7 @@ impl Datasets {
             name: &name,
             file,
             metadata: None,
+            checksums: None,
         }
         .read(&options, Trust::Full, &self.pool)?
         .block;

@@ -11,6 +11,11 @@ use crate::io::METADATA_SUFFIX;
 /// File times advance in ticks, and a second write within one tick would go unnoticed.
 const TICK: Duration = Duration::from_millis(12);
 
+/// For this long after its time was last set, a file can change without getting a new one. A long
+/// write sets the time as it starts. A mapped page sets it when first written, and not again until
+/// Linux has flushed the page, about half a minute later.
+const UNSETTLED: Duration = Duration::from_secs(60);
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 struct Version {
     bytes: u64,
@@ -56,6 +61,14 @@ impl Stamp {
         self.0[1].is_some()
     }
 
+    /// Whether the file may be changing now, although its stamp stays the same.
+    pub fn is_recent(&self) -> bool {
+        let modified = self.0[0].as_ref().and_then(|version| version.modified);
+        // A file server's clock may be ahead.
+        modified
+            .is_none_or(|time| time.elapsed().unwrap_or_else(|ahead| ahead.duration()) < UNSETTLED)
+    }
+
     /// Waits until any further write would change the stamp.
     pub fn settle(&self) {
         let youngest = self
@@ -69,8 +82,9 @@ impl Stamp {
         }
     }
 
-    pub fn fingerprint(&self) -> String {
-        fingerprint(&format!("{self:?}"))
+    /// `rewrites` counts the changes that left the stamp as it was.
+    pub fn fingerprint(&self, rewrites: usize) -> String {
+        fingerprint(&format!("{self:?} {rewrites}"))
     }
 }
 

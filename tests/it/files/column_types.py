@@ -1,6 +1,10 @@
-"""Writes column_types.parquet: one column of each common type, in two row groups, with pandas's row names."""
+"""Writes two Parquet files.
 
-from datetime import date, datetime
+column_types.parquet has one column of each common type, in two row groups, with pandas's row names. units.parquet has
+long decimals, durations and times of day, with a checksum on each page.
+"""
+
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from pathlib import Path
 
@@ -22,3 +26,17 @@ table = pa.table(
     }
 )
 pq.write_table(table, Path(__file__).with_suffix(".parquet"), row_group_size=2, compression="zstd", store_schema=False)
+
+stays = [timedelta(seconds=90.5), timedelta(days=1), timedelta(microseconds=1)]
+clocks = [time(13, 45), time(0, 0, 1, 500_000), time(23, 59, 59)]
+narrow = ["0.123456789012345678", "7.000000000000000001", "-98765.432109876543210987"]
+units = {
+    "wide": pa.array(map(Decimal, ["1.5", "100.25", "-3"]), pa.decimal256(76, 38)),
+    "narrow": pa.array(map(Decimal, narrow), pa.decimal128(38, 18)),
+    "stay_ns": pa.array(stays, pa.duration("ns")),
+    "stay_us": pa.array(stays, pa.duration("us")),
+    "stay_s": pa.array([90, 86_400, 0], pa.duration("s")),
+    "clock_ms": pa.array(clocks, pa.time32("ms")),
+    "clock_ns": pa.array(clocks, pa.time64("ns")),
+}
+pq.write_table(pa.table(units), Path(__file__).with_name("units.parquet"), compression="none", write_page_checksum=True)

@@ -149,7 +149,11 @@ fn long_identifiers_stay_apart_in_a_frame() {
 
 #[test]
 fn grouped_digits_are_read_once_the_decimal_mark_is_known() {
-    assert_eq!(matrix("a;b\n1.234;2,5\n"), "a b | 1234 2.5");
+    assert_eq!(matrix("a;b\n1.234;2,5\n987;3\n"), "a b | 1234 2.5; 987 3");
+    assert_eq!(
+        matrix("a;b\n1.234;2\n1.000,5;3\n"),
+        "a b | 1234 2; 1000.5 3"
+    );
     assert_eq!(matrix("a,b\n\"1,234\",2.5\n"), "a b | 1234 2.5");
     assert_eq!(matrix("a;b\n1 234,5;2\n"), "a b | 1234.5 2");
     let late = format!("a;b\n{}1,5;2\n", "1;2\n".repeat(20_000));
@@ -328,7 +332,15 @@ fn a_large_file_is_cut_into_chunks_even_inside_quotes() {
     );
     assert!(text.len() > 1 << 20);
     for bytes in [text.as_bytes().to_vec(), gzip(text.as_bytes())] {
-        let table = read("x.csv.gz", bytes, &ReadOptions::frame()).unwrap();
+        let table = read(
+            "x.csv.gz",
+            bytes,
+            &ReadOptions {
+                allow_mixed: true,
+                ..ReadOptions::frame()
+            },
+        )
+        .unwrap();
         let expected = (0..rows).map(|row| {
             format!(
                 "{row} {} {}",

@@ -100,12 +100,28 @@ fn a_file_is_read_once_until_it_changes() {
 
 #[test]
 fn cached_files_make_room_for_others() {
-    let data = folder(&[("a.csv", b"1,2\n"), ("b.csv", b"3,4\n")]);
-    let site = Datasets::open(data.path(), Pool::with_limit(24)).unwrap();
-    assert_eq!(
-        [load(&site, "a.csv").unwrap(), load(&site, "b.csv").unwrap()],
-        ["1 2", "3 4"]
-    );
+    let rows = 500_000;
+    let data = folder(&[
+        ("a.csv", "1,2\n".repeat(rows).as_bytes()),
+        ("b.csv", "3,4\n".repeat(rows).as_bytes()),
+    ]);
+    // Room for one and a half of them.
+    let site = Datasets::open(data.path(), Pool::with_limit(24 * rows)).unwrap();
+    for (name, first) in [("a.csv", 1.0), ("b.csv", 3.0)] {
+        let dataset = site
+            .load(name, &ReadOptions::default(), Trust::Guarded)
+            .unwrap();
+        assert_eq!(
+            dataset
+                .table
+                .block
+                .as_dense()
+                .unwrap()
+                .view()
+                .at(rows - 1, 0),
+            first
+        );
+    }
 }
 
 #[test]

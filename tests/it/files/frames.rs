@@ -110,3 +110,27 @@ fn a_frame_split_by_columns_is_encoded_in_place() {
     );
     assert_eq!(matrix_shown(Ok(x)), "61 1 0 20 2; 47 0 1 30 1");
 }
+
+#[test]
+fn setting_cells_in_a_loop_leaves_earlier_copies_alone() {
+    let script = r#"F = as.frame(matrix(0, 4, 2))
+        for (i in 1:4) { F[i, 1] = "v" + i %% 3; F[i, 2] = i; if (i == 2) G = F }
+        F[1, 1] = 7"#;
+    let session = fedmat::Session::builder().build().unwrap();
+    let values = fedmat::dml::Script::parse(script)
+        .unwrap()
+        .on(&session)
+        .run(&["F", "G"])
+        .unwrap();
+    let shown = values.into_iter().map(|value| match value {
+        fedmat::dml::Value::Frame(frame) => frame_shown(Ok(frame)),
+        other => panic!("{other:?}"),
+    });
+    assert_eq!(
+        Vec::from_iter(shown),
+        [
+            "C1 C2 | 7 1; v2 2; v0 3; v1 4",
+            "C1 C2 | v1 1; v2 2; 0 0; 0 0"
+        ]
+    );
+}

@@ -1,5 +1,6 @@
 //! File formats, the data folder, sparse matrices and frames.
 
+mod columns;
 mod csv;
 mod damage;
 mod folder;
@@ -7,7 +8,10 @@ mod formats;
 mod frames;
 mod sites;
 mod sparse;
+mod staleness;
 mod transform;
+#[cfg(unix)]
+mod writing;
 
 use std::path::PathBuf;
 

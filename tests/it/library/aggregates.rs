@@ -127,6 +127,13 @@ fn quantiles_at_summaries_do_not_pinpoint_a_record() {
     };
     assert_close(&estimates(Level::Rows), &sorted, 1e-5);
     for (rank, estimate) in estimates(Level::Summaries).into_iter().enumerate() {
+        if estimate.is_nan() {
+            assert!(
+                !(10..50).contains(&rank),
+                "rank {rank} lies in no outermost bin"
+            );
+            continue;
+        }
         assert!(sorted.iter().all(|value| (value - estimate).abs() > 1e-6));
         assert!(
             sorted
@@ -138,7 +145,7 @@ fn quantiles_at_summaries_do_not_pinpoint_a_record() {
 }
 
 #[test]
-fn quartiles_of_a_few_skewed_values_lie_near_the_true_ones() {
+fn quartiles_of_a_few_skewed_values_stay_within_a_bin_and_among_the_records() {
     let squares = Array2::from_shape_fn((12, 1), |(row, _)| (row as f64 + 1.0).powi(2));
     let found = cells(
         &spread(&squares, &[12], Level::Summaries)
@@ -148,7 +155,7 @@ fn quartiles_of_a_few_skewed_values_lie_near_the_true_ones() {
     assert!(
         found
             .iter()
-            .zip([4.0..25.0, 25.0..64.0, 64.0..121.0])
+            .zip([4.0..49.0, 25.0..64.0, 36.0..121.0])
             .all(|(x, near)| near.contains(x)),
         "{found:?}"
     );

@@ -4,6 +4,7 @@
 mod aggregates;
 mod algorithms;
 mod commands;
+mod edges;
 mod problems;
 mod round_trips;
 mod tables;

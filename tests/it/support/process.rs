@@ -179,6 +179,32 @@ impl WorkerProcess {
             .unwrap()
     }
 
+    /// Makes an allocation fail that would take its address space past `bytes`.
+    #[cfg(target_os = "linux")]
+    pub fn limit_address_space(&self, bytes: u64) {
+        let limit = Command::new("prlimit")
+            .arg(format!("--as={bytes}"))
+            .arg(format!("--pid={}", self.child.id()))
+            .status();
+        assert!(limit.unwrap().success());
+    }
+
+    /// The most memory that it has had resident.
+    #[cfg(target_os = "linux")]
+    pub fn peak_bytes(&self) -> usize {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
+        let line = status
+            .lines()
+            .find_map(|line| line.strip_prefix("VmHWM:"))
+            .expect("the worker is alive");
+        line.split_whitespace()
+            .next()
+            .unwrap()
+            .parse::<usize>()
+            .unwrap()
+            << 10
+    }
+
     pub fn signal(&self, name: &str) {
         signal(&self.child, name);
     }

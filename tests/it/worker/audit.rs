@@ -102,6 +102,9 @@ fn nothing_is_released_while_the_log_cannot_be_written() {
     assert_mentions(worker.get("/health"), &["503"]);
     assert_eq!(worker.metric("releases_total"), 0);
     fs::create_dir(site.path("log")).unwrap();
+    crate::support::eventually("it is healthy with no request", || {
+        worker.get("/health").contains("200 OK")
+    });
     assert_eq!(client.fetch(x, &[SUM]).unwrap(), [TOTAL]);
     assert_mentions(worker.get("/health"), &["200 OK"]);
 }
@@ -129,6 +132,23 @@ fn rotation_loses_no_line_unless_old_files_are_to_be_deleted() {
             "{files} files"
         );
     }
+}
+
+#[test]
+fn two_workers_share_a_log_that_rotates() {
+    let (analyst, site) = (Identity::generate(), Installation::new());
+    let log = || AuditLog::new(site.path("audit")).rotate_at(400);
+    std::thread::scope(|scope| {
+        for _ in 0..2 {
+            scope.spawn(|| {
+                let worker = host().allow(analyst.id()).audit_log(log()).start().unwrap();
+                let client = Client::of(&analyst, &worker);
+                let x = client.open("x").unwrap();
+                (0..300).for_each(|_| assert_eq!(client.fetch(x, &[SUM]).unwrap(), [TOTAL]));
+            });
+        }
+    });
+    assert_eq!(events(&log()).len(), 2 * (2 + 300));
 }
 
 #[test]

@@ -118,22 +118,34 @@ fn connections_are_limited_in_all_and_for_each_analyst() {
     let worker = limited(&[&greedy, &second, &third], |limits| {
         (limits.connections, limits.connections_per_analyst) = (3, 2)
     });
-    let connect = |analyst| {
+    let connect = |(analyst, limit)| {
         let client = Client::of(analyst, &worker);
         client
             .list()
             .map(|_| client)
-            .map_err(|error| assert_mentions(error, &["north", "limit of connections"]))
+            .map_err(|error| {
+                assert_mentions(
+                    error,
+                    &["north", &format!("limit of connections, which is {limit}")],
+                )
+            })
             .ok()
     };
-    let clients = [&greedy, &greedy, &greedy, &second, &third].map(connect);
+    let clients = [
+        (&greedy, 2),
+        (&greedy, 2),
+        (&greedy, 2),
+        (&second, 3),
+        (&third, 3),
+    ]
+    .map(connect);
     assert_eq!(
         clients.each_ref().map(Option::is_some),
         [true, true, false, true, false]
     );
     drop(clients);
     eventually("the places are free", || worker.metrics().connections == 0);
-    assert!(connect(&third).is_some());
+    assert!(connect((&third, 3)).is_some());
 }
 
 #[test]

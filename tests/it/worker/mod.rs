@@ -8,6 +8,8 @@ mod formats;
 mod grants;
 mod hosts;
 mod limits;
+#[cfg(target_os = "linux")]
+mod memory;
 mod privacy;
 mod runs;
 mod transport;

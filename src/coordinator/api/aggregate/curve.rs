@@ -49,6 +49,24 @@ impl Curve {
         }
     }
 
+    /// The first edge with a value at or below it, and the last with one above it. Without such an
+    /// edge, an end is infinite.
+    pub fn known_span(&self) -> (f64, f64) {
+        let count = self.points[self.points.len() - 1].1;
+        let first = self
+            .points
+            .iter()
+            .find(|point| point.1 > 0.0)
+            .map_or(f64::INFINITY, |point| point.0);
+        (
+            first,
+            self.points
+                .iter()
+                .rfind(|point| point.1 < count)
+                .map_or(f64::NEG_INFINITY, |point| point.0),
+        )
+    }
+
     /// Gives the two outer bins an end. No site tells its extremes, so they get the widths at which
     /// the curve has the site's mean and variance.
     pub fn close_tails(&mut self) {

@@ -19,10 +19,13 @@ const MAX_PROBABILITIES: usize = 1000;
 struct Search {
     curves: Vec<Curve>,
     targets: Vec<Target>,
+    mean: f64,
+    is_whole: bool,
 }
 
 /// The value at `rank` lies above `low`, and at or below `high`.
 struct Target {
+    probability: f64,
     rank: f64,
     low: f64,
     high: f64,
@@ -66,6 +69,7 @@ impl Search {
                 (f64::NAN, f64::NAN)
             };
             Target {
+                probability,
                 rank,
                 low,
                 high,
@@ -79,6 +83,8 @@ impl Search {
             .map(|&[count, mean, squares]| Curve::new(count, mean, squares))
             .collect();
         Self {
+            mean,
+            is_whole: moments.fractional_sites == 0,
             curves,
             targets: probabilities.iter().map(target).collect(),
         }
@@ -103,7 +109,7 @@ impl Search {
         // An edge just under 0 lets a site tell that its values start there.
         let negative = edges.partition_point(|&edge| edge < 0.0);
         if (1..edges.len()).contains(&negative) {
-            edges[negative - 1] = -f64::MIN_POSITIVE;
+            edges[negative - 1] = edges[negative - 1].max(-f64::MIN_POSITIVE);
         }
         edges
     }
@@ -130,6 +136,11 @@ impl Search {
     }
 
     fn estimates(mut self) -> Vec<f64> {
+        // The values are known to reach from `least` to `greatest`. Beyond those the curves are
+        // only guessed.
+        let spans = || self.curves.iter().map(Curve::known_span);
+        let least = spans().map(|span| span.0).fold(self.mean, f64::min);
+        let greatest = spans().map(|span| span.1).fold(self.mean, f64::max);
         self.curves.iter_mut().for_each(Curve::close_tails);
         let estimate = |target: &Target| {
             let (mut low, mut high) = (target.low, target.high);
@@ -142,9 +153,21 @@ impl Search {
                 }) = middle;
             }
             if target.is_shared_value() {
-                target.roundest()
+                return target.roundest();
+            }
+            // A guess can lie past every record. A quartile is within a bin of the known span, so
+            // that span's end serves for it.
+            let estimate = match high {
+                inside if inside.is_nan() || (least..=greatest).contains(&inside) => inside,
+                outside if (0.25..=0.75).contains(&target.probability) => {
+                    outside.max(least).min(greatest)
+                }
+                _ => f64::NAN,
+            };
+            if self.is_whole {
+                estimate.round() + 0.0
             } else {
-                high
+                estimate
             }
         };
         self.targets.iter().map(estimate).collect()
@@ -164,7 +187,8 @@ fn pooled(curves: &[Curve], x: f64) -> [f64; 3] {
 impl Matrix {
     /// A row for each of `probabilities`, with an estimate of that quantile of each column. Missing
     /// values are skipped, and a column that a site withholds gives NaN. At `summaries`, an
-    /// estimate is off by at most the few records that each site merges into a bin.
+    /// estimate is off by at most the few records that each site merges into a bin, and one beyond
+    /// the quartiles is NaN if it lies in an outermost bin, since no site tells where that ends.
     pub fn approximate_quantiles(&self, probabilities: &[f64]) -> Result<Self> {
         if probabilities.len() > MAX_PROBABILITIES
             || probabilities.iter().any(|p| !(0.0..=1.0).contains(p))
@@ -264,7 +288,7 @@ impl Matrix {
         )?;
         let between = |(place, &[low, high]): (f64, &[f64; 2])| match place {
             ..0.0 => f64::NAN,
-            _ if low == high => low,
+            _ if low == high || (low.is_infinite() && high.is_finite()) => low,
             _ => low + (high - low) * place.fract(),
         };
         Ok(places.zip(values.as_chunks().0).map(between).collect())

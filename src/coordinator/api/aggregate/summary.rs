@@ -47,6 +47,8 @@ pub(super) struct Moments {
     pub count: f64,
     pub mean: f64,
     squares: f64,
+    /// The sites where a group of records has values that are not whole numbers.
+    pub fractional_sites: usize,
     pub withheld: Vec<Withholding>,
 }
 
@@ -92,7 +94,10 @@ impl Matrix {
                         site: site.clone().unwrap_or_default(),
                         reason,
                     }),
-                    None => moments.add_site(count, mean, squares),
+                    None => {
+                        moments.fractional_sites += usize::from(code != Withheld::WHOLE_NUMBERS);
+                        moments.add_site(count, mean, squares);
+                    }
                 }
             }
         }

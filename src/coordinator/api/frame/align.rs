@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 
 use crate::coordinator::api::open::{Dataset, misfit};
-use crate::coordinator::{Error, Matrix, Notice, Result, Session};
+use crate::coordinator::{Error, Matrix, Result, Session};
 use crate::io::{ReadOptions, Schema, normalize};
 use crate::matrix::{ColumnKind, Rect};
 use crate::ops::{FrameOp, Op};
@@ -99,6 +99,12 @@ impl Session {
         options: &ReadOptions,
     ) -> Result<Joined> {
         let mut datasets = self.open(addresses, options)?;
+        if let Some(used) = &options.used_columns {
+            if ranges.is_some() || !options.frame {
+                return Err(Error::value("`usedColumns` needs a frame with no `ranges`"));
+            }
+            self.keep_columns(&mut datasets, used)?;
+        }
         let mut stacks = BTreeMap::<_, Vec<&mut Dataset>>::new();
         for (index, dataset) in datasets.iter_mut().enumerate() {
             let cols = ranges
@@ -142,6 +148,64 @@ impl Session {
         Ok(joined)
     }
 
+    /// Leaves each dataset with the `used` columns alone.
+    fn keep_columns(&self, datasets: &mut [Dataset], used: &[String]) -> Result<()> {
+        if datasets
+            .iter()
+            .any(|dataset| dataset.schema.names.is_none())
+        {
+            // Position is all that such a file has, so every column must line up.
+            self.align(&mut Vec::from_iter(&mut *datasets))?;
+        }
+        let first_names = datasets
+            .iter()
+            .find_map(|dataset| dataset.schema.names.clone());
+        for dataset in datasets {
+            let unnamed = || {
+                (0..dataset.schema.shape.cols)
+                    .map(Schema::default_name)
+                    .collect()
+            };
+            let names = dataset
+                .schema
+                .names
+                .clone()
+                .or_else(|| first_names.clone())
+                .unwrap_or_else(unnamed);
+            if names.len() != dataset.schema.shape.cols {
+                return Err(misfit(format!(
+                    "`{}` has no header, and not the {} columns of the others",
+                    dataset.address,
+                    names.len()
+                )));
+            }
+            let mut kept = Vec::new();
+            for name in used {
+                let col = position(&names, name)
+                    .map_err(|cause| Error::value(format!("{cause} in `{}`", dataset.address)))?;
+                kept.extend((!kept.contains(&col)).then_some(col));
+            }
+            dataset.schema.names = Some(kept.iter().map(|&col| names[col].clone()).collect());
+            self.reorder(dataset, kept)?;
+        }
+        Ok(())
+    }
+
+    /// Gives `dataset` the columns in `order`. The caller sets their names.
+    fn reorder(&self, Dataset { node, schema, .. }: &mut Dataset, order: Vec<usize>) -> Result<()> {
+        schema.kinds = schema
+            .kinds
+            .take()
+            .map(|kinds| order.iter().map(|&col| kinds[col]).collect());
+        *node = self.node(
+            node.place(),
+            Op::Frame(FrameOp::Select(order.into())),
+            [node.clone()],
+        )?;
+        schema.shape = node.shape();
+        Ok(())
+    }
+
     fn align(&self, stack: &mut [&mut Dataset]) -> Result<()> {
         let named = stack
             .iter()
@@ -150,12 +214,10 @@ impl Session {
             return Ok(());
         };
         let mut reordered = false;
-        for Dataset {
-            address,
-            node,
-            schema,
-        } in stack.iter_mut().map(|dataset| &mut **dataset)
-        {
+        for dataset in stack.iter_mut() {
+            let Dataset {
+                address, schema, ..
+            } = &**dataset;
             let Some(names) = &schema.names else { continue };
             let order = order(names, &wanted).map_err(|mismatch| {
                 misfit(match mismatch {
@@ -171,15 +233,8 @@ impl Session {
             })?;
             if !order.is_sorted() {
                 reordered = true;
-                schema.kinds = schema
-                    .kinds
-                    .take()
-                    .map(|kinds| order.iter().map(|&col| kinds[col]).collect());
-                *node = self.node(
-                    node.place(),
-                    Op::Frame(FrameOp::Select(order.into())),
-                    [node.clone()],
-                )?;
+                dataset.schema.names = Some(wanted.clone());
+                self.reorder(dataset, order)?;
             }
         }
         let unnamed = stack
@@ -195,10 +250,7 @@ impl Session {
                 let message = format!(
                     "`{address}` has no header, so its columns are taken to be in the order of `{model}`"
                 );
-                self.notify(Notice {
-                    origin: self.origin(),
-                    message,
-                });
+                self.notify(message);
             }
             None => {}
         }
@@ -231,7 +283,7 @@ fn kinds(stack: &[&mut Dataset]) -> Result<Vec<ColumnKind>> {
                     .iter()
                     .find_map(|dataset| dataset.schema.names.as_ref()?.get(col).cloned());
                 Err(misfit(format!(
-                    "column {:?} holds numbers in `{}` but text in `{}`: if some of that text means a missing value, list it in `naStrings`",
+                    "column {:?} holds numbers in `{}` but text in `{}`: if some of that text means a missing value, list it in `naStrings`. If all of it is text, name the column in `textColumns`",
                     name.unwrap_or_else(|| Schema::default_name(col)),
                     numbers.address,
                     text.address,

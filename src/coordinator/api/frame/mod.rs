@@ -209,6 +209,11 @@ impl Frame {
 
     /// This frame with `patch` in the cells `rect`. Beside text, numbers become text.
     pub fn assign(&self, rect: Rect, patch: &Self) -> Result<Self> {
+        self.clone().into_assigned(rect, patch)
+    }
+
+    /// [`Self::assign`], which works in place on a local frame that has no other handle.
+    pub(crate) fn into_assigned(self, rect: Rect, patch: &Self) -> Result<Self> {
         Op::Assign(rect).shape(&[self.shape(), patch.shape()])?;
         let mut kinds = self.kinds.to_vec();
         for (kind, &new) in kinds[rect.cols.range()].iter_mut().zip(patch.kinds()) {
@@ -218,10 +223,10 @@ impl Frame {
                 mixed(*kind, new)
             };
         }
-        let cells = self.cells.clone().assign(rect, &patch.cells)?;
+        let cells = self.cells.assign(rect, &patch.cells)?;
         Ok(Self {
             cells,
-            names: self.names.clone(),
+            names: self.names,
             kinds: kinds.into(),
         })
     }
@@ -303,7 +308,8 @@ impl Frame {
         )
     }
 
-    /// A matrix with 1 where a cell holds `label`, and 0 elsewhere.
+    /// A matrix with 1 where a cell holds `label`, and 0 elsewhere. If no cell does, it leaves a
+    /// notice.
     pub fn equals(&self, label: &str) -> Result<Matrix> {
         let code = Code::Levels(vec![crate::io::normalize(label)]);
         let coding = |source| Coding {
@@ -312,7 +318,21 @@ impl Frame {
             code: code.clone(),
             one_hot: true,
         };
-        self.encode(&(0..self.shape().cols).map(coding).collect::<Vec<_>>())
+        let (holds, session) = (
+            self.encode(&(0..self.shape().cols).map(coding).collect::<Vec<_>>())?,
+            &self.cells.session,
+        );
+        // A refusal to count them means that a few records have the label.
+        if !session.is_planning()
+            && holds.shape().cells() > 0
+            && holds
+                .sum(Over::All)?
+                .to_scalar()
+                .is_ok_and(|count| count == 0.0)
+        {
+            session.notify(format!("no record has the label {label:?}"));
+        }
+        Ok(holds)
     }
 
     /// The same cells as a matrix. Text must spell numbers, `TRUE` or `FALSE`.

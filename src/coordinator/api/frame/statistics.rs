@@ -1,6 +1,8 @@
 //! What an encoding must know of a frame's columns. Sites summarise their records, and the
 //! coordinator merges.
 
+use rustc_hash::FxHashMap;
+
 use super::Frame;
 use crate::coordinator::graph::node::Node;
 use crate::coordinator::{Error, Matrix, Result};
@@ -53,7 +55,21 @@ impl Frame {
             .iter_mut()
             .zip(cols)
             .for_each(|(levels, &col)| self.sort_levels(col, levels));
+        for (levels, &col) in merged.iter().zip(cols) {
+            self.note_variants(col, levels);
+        }
         Ok(merged)
+    }
+
+    /// Leaves a notice if two of a column's `levels` differ only in letter case.
+    fn note_variants(&self, col: usize, levels: &[String]) {
+        let (mut seen, session) = (FxHashMap::default(), &self.cells.session);
+        let twins = levels
+            .iter()
+            .find_map(|level| Some((seen.insert(level.to_lowercase(), level)?, level)));
+        if let Some((first, second)) = twins {
+            session.notify(format!("column {:?} has both the levels {first:?} and {second:?}: to merge them, name it in `lowercaseColumns`", self.names[col]));
+        }
     }
 
     /// Puts labels of the column `col` in order, each once.

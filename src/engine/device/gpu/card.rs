@@ -120,7 +120,7 @@ impl Card {
         if options.variant.is_some_and(|variant| !variant.is_offered()) {
             return Err("the kernel variant is not one of those offered".to_owned());
         }
-        let settings = options.settings(cpu.threads.clone());
+        let settings = options.settings(cpu.threads.clone(), cpu.pool.clone());
         let (adapter, gpu) = match options.device.clone() {
             Some((device, queue)) => {
                 let adapter = AdapterReport::of(&device);

@@ -300,14 +300,14 @@ impl Value {
             precision,
             ..GpuOptions::default()
         }
-        .settings(Threads::new(None).into());
+        .settings(Threads::new(None).into(), Default::default());
         let gpu = crate::gpu::Gpu::new(device.clone(), queue.clone(), settings);
         Ok(residence::on_card(&gpu, gpu.adopt(buffer, shape)?, None))
     }
 }
 
 impl GpuOptions {
-    fn settings(&self, threads: Arc<Threads>) -> crate::gpu::Settings {
+    fn settings(&self, threads: Arc<Threads>, pool: crate::matrix::Pool) -> crate::gpu::Settings {
         let Self {
             precision,
             memory_limit,
@@ -319,6 +319,7 @@ impl GpuOptions {
             memory_limit,
             panel_bytes,
             threads,
+            pool,
         }
     }
 }

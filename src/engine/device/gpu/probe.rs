@@ -98,6 +98,40 @@ impl Probe {
         )
     }
 
+    /// Quotients and roots that go wrong where a driver multiplies by a reciprocal, as `49 %/% 49`
+    /// does, or flushes subnormal numbers.
+    pub fn division(precision: Precision) -> Self {
+        let mut pairs: Vec<(f64, f64)> = (1..2000)
+            .map(|n| (f64::from(n * (1 + n % 7)), f64::from(n)))
+            .collect();
+        if precision == Precision::F64 {
+            pairs.extend([(1e-310, 1e-310), (1e-300, 4e-310), (1.5e308, 1e308)]);
+        }
+        let (a, b) = pairs.into_iter().unzip();
+        Self::pass(
+            "division and square roots",
+            vec![Dense::column(a), Dense::column(b)],
+            |program| {
+                let square = program.push(Op::Unary(Unary::Square), [1]);
+                let root = program.push(Op::Unary(Unary::Sqrt), [square]);
+                vec![
+                    program.push(Op::Binary(Binary::IntDiv), [0, 1]),
+                    program.push(Op::Unary(Unary::Floor), [root]),
+                    program.push(Op::Unary(Unary::Sqrt), [1]),
+                ]
+            },
+        )
+    }
+
+    /// Runs it on both devices, and says how their results differ, if they do.
+    pub fn run(&self, gpu: &Gpu, cpu: &Cpu) -> Result<(), String> {
+        let prepared = self
+            .upload(gpu)
+            .and_then(|inputs| Ok((inputs, self.on_cpu(cpu)?)));
+        let (inputs, expected) = prepared.map_err(|error| error.to_string())?;
+        self.check(gpu, &inputs, &expected)
+    }
+
     pub fn cumsum(rows: usize, cols: usize) -> Self {
         Self::whole("cumsum", Op::Scan(Scan::Sum), vec![sample(rows, cols)])
     }
@@ -239,6 +273,7 @@ fn probes(precision: Precision) -> Vec<Probe> {
             Op::NonModalCount { enough: 5 },
             vec![special],
         ),
+        Probe::division(precision),
         Probe::chain(3001, 150),
         Probe::tsmm(3001, 23),
         Probe::whole(
@@ -301,17 +336,39 @@ fn probes(precision: Precision) -> Vec<Probe> {
 
 /// Each check runs as it is drawn.
 pub fn self_test(gpu: &Gpu, cpu: &Cpu) -> impl Iterator<Item = Check> {
-    let check = move |probe: &Probe| {
-        let prepared = probe
-            .upload(gpu)
-            .and_then(|inputs| Ok((inputs, probe.on_cpu(cpu)?)));
-        let (inputs, expected) = prepared.map_err(|error| error.to_string())?;
-        probe.check(gpu, &inputs, &expected)
-    };
-    probes(gpu.precision()).into_iter().map(move |probe| Check {
+    let dense = probes(gpu.precision()).into_iter().map(move |probe| Check {
         name: probe.name,
-        problem: check(&probe).err(),
-    })
+        problem: probe.run(gpu, cpu).err(),
+    });
+    dense.chain(std::iter::once_with(move || Check {
+        name: "sparse times dense",
+        problem: match sparse_product_is_right(gpu) {
+            Ok(is_right) => (!is_right).then(|| "the sums of rows differ".to_owned()),
+            Err(error) => Some(error.to_string()),
+        },
+    }))
+}
+
+/// Rows of many lengths, so that the threads that share one leave their loops at different times.
+fn sparse_product_is_right(gpu: &Gpu) -> Result<bool, GpuError> {
+    let (shape, pool) = (Shape::new(70, 300), Pool::default());
+    let len = |row: usize| row * 37 % shape.cols;
+    let ones = Sparse::from_rows(shape, &pool, len, |row, out| {
+        (0..len(row)).for_each(|col| out.push(col, 1.0))
+    });
+    let ones = gpu.upload_sparse(&ones.map_err(crate::ops::ComputeError::from)?)?;
+    let to = Destination {
+        host: Some(&pool),
+        cancel: &Cancel::default(),
+    };
+    let sums = gpu.multiply_sparse(
+        &ones,
+        (&Data::Host(Dense::column(vec![1.0; shape.cols])), false),
+        to,
+    )?;
+    Ok(
+        matches!(sums, Data::Host(sums) if sums.view().cells().eq((0..shape.rows).map(|row| len(row) as f64))),
+    )
 }
 
 /// The WGSL that `variant` generates for one use of each kernel. No GPU is needed.
@@ -324,7 +381,7 @@ pub fn shader_sources(
             precision,
             ..GpuOptions::default()
         }
-        .settings(Threads::new(None).into()),
+        .settings(Threads::new(None).into(), Pool::default()),
     )
     .with_variant(variant);
     for probe in probes(precision) {

@@ -162,6 +162,7 @@ fn measure(
 ) -> Result<(Variant, Option<String>, Speeds), Untuned> {
     let untuned = Variant {
         multiprocessors: gpu.count_multiprocessors()?,
+        corrects_division: Probe::division(gpu.precision()).run(gpu, cpu).is_err(),
         ..Variant::default()
     };
     let mut tuned = untuned;
