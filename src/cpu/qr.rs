@@ -179,3 +179,28 @@ fn fold_rows<T: Send>(
     merge(&mut total, lower?)?;
     Ok(total)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::matrix::Pool;
+    use crate::ops::Cancel;
+
+    /// One task of a wide matrix takes many seconds, so a check between tasks is not enough.
+    #[test]
+    fn both_halves_of_a_task_notice_a_cancellation() {
+        let (pool, cancel) = (Pool::default(), Cancel::default());
+        let context = Context {
+            pool: &pool,
+            cancel: &cancel,
+            parallel: false,
+        };
+        let (mut triangle, x) = ([0.0], View::new(&[3.0, 4.0], Shape::new(2, 1)));
+        absorb(&mut triangle, x, context).unwrap();
+        normalise(&mut triangle, 1, context).unwrap();
+        assert_eq!(triangle, [5.0]);
+        cancel.cancel();
+        assert!(absorb(&mut triangle, x, context).is_err());
+        assert!(normalise(&mut triangle, 1, context).is_err());
+    }
+}

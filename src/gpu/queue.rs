@@ -486,3 +486,25 @@ impl Queue {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_read_back_that_the_card_did_not_fill_is_never_returned() {
+        let instance = wgpu::Instance::default();
+        let Ok(adapter) = pollster::block_on(instance.request_adapter(&Default::default())) else {
+            return assert!(std::env::var_os("CI").is_none(), "there is no adapter");
+        };
+        let (device, queue) =
+            pollster::block_on(adapter.request_device(&Default::default())).unwrap();
+        let mut queue = Queue::new(device, queue, true);
+        let earlier = queue.request(&[]).unwrap();
+        queue.await_read_back(&earlier).unwrap();
+        // A submit that silently does nothing leaves the buffer as the earlier read-back had it.
+        let (stamp, ..) = queue.stamps.next(&queue.device).unwrap();
+        let outcome = queue.await_read_back(&ReadBack { stamp, ..earlier });
+        assert!(matches!(outcome, Err(GpuError::Lost(_))), "{outcome:?}");
+    }
+}

@@ -50,7 +50,7 @@ pub enum Problem {
     NotANumber,
     /// A frame's column holds mostly numbers, and some other cells.
     #[error(
-        "the cell is not a number, though most in its column are: correct it, list it in `naStrings` if it means a missing value, or name the column in `textColumns`"
+        "the cell is not a number, though its column holds numbers: correct it, list it in `naStrings` if it means a missing value, or name the column in `textColumns`"
     )]
     MixedColumn,
     /// A setting names a column that is not there.

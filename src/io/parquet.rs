@@ -309,14 +309,15 @@ impl Leaf<'_> {
         spell: impl Fn(&T::T) -> Result<String, Problem>,
     ) -> Result<Column, ReadError> {
         let mut codes = Pooled::take(self.pool, self.rows)?;
-        let mut reservation = self.pool.reserve(0)?;
+        let (mut reservation, mut needed) = (self.pool.reserve(0)?, 0_usize);
         let (mut labels, mut seen) = (Labels::default(), FxHashMap::<Vec<u8>, u32>::default());
         self.decode::<T, u32>(&mut codes, Text::MISSING, |value| {
             if let Some(&code) = seen.get(value.as_bytes()) {
                 return Ok(code);
             }
             // The label, and its place in both tables.
-            reservation.grow(2 * (value.as_bytes().len() + Text::bytes_for("")))?;
+            needed += 2 * (value.as_bytes().len() + Text::bytes_for(""));
+            reservation.grow_to(needed.next_multiple_of(BATCH))?;
             let label = spell(value)?;
             let code = if label.is_empty() {
                 Text::MISSING

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
+use super::cell::has_leading_zero;
 use super::layout::Structure;
 use super::records::{Cursor, Field, Gaps};
 use crate::io::source::Source;
@@ -35,6 +36,9 @@ pub(super) struct Body<'a> {
 
 /// Receives the values of one chunk.
 pub(super) trait Sink<'a> {
+    /// Whether a number such as `007` is passed as a field.
+    const SEES_LEADING_ZEROS: bool = false;
+
     /// Whether a bare number in this column is to be passed to [`Self::number`] unseen.
     fn takes_bare_numbers(&self, col: usize) -> bool;
     fn number(&mut self, row: usize, col: usize, value: f64);
@@ -197,11 +201,11 @@ impl<'a> Body<'a> {
     }
 
     /// Passes each value of `chunk` to `sink`, with rows counted from the chunk's first.
-    pub fn parse<'s>(
+    pub fn parse<'s, S: Sink<'s>>(
         &'s self,
         chunk: &Chunk,
         scratch: &'s mut Vec<u8>,
-        sink: &mut impl Sink<'s>,
+        sink: &mut S,
     ) -> Result<(), ReadError> {
         let mut cursor = Cursor::new(
             self.source.window(chunk.bytes.clone(), scratch)?,
@@ -220,6 +224,7 @@ impl<'a> Body<'a> {
                 if kept
                     && !spaced
                     && sink.takes_bare_numbers(col)
+                    && !(S::SEES_LEADING_ZEROS && has_leading_zero(cursor.rest()))
                     && let Some(value) = cursor.bare_number(last)
                 {
                     sink.number(row, col, value);

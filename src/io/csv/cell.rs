@@ -169,7 +169,8 @@ impl Look {
 /// Whether a cell such as `01234` is a code, which would lose its zero as a number.
 #[inline]
 pub(super) fn has_leading_zero(cell: &[u8]) -> bool {
-    matches!(cell, [b'0', b'0'..=b'9', ..])
+    // One branch, since many numbers start with 0 and the next byte is seldom a digit.
+    matches!(cell, [first, second, ..] if (*first == b'0') & second.is_ascii_digit())
 }
 
 /// The value of `TRUE` or `FALSE`, in any case.

@@ -85,6 +85,19 @@ fn finding(columns: &[Evidence], separator: u8) -> Finding<'_> {
     )
 }
 
+/// A quick test for a point, or for a comma that separates no cells.
+fn may_have_marks(bytes: &[u8], separator: u8) -> bool {
+    if separator != b',' {
+        return memchr::memchr2(b'.', b',', bytes).is_some();
+    }
+    let mut is_quoted = false;
+    let is_quoted_comma = |&byte: &u8| {
+        is_quoted ^= byte == b'"';
+        is_quoted & (byte == b',')
+    };
+    memchr::memchr(b'.', bytes).is_some() || bytes.iter().any(is_quoted_comma)
+}
+
 /// The `stated` mark, or else the one that the first numbers show.
 pub(super) fn mark(
     source: &Source,
@@ -100,8 +113,7 @@ pub(super) fn mark(
     let (separator, mut position) = (layout.dialect.separator, layout.body);
     let mut columns = vec![Evidence::default(); layout.kept.len()];
     layout.scan(source, |bytes, cursor| {
-        let comma_hides_in = if separator == b',' { b'"' } else { b',' };
-        let has_marks = memchr::memchr2(b'.', comma_hides_in, bytes).is_some();
+        let has_marks = may_have_marks(bytes, separator);
         let mut col = 0;
         while (has_marks || position == layout.body)
             && !cursor.is_done()

@@ -79,26 +79,44 @@ fn is_code(cell: &[u8], value: f64) -> bool {
     has_leading_zero(cell) || (value.abs() >= INEXACT_FROM && is_digits(cell))
 }
 
-/// Whether a column is text only because of a minority of its cells, such as `<0.5` or a row of
-/// units.
+/// Whether a column is text though it holds numbers, and most of its cells are numbers or look like
+/// one, as `<0.5` and `(3.2)` do.
 fn is_mostly_numbers(column: &Column, spelling: &Spelling) -> bool {
+    /// So many rows, spread over the column, show plain text without a look at every label.
+    const SAMPLED: usize = 1000;
     let Column::Text(text) = column else {
         return false;
     };
-    let (mut numbers, mut codes, mut others) = (0, 0, 0);
-    for (label, count) in text.levels() {
-        let bytes = label.as_bytes();
-        *match spelling.number(Field {
-            bytes,
+    let number = |label: &str| {
+        spelling.number(Field {
+            bytes: label.as_bytes(),
             quoted: false,
             last: false,
-        }) {
-            Some(value) if is_code(bytes, value) => &mut codes,
-            Some(_) => &mut numbers,
-            None => &mut others,
-        } += count;
+        })
+    };
+    let looks_numeric = |label: &str| {
+        number(label.trim_matches(|c: char| !c.is_alphanumeric())).is_some_and(f64::is_finite)
+    };
+    let sample = Vec::from_iter(
+        (0..column.rows())
+            .step_by(column.rows() / SAMPLED + 1)
+            .filter_map(|row| text.get(row)),
+    );
+    if sample.len() > SAMPLED / 4
+        && 4 * sample.iter().filter(|label| looks_numeric(label)).count() < sample.len()
+    {
+        return false;
     }
-    codes == 0 && numbers > others
+    let (mut numbers, mut lookalikes, mut others) = (0, 0, 0);
+    for (label, count) in text.levels() {
+        match number(label) {
+            Some(value) if is_code(label.as_bytes(), value) => return false,
+            Some(_) => numbers += count,
+            None if looks_numeric(label) => lookalikes += count,
+            None => others += count,
+        }
+    }
+    numbers > 0 && numbers + lookalikes > others
 }
 
 /// Fails at the first cell of one column that is no number.
@@ -261,6 +279,8 @@ struct Cells<'a, 'b> {
 }
 
 impl<'b> Sink<'b> for Cells<'_, 'b> {
+    const SEES_LEADING_ZEROS: bool = true;
+
     fn takes_bare_numbers(&self, col: usize) -> bool {
         self.spelling.of(col).is_plain && matches!(self.parts[col], Part::Numbers(_))
     }

@@ -5,7 +5,6 @@
 
 use std::borrow::Cow;
 
-use super::cell::has_leading_zero;
 use crate::io::{INEXACT_FROM, Problem};
 
 const QUOTE: u8 = b'"';
@@ -73,7 +72,7 @@ impl<'a> Cursor<'a> {
         self.at >= self.bytes.len()
     }
 
-    fn rest(&self) -> &'a [u8] {
+    pub fn rest(&self) -> &'a [u8] {
         &self.bytes[self.at..]
     }
 
@@ -149,7 +148,7 @@ impl<'a> Cursor<'a> {
         Ok(bytes)
     }
 
-    /// Takes the next cell if it is a bare number, of ordinary size and with no leading zero, that
+    /// Takes the next cell if it is a bare number, of ordinary size, that
     /// ends the record just where `last` says.
     #[inline(always)]
     pub fn bare_number(&mut self, last: bool) -> Option<f64> {
@@ -160,12 +159,10 @@ impl<'a> Cursor<'a> {
         } else {
             self.dialect.separator
         };
-        (rest.get(len) == Some(&end) && value.abs() < INEXACT_FROM && !has_leading_zero(rest)).then(
-            || {
-                self.at += len + 1;
-                value
-            },
-        )
+        (rest.get(len) == Some(&end) && value.abs() < INEXACT_FROM).then(|| {
+            self.at += len + 1;
+            value
+        })
     }
 
     /// Takes the rest of the record.

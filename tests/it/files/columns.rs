@@ -74,6 +74,19 @@ fn a_few_other_cells_among_numbers_are_an_error_that_names_the_first() {
             assert!(!error.to_string().contains(cell));
         }
     }
+    for cells in ["(1.5)\n(2.5)\n3.5", "1.5-\n2.5-\n3.5", "<0.5\n<0.5\n0.7"] {
+        let error = read(
+            "x.csv",
+            format!("y,x\n1,{}\n", cells.replace('\n', "\n1,")),
+            &ReadOptions::frame(),
+        )
+        .unwrap_err();
+        assert!(matches!(error.problem(), Problem::MixedColumn), "{error}");
+    }
+    assert_eq!(
+        frame("y,age\n1,<50\n2,50+\n3,<50\n", ReadOptions::default()),
+        "y age | 1 <50; 2 50+; 3 <50"
+    );
     let text = "stage,y\n1,1\n2,2\n4+,3\n";
     for settled in [
         ReadOptions {

@@ -26,6 +26,28 @@ fn a_variance_that_overflows_is_infinite() {
 }
 
 #[test]
+fn a_formulas_logarithms_are_exact_at_powers_and_near_zero() {
+    let records = Array2::from_shape_fn((40, 3), |(row, col)| {
+        [
+            [100.0, 1000.0][row % 2],
+            [1e-17, 0.0][row % 2],
+            (row % 2 * 5 + row / 2 % 2) as f64,
+        ][col]
+    });
+    let data = spread(&records, &[40], Level::Rows).to_frame().unwrap();
+    for (formula, slope) in [
+        ("C3 ~ I(log10(C1) >= 3)", 5.0),
+        ("C3 ~ I(log1p(C2) * 1e17)", -5.0),
+    ] {
+        let table = Model::new(formula, Family::Gaussian)
+            .unwrap()
+            .fit(&data)
+            .unwrap();
+        super::assert_close(&[table.coefficients[1].estimate], &[slope], 1e-12);
+    }
+}
+
+#[test]
 fn a_column_of_a_few_codes_is_summarised() {
     for codes in [[-1.0, 0.0, 999.0], [-999.0, 0.0, 1.0], [-1e-300, 0.0, 5.0]] {
         let x = spread(&column(15, |row| codes[row % 3]), &[15], Level::Summaries);
