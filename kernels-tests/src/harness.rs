@@ -75,8 +75,8 @@ const OTHER_VARIANT: Variant = Variant {
     trusted: false,
     loads: 8,
     gemm_sums: 16,
-    gram_tile: 4,
-    scan_chunk: 8,
+    gram_tile: 6,
+    scan_chunk: 16,
     corrects_division: true,
 };
 

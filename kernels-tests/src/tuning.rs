@@ -141,8 +141,8 @@ fn tuning_is_cached_and_its_speeds_place_the_work() {
         std::fs::write(&file, changed.to_string()).unwrap();
         auto(folder.path())
     };
-    let cached = restart_with("/variant/scan_chunk", json!(8));
-    assert!(!was_tuned(&cached) && cached.engine.devices().variant().unwrap().scan_chunk == 8);
+    let cached = restart_with("/variant/scan_chunk", json!(16));
+    assert!(!was_tuned(&cached) && cached.engine.devices().variant().unwrap().scan_chunk == 16);
 
     // A sum of 800 kB takes 800 us on this CPU and 108 us on this GPU, and the upload takes 2,000
     // us.

@@ -25,6 +25,8 @@ const WORKGROUPS: [Shape; 7] = [
 pub const MAX_TILE_SIDE: usize = 128;
 /// The cells that a thread holds on their way to the stage.
 const MAX_LOADS: usize = 20;
+/// The multiply-adds of a thread in a stage. With twice as many an H100 takes a third longer.
+const MAX_UNROLLED: usize = 256;
 /// The float64 numbers that workgroup memory serves at once.
 const BANKS: usize = 16;
 
@@ -90,7 +92,7 @@ impl Tiling {
             // Small tiles take deeper stages, so that as many loads are in flight.
             let depths = [16, 8, 4]
                 .into_iter()
-                .filter(|&depth| depth * each.cells() <= 512);
+                .filter(|&depth| depth * each.cells() <= MAX_UNROLLED);
             depths
                 .map(|depth| Self {
                     threads,
@@ -146,15 +148,7 @@ impl Tiling {
     /// its loads.
     fn cycles(self) -> usize {
         let (each, tile, threads) = (self.each, self.tile(), self.threads.cells());
-        // One workgroup alone on a multiprocessor leaves it idle at each barrier.
-        let idling = if threads > 128 && each.cells() > 16 {
-            tile.cells() / 6
-        } else {
-            0
-        };
-        threads * each.cells().max(3 * (each.rows + each.cols))
-            + 8 * (tile.rows + tile.cols)
-            + idling
+        threads * each.cells().max(3 * (each.rows + each.cols)) + 8 * (tile.rows + tile.cols)
     }
 }
 

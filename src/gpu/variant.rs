@@ -19,7 +19,7 @@ pub struct Variant {
     /// Whether our own shaders drop wgpu's index and loop checks. The host bounds every index and
     /// loop itself.
     pub trusted: bool,
-    /// The loads that a thread of a map or a reduction keeps in flight.
+    /// The loads that a thread of a reduction keeps in flight.
     pub loads: usize,
     /// The most sums that a thread of GEMM keeps in registers.
     pub gemm_sums: usize,
@@ -64,7 +64,7 @@ impl Default for Variant {
             loads: 16,
             gemm_sums: 64,
             gram_tile: 8,
-            scan_chunk: 16,
+            scan_chunk: 8,
             corrects_division: false,
         }
     }
@@ -84,7 +84,7 @@ impl Variant {
             Parameter::GemmSums => [16, 32, 64]
                 .map(|gemm_sums| Self { gemm_sums, ..self })
                 .into(),
-            Parameter::GramTile => [4, 6, 8].map(|gram_tile| Self { gram_tile, ..self }).into(),
+            Parameter::GramTile => [6, 8].map(|gram_tile| Self { gram_tile, ..self }).into(),
             Parameter::ScanChunk => [8, 16].map(|scan_chunk| Self { scan_chunk, ..self }).into(),
         }
     }

@@ -8,7 +8,9 @@ use crate::matrix::Shape;
 use crate::ops::{Over, Reduction};
 
 /// The cells that a thread fetches for the next step while it multiplies.
-const MAX_PREFETCHED: usize = 16;
+const MAX_PREFETCHED: usize = 8;
+/// The most cells of one row that a thread takes.
+const MAX_CELLS: usize = 32;
 /// The most multiply-adds in the shader's text, which keeps it quick to compile.
 const MAX_UNROLLED: usize = 1024;
 /// The float64 numbers that workgroup memory serves at once.
@@ -102,7 +104,7 @@ impl GramTiling {
                 if tiling.slices == 0
                     || by_memory == 0
                     || !lanes.is_power_of_two()
-                    || cells > 2 * MAX_PREFETCHED
+                    || cells > MAX_CELLS
                 {
                     return None;
                 }

@@ -22,6 +22,8 @@ const HEAVY_THREADS: usize = 128;
 /// Arithmetic bounds a costlier cell, so more loads in flight would only make the shader slow to
 /// compile.
 const MAX_UNROLLED_COST: usize = 48;
+/// The cells that a thread of a pure map takes at once. More only cost registers.
+const MAP_LOADS: usize = 4;
 /// The most terms that a thread adds up serially.
 const MAX_SERIAL_TERMS: usize = 8192;
 /// A second kernel to fold partial results costs about as much as this many steps.
@@ -160,8 +162,10 @@ impl LaneLayout {
         } = *demand;
         let loads = if demand.cell_cost > MAX_UNROLLED_COST {
             1
-        } else {
+        } else if demand.folds_down || demand.folds_rows {
             gpu.variant.loads / demand.streams.max(1)
+        } else {
+            (gpu.variant.loads / demand.streams.max(1)).min(MAP_LOADS)
         };
         let threads = if held_columns > 0 {
             HEAVY_THREADS
