@@ -86,6 +86,7 @@ fn square_root(x: real) -> real {
     return rounded(digits, residual != bits(0), exponent >> 1u);
 }
 #else
-fn quotient_of(a: real, b: real) -> real { return a / b; }
+// NVIDIA's compiler turns x / x into 1, which is wrong for 0, infinity and NaN.
+fn quotient_of(a: real, b: real) -> real { return a / keep(b); }
 fn square_root(x: real) -> real { return sqrt(x); }
 #end

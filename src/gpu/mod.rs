@@ -7,6 +7,7 @@
 
 mod adapter;
 mod arrange;
+mod clocks;
 mod data;
 mod expression;
 mod gemm;
@@ -325,6 +326,17 @@ impl Gpu {
     /// Submits the recorded work and waits for it.
     pub fn wait(&self) -> Result<()> {
         self.with_queue(Queue::flush)
+    }
+
+    /// Waits until the card's clock has been raised, where fedmat has to ask for that.
+    pub fn wait_for_boost(&self) {
+        if let Target::Device(queue) = &*self.target {
+            queue
+                .lock()
+                .clocks
+                .iter()
+                .for_each(clocks::Clocks::wait_for_boost);
+        }
     }
 
     /// Whether the device has stopped working.

@@ -49,6 +49,7 @@ impl Gpu {
                 self.time_kernels(|| self.elapsed(|| (0..repeats).try_for_each(|_| record())))?;
             elapsed.map(|elapsed| on_card.unwrap_or(elapsed))
         };
+        self.wait_for_boost();
         run(1)?;
         let repeats = (MIN_TIMING.div_duration_f64(run(1)?).ceil() as usize).clamp(1, MAX_REPEATS);
         Ok(quickest(|| run(repeats))?.as_secs_f64() / repeats as f64)

@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 
 use wgpu::MapMode;
 
+use super::clocks::Clocks;
 use super::pipeline::{Pipeline, Pipelines};
 use super::shader::Shader;
 use super::staging::{Ring, STAGING_BYTES, Stamp, Stamps};
@@ -121,6 +122,7 @@ pub struct Queue {
     /// The cost of what has been submitted since the card was last seen idle.
     backlog: usize,
     spin: Duration,
+    pub clocks: Option<Clocks>,
     stopwatch: Option<Stopwatch>,
     lost: Option<String>,
     counters: Counters,
@@ -130,19 +132,24 @@ impl Queue {
     pub fn new(device: wgpu::Device, queue: wgpu::Queue, is_software: bool) -> Self {
         // A software adapter needs the core that would spin.
         let spin = if is_software { Duration::ZERO } else { SPIN };
-
+        let (outbound, inbound, clocks) = (
+            Ring::outbound(),
+            Ring::inbound(),
+            Clocks::of(&device.adapter_info()),
+        );
         let (pipelines, batch, in_flight, backlog, stopwatch, lost, counters) = Default::default();
         Self {
             device,
             queue,
             pipelines,
-            outbound: Ring::outbound(),
-            inbound: Ring::inbound(),
+            outbound,
+            inbound,
             stamps: Stamps::default(),
             batch,
             in_flight,
             backlog,
             spin,
+            clocks,
             stopwatch,
             lost,
             counters,
@@ -352,6 +359,7 @@ impl Queue {
         if self.batch.commands.is_empty() {
             return self.check();
         }
+        self.clocks.iter().for_each(Clocks::note_work);
         if self.in_flight.len() >= MAX_IN_FLIGHT {
             self.wait_for(self.in_flight[0].serial)?;
         }

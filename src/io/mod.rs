@@ -21,6 +21,7 @@ use std::io::ErrorKind;
 use std::path::Path;
 
 pub(crate) use atomic::{is_stream, write_atomically};
+#[cfg(feature = "cli")]
 pub(crate) use columns::for_one_column;
 pub(crate) use csv::{as_cell, from_cell};
 pub use error::{Ambiguity, Problem, ReadError, WriteError};

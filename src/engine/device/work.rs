@@ -17,7 +17,7 @@ pub enum Work<'a> {
     /// `t(A) %*% B` where that is known to be symmetric, so one triangle is enough.
     SymmetricCrossprod(Shape),
     /// `t(X) %*% (X %*% v)`, from an X that is not dense and a column v.
-    SparseChain(Shape),
+    SparseChain(#[cfg_attr(not(feature = "gpu"), expect(dead_code))] Shape),
 }
 
 impl Work<'_> {
