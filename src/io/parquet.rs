@@ -311,12 +311,13 @@ impl Leaf<'_> {
         let mut codes = Pooled::take(self.pool, self.rows)?;
         let (mut reservation, mut needed) = (self.pool.reserve(0)?, 0_usize);
         let (mut labels, mut seen) = (Labels::default(), FxHashMap::<Vec<u8>, u32>::default());
+        let mut next_code = 0;
         self.decode::<T, u32>(&mut codes, Text::MISSING, |value| {
             if let Some(&code) = seen.get(value.as_bytes()) {
                 return Ok(code);
             }
-            // The label, and its place in both tables.
-            needed += 2 * (value.as_bytes().len() + Text::bytes_for(""));
+            // The value's place in one of the two tables.
+            needed += value.as_bytes().len() + Text::bytes_for("");
             reservation.grow_to(needed.next_multiple_of(BATCH))?;
             let label = spell(value)?;
             let code = if label.is_empty() {
@@ -324,7 +325,12 @@ impl Leaf<'_> {
             } else {
                 labels.code(&label)
             };
-            seen.insert(value.as_bytes().to_vec(), code);
+            // Only a value that repeats is remembered, so that identifiers are not kept twice.
+            if code == next_code {
+                next_code += 1;
+            } else {
+                seen.insert(value.as_bytes().to_vec(), code);
+            }
             Ok(code)
         })?;
         drop((seen, reservation));
