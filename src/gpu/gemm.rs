@@ -28,7 +28,7 @@ const MAX_LOADS: usize = 20;
 /// The multiply-adds of a thread in a stage. With twice as many an H100 takes a third longer.
 const MAX_UNROLLED: usize = 256;
 /// The float64 numbers that workgroup memory serves at once.
-const BANKS: usize = 16;
+pub const BANKS: usize = 16;
 
 /// An operand of a product.
 #[derive(Clone, Copy)]

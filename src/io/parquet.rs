@@ -123,6 +123,11 @@ fn scaled(whole: i128, scale: i32) -> f64 {
     if whole.unsigned_abs() <= INEXACT_FROM as u128 && (0..=22).contains(&scale) {
         return whole as f64 / 10f64.powi(scale);
     }
+    parse_scaled(whole, scale)
+}
+
+/// [`scaled`], by way of the digits, which rounds correctly at any width.
+fn parse_scaled(whole: impl std::fmt::Display, scale: i32) -> f64 {
     format!("{whole}e{}", -i64::from(scale))
         .parse()
         .unwrap_or(f64::NAN)
@@ -139,10 +144,7 @@ fn decimal_from_bytes(bytes: &[u8], scale: i32) -> f64 {
             scale,
         );
     }
-    let digits = num_bigint::BigInt::from_signed_bytes_be(bytes);
-    format!("{digits}e{}", -i64::from(scale))
-        .parse()
-        .unwrap_or(f64::NAN)
+    parse_scaled(num_bigint::BigInt::from_signed_bytes_be(bytes), scale)
 }
 
 /// As in `13:45:00`, with the microseconds if there are any.

@@ -1,6 +1,7 @@
 //! Chooses the register tiles of `common/gram.wgsl`, and turns their partial sums into a matrix.
 
 use super::layout::{Demand, LaneLayout, lanes_for, previous_power_of_two};
+use crate::gpu::gemm::BANKS;
 use crate::gpu::kernel::{Kernel, THREADS};
 use crate::gpu::memory::Tile;
 use crate::gpu::{Gpu, Result};
@@ -13,8 +14,6 @@ const MAX_PREFETCHED: usize = 8;
 const MAX_CELLS: usize = 32;
 /// The most multiply-adds in the shader's text, which keeps it quick to compile.
 const MAX_UNROLLED: usize = 1024;
-/// The float64 numbers that workgroup memory serves at once.
-const BANKS: usize = 16;
 /// Arithmetic that takes no longer than this for a thousand cells is hidden behind their loads.
 const HIDDEN_CYCLES: usize = 350;
 /// Threads that read one operand column by column take this many rows side by side.

@@ -160,12 +160,13 @@ impl LaneLayout {
             held_columns,
             ..
         } = *demand;
+        let per_stream = gpu.variant.loads / demand.streams.max(1);
         let loads = if demand.cell_cost > MAX_UNROLLED_COST {
             1
         } else if demand.folds_down || demand.folds_rows {
-            gpu.variant.loads / demand.streams.max(1)
+            per_stream
         } else {
-            (gpu.variant.loads / demand.streams.max(1)).min(MAP_LOADS)
+            per_stream.min(MAP_LOADS)
         };
         let threads = if held_columns > 0 {
             HEAVY_THREADS
