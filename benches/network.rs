@@ -58,6 +58,7 @@ impl Pair {
             .dataset("x", data)
             .audit_log(log)
             .allow(analyst.id())
+            .release(fedmat::Level::Summaries)
             .start()?;
         let direct = worker.address().ok_or("the worker does not listen")?;
         let relay = link.map(|link| Relay::start(direct, link));

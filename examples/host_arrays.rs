@@ -14,6 +14,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         Worker::builder()
             .dataset("readings", readings.clone())
             .allow(analyst.id())
+            .release(fedmat::Level::Summaries)
             .start()
     };
     let (north, south) = (serve()?, serve()?);

@@ -61,6 +61,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         .dataset("temperatures", temperatures)
         .operation(fahrenheit())
         .allow(analyst.id())
+        .release(fedmat::Level::Summaries)
         .start()?;
 
     let session = Session::builder()

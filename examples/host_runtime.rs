@@ -16,6 +16,7 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
         .socket(UdpSocket::bind("127.0.0.1:0")?)
         .dataset("x", Array2::<f64>::ones((100, 2)))
         .allow(analyst.id())
+        .release(fedmat::Level::Summaries)
         .start()?;
 
     // An analyst's calls block, so they belong on a blocking thread.

@@ -40,16 +40,18 @@
 //!
 //! # Embedding a worker
 //!
-//! A host serves its own arrays to the analysts whose keys it allows.
+//! A host serves its own arrays to the analysts whose keys it allows. They get noisy sums alone,
+//! unless it names another [`Level`].
 //!
 //! ```
 //! use fedmat::net::Identity;
-//! use fedmat::{Over, Session, Worker};
+//! use fedmat::{Level, Over, Session, Worker};
 //! use ndarray::Array2;
 //!
 //! let analyst = Identity::generate();
 //! let readings = Array2::from_shape_fn((100, 1), |(row, _)| row as f64);
-//! let worker = Worker::builder().dataset("readings", readings).allow(analyst.id()).start()?;
+//! let worker = Worker::builder().dataset("readings", readings).allow(analyst.id());
+//! let worker = worker.release(Level::Summaries).start()?;
 //!
 //! let session = Session::builder().identity(analyst).site(worker.site("plant")?).build()?;
 //! assert_eq!(session.federated(&["plant/readings"])?.sum(Over::All)?.to_scalar()?, 4950.0);

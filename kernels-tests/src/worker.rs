@@ -29,6 +29,7 @@ fn serve(gpu: GpuOptions) -> (Worker, Matrix) {
         .device(device)
         .dataset("x", records())
         .allow(analyst.id())
+        .release(fedmat::Level::Summaries)
         .start()
         .unwrap();
     let session = Session::builder()

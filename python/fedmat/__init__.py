@@ -20,6 +20,7 @@ from ._frame import Frame
 from ._lazy import Piece
 from ._matrix import Matrix
 from ._models import ModelTable
+from ._report import Report
 from ._script import Plan
 from ._session import Session
 from ._sites import Identity, Site
@@ -42,6 +43,7 @@ __all__ = [
     "Plan",
     "PlanningError",
     "RefusedError",
+    "Report",
     "ScriptError",
     "Session",
     "ShapeError",

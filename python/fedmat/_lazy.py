@@ -33,6 +33,7 @@ class ReadOptions(WriteOptions, total=False):
     """How to read a file. Whatever is left out comes from its `.mtd` file, or else from its contents."""
 
     decimal: str
+    date_format: str
     na_values: list[str]
     skip: int
     keep_empty_rows: bool

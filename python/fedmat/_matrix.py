@@ -340,6 +340,20 @@ class Matrix(Lazy):
         """The sum of all cells, of each column (`axis=0`) or of each row (`axis=1`)."""
         return self._fold("sum", axis, keepdims)
 
+    def noisy_sum(self, y: "Operand | None" = None, *, bound: float, epsilon: float, share: float = 1) -> "Matrix":
+        """`self.T @ y`, or the sum of each column without `y`, with differential privacy.
+
+        Args:
+            y: Values with a row for each record.
+            bound: Each site scales a record's contribution down to this Euclidean length. One with NaN adds 0.
+            epsilon: What it costs each site's budget.
+            share: The part of that cost to spend, so that the steps of a loop can cost `epsilon` in all.
+        """
+        right = None if y is None else self.session._operand(y)
+        total = _native.noisy_sum(self._handle, None if right is None else right._handle, bound, epsilon, share)
+        shape = self.shape[1:] + (() if right is None else right.shape[1:])
+        return Matrix(self.session, total).reshape(shape)
+
     def prod(self, axis: Axis = None, *, keepdims: bool = False) -> "Matrix":
         """The product."""
         return self._fold("prod", axis, keepdims)

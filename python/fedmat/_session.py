@@ -41,6 +41,7 @@ class Session:
         sites: More sites, by name. A `Site` is a worker elsewhere. A folder, or a dictionary of NumPy arrays, pandas
             frames and Arrow tables, is served by a worker inside this process.
         release: What may leave the workers inside this process.
+        budget: The privacy budget of each of those, as an epsilon.
         device: Where kernels run, for local matrices and for those workers.
         precision: The precision of kernels on a GPU there.
         identity: The key to prove. With one, the default home folder is not read.
@@ -56,6 +57,7 @@ class Session:
         sites: Mapping[str, Site | Path | Mapping[str, Data]] | None = None,
         *,
         release: Release = "summaries",
+        budget: float = 4,
         device: Device = "auto",
         precision: Precision = "f64",
         identity: Identity | None = None,
@@ -78,7 +80,7 @@ class Session:
         key = identity._key if identity else None
         self._builtins = builtins
         self._gate = _native.open_session(
-            folders, datasets, remote, key, home, release, (device, precision), listen, wait_for, retry_for
+            folders, datasets, remote, key, home, release, float(budget), (device, precision), listen, wait_for, retry_for
         )
 
     @property

@@ -10,7 +10,7 @@ from ._errors import ArgumentError
 
 Path: TypeAlias = str | os.PathLike[str]
 Names: TypeAlias = str | Iterable[str]
-Release: TypeAlias = Literal["summaries", "rows"]
+Release: TypeAlias = Literal["private", "summaries", "rows"]
 Device: TypeAlias = Literal["auto", "cpu", "gpu"]
 Precision: TypeAlias = Literal["f64", "f32"]
 

@@ -25,6 +25,7 @@ Data: TypeAlias = "ArrayLike | pd.DataFrame | ArrowTable"
 
 # What pandas calls a column of Python objects that are all numbers.
 NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
+DATES = {"date", "datetime", "datetime64"}
 
 
 def is_tabular(data: object) -> "TypeGuard[pd.DataFrame | ArrowTable]":
@@ -89,8 +90,11 @@ def _column(name: str, column: "pd.Series[Any]") -> "Column":
         return codes.astype(np.uint32), [str(label) for label in labels]
     if kind in NUMBERS:
         return to_array(column.to_numpy(np.float64, na_value=np.nan)).reshape(len(column), 1)
+    if kind in DATES:
+        codes, moments = pd.factorize(pd.to_datetime(column, utc=True))
+        return codes.astype(np.uint32), [str(moment).removesuffix(" 00:00:00") for moment in moments.tz_localize(None)]
     if kind != "string":
-        raise ArgumentError(f"column {name!r} holds {kind} values: convert it to numbers or to text")
+        raise ArgumentError(f"column {name!r} holds {kind} values: convert it to numbers, dates or text")
     codes, labels = pd.factorize(column)
     return codes.astype(np.uint32), list(labels)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 from . import _native
 from ._sites import Device, Identity, Names, Path, Precision, Release, Site, listed
@@ -15,7 +15,7 @@ class Grant:
 
     analyst: str
     dataset: str = "*"
-    release: Release = "summaries"
+    release: Release = "private"
     hide: Sequence[str] = ()
 
 
@@ -29,7 +29,7 @@ class Worker:
     Args:
         datasets: NumPy arrays, pandas frames and Arrow tables, by name. Rows are records.
         allow: The ids of analysts who may use every dataset.
-        release: What may leave for those analysts.
+        release: What may leave for those analysts: by default only noisy sums, and with `summaries` exact ones.
         grants: Finer permissions. Nobody is admitted without `allow` or one of these.
         listen: The UDP address, as `IP:PORT`. By default a free port on loopback, or none with `join`.
         join: Analysts to dial, as `HOST:PORT`.
@@ -42,6 +42,11 @@ class Worker:
         threads: The threads for one job. By default one for each core.
         limits: The keys of `[limits]` in a worker's configuration file, such as `{"memory": "8GiB"}`.
         thresholds: The keys of `[thresholds]` there.
+        budget: The privacy budget, as an epsilon, for all datasets and analysts together.
+        dataset_budgets: Datasets with a budget of their own, by name.
+        analyst_budgets: Analysts with a budget of their own, by id.
+        ledger: The file that records what the budgets have paid. By default it is in the home of a stored `identity`,
+            and with neither the worker forgets what it has paid when it stops.
         copy: With `False`, a row-major float64 array is served from its own memory, and must not be changed.
     """
 
@@ -55,7 +60,7 @@ class Worker:
         datasets: Mapping[str, Data] | None = None,
         *,
         allow: Names = (),
-        release: Release = "summaries",
+        release: Release = "private",
         grants: Iterable[Grant] = (),
         listen: str | None = None,
         join: Names = (),
@@ -67,7 +72,11 @@ class Worker:
         precision: Precision = "f64",
         threads: int | None = None,
         limits: Mapping[str, int | str] | None = None,
-        thresholds: Mapping[str, int] | None = None,
+        thresholds: Mapping[str, float] | None = None,
+        budget: float = 4,
+        dataset_budgets: Mapping[str, float] | None = None,
+        analyst_budgets: Mapping[str, float] | None = None,
+        ledger: Path | None = None,
         copy: bool = True,
     ) -> None:
         self._serving, self.id, self.address = _native.start_worker(
@@ -82,6 +91,8 @@ class Worker:
             audit_log,
             dict(limits or {}),
             dict(thresholds or {}),
+            (budget, dict(dataset_budgets or {}), dict(analyst_budgets or {})),
+            ledger,
         )
 
     @property
@@ -101,8 +112,8 @@ class Worker:
         """Replaces all permissions, those from `allow` too. Work that relied on one that is gone ends at once."""
         _native.set_grants(self._serving, _plain(grants))
 
-    def metrics(self) -> dict[str, int]:
-        """What it is doing, and has done."""
+    def metrics(self) -> dict[str, Any]:
+        """What it is doing, and has done. `budgets` lists what is left of each privacy budget."""
         return _native.metrics(self._serving)
 
     def close(self, *, drain: bool = True) -> None:

@@ -39,6 +39,7 @@ __all__ = [
     "msvmPredict",
     "multiLogReg",
     "multiLogRegPredict",
+    "noisyGlmTable",
     "pca",
     "pcaInverse",
     "pcaTransform",
@@ -155,6 +156,7 @@ def glmTable(
     offset: "Operand | None" = None,
     level: float = 0.95,
     maxi: int = 100,
+    robust: bool = False,
 ) -> ModelTable:
     """A generalised linear model with R's table, in which `names` are the columns of `X`."""
     return _table(*_call("glmTable", locals(), verbose=False))
@@ -169,9 +171,26 @@ def coxTable(
     ties: Ties = "efron",
     level: float = 0.95,
     maxi: int = 50,
+    weights: "Operand | None" = None,
+    strata: "Operand | None" = None,
+    robust: bool = False,
 ) -> ModelTable:
     """Cox regression with a baseline hazard for each site. `event` is 1, or 0 for a censored record."""
     return _table(*_call("coxTable", locals(), verbose=False))
+
+
+def noisyGlmTable(
+    X: Matrix,
+    y: Operand,
+    *,
+    epsilon: float,
+    family: Family = "gaussian",
+    intercept: bool = True,
+    names: Sequence[str] | None = None,
+    level: float = 0.95,
+) -> ModelTable:
+    """A linear or logistic model with differential privacy. Its errors include the noise."""
+    return _table(*_call("noisyGlmTable", locals(), verbose=False))
 
 
 def multiLogReg(

@@ -154,3 +154,30 @@ pub fn transform_apply(
 ) -> PyResult<Handle> {
     frame.make(py, |frame| frame.transform_apply(&spec.0, &meta))
 }
+
+#[pyfunction]
+pub fn with_column(
+    py: Python,
+    frame: Held<Frame>,
+    name: String,
+    values: Held<Frame>,
+) -> PyResult<Handle> {
+    frame.make(py, |frame| frame.with_column(&name, &values))
+}
+
+#[pyfunction]
+pub fn with_levels(
+    py: Python,
+    frame: Held<Frame>,
+    name: String,
+    levels: Vec<String>,
+) -> PyResult<Handle> {
+    frame.make(py, |frame| {
+        Ok(frame.with_levels(frame.position(&name)?, &levels))
+    })
+}
+
+#[pyfunction]
+pub fn constant_column(py: Python, frame: Held<Frame>, value: f64) -> PyResult<Handle> {
+    frame.make(py, |frame| frame.constant_column(value))
+}

@@ -27,19 +27,23 @@ mod _native {
     use crate::fork::count_forks;
     #[pymodule_export]
     use crate::frame::{
-        collect_frame, complete, equals, federated_frame, filter_frame, frame_cells, frame_columns,
-        levels, local_frame, missing, read_frame, select, slice_frame, to_frame, to_matrix,
-        transform_apply, transform_encode, write_frame,
+        collect_frame, complete, constant_column, equals, federated_frame, filter_frame,
+        frame_cells, frame_columns, levels, local_frame, missing, read_frame, select, slice_frame,
+        to_frame, to_matrix, transform_apply, transform_encode, with_column, with_levels,
+        write_frame,
     };
     #[pymodule_export]
     use crate::matrix::{
         assign, binary, bind, call_at_sites, cholesky, collect, diag, eigen, federated,
-        filter_rows, if_else, inverse, local, matmul, mean, pieces, quantiles, read, reduce,
-        reshape, reverse, row_arg_extreme, save_at_sites, scalar, scan, shape, slice, solve,
-        take_rows, transpose, triangle, unary, unary_names, variance, write,
+        filter_rows, if_else, inverse, local, matmul, mean, noisy_sum, pieces, quantiles, read,
+        reduce, reshape, reverse, row_arg_extreme, save_at_sites, scalar, scan, shape, slice,
+        solve, take_rows, transpose, triangle, unary, unary_names, variance, write,
     };
     #[pymodule_export]
-    use crate::models::{describe, fit, model_table};
+    use crate::models::{
+        cross_table, derive, describe, fit, fit_by_site, histogram, model_table, subset, survival,
+        table_one,
+    };
     #[pymodule_export]
     use crate::script::{call_function, explain_script, run_script};
     #[pymodule_export]

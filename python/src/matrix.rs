@@ -289,3 +289,16 @@ pub fn call_at_sites(
 ) -> PyResult<Handle> {
     x.make(py, |x| x.call(&name, &values(others)))
 }
+
+#[pyfunction]
+pub fn noisy_sum(
+    py: Python,
+    x: Held<Matrix>,
+    y: Option<Held<Matrix>>,
+    bound: f64,
+    epsilon: f64,
+    share: f64,
+) -> PyResult<Handle> {
+    let cost = fedmat::policy::Rho::of_share(epsilon, share).map_err(Failure::argument)?;
+    x.make(py, |x| x.noisy_sum(y.as_deref(), bound, cost))
+}

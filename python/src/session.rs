@@ -7,6 +7,7 @@ use std::time::Duration;
 use fedmat::engine::{DeviceChoice, DeviceOptions, GpuOptions};
 use fedmat::gpu::Precision;
 use fedmat::net::{Home, Identity, PeerId, Site};
+use fedmat::policy::{Budgets, Epsilon};
 use fedmat::{ErrorKind, Level, Matrix, Session};
 use pyo3::prelude::*;
 
@@ -72,6 +73,7 @@ pub fn open_session(
     identity: Option<&Key>,
     home: Option<PathBuf>,
     release: Parsed<Level>,
+    budget: Plain<Epsilon>,
     kernels: Device,
     listen: Option<Parsed<SocketAddr>>,
     wait_for: Option<f64>,
@@ -81,6 +83,13 @@ pub fn open_session(
         .release(release.0)
         .device(device(kernels))
         .retry_for(duration(retry_for)?);
+    for site in folders
+        .iter()
+        .map(|(site, _)| site)
+        .chain(datasets.iter().map(|(site, ..)| site))
+    {
+        builder = builder.embed(site, |worker| worker.budgets(Budgets::new(budget.0.0)));
+    }
     for (site, folder) in folders {
         builder = builder.folder(site, folder);
     }

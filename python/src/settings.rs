@@ -100,6 +100,7 @@ impl FromPyObject<'_, '_> for FileOptions {
                 "allow_mixed" => options.allow_mixed = value.extract()?,
                 "used_columns" => options.used_columns = value.extract()?,
                 "decimal" => options.decimal = value.extract()?,
+                "date_format" => options.date_format = value.extract()?,
                 "na_values" => options.missing = value.extract()?,
                 "skip" => options.skip = value.extract()?,
                 "keep_empty_rows" => options.keep_empty_rows = value.extract()?,

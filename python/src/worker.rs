@@ -1,10 +1,12 @@
 //! A worker inside the Python process.
 
+use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use fedmat::policy::Thresholds;
+use fedmat::net::PeerId;
+use fedmat::policy::{Budgets, Epsilon, Thresholds};
 use fedmat::worker::{AuditLog, Grant, Limits, StartError, WorkerBuilder};
 use fedmat::{ErrorKind, Worker};
 use parking_lot::Mutex;
@@ -50,6 +52,13 @@ fn not_started(cause: StartError) -> Failure {
     Failure::new(kind, cause)
 }
 
+/// The budgets of the worker, of datasets and of analysts.
+type BudgetSettings = (
+    Option<Epsilon>,
+    BTreeMap<String, Epsilon>,
+    BTreeMap<PeerId, Epsilon>,
+);
+
 /// Gives the worker, its id and its address.
 #[pyfunction]
 #[allow(clippy::too_many_arguments)]
@@ -66,8 +75,12 @@ pub fn start_worker(
     audit_log: Option<PathBuf>,
     limits: Plain<Limits>,
     thresholds: Plain<Thresholds>,
+    budgets: Plain<BudgetSettings>,
+    ledger: Option<PathBuf>,
 ) -> PyResult<(Serving, String, Option<String>)> {
+    let (budget, of_datasets, of_analysts) = budgets.0;
     let mut builder = Worker::builder()
+        .budgets(Budgets::from_settings(budget, &of_datasets, &of_analysts))
         .device(device(kernels))
         .limits(limits.0)
         .thresholds(thresholds.0);
@@ -86,6 +99,7 @@ pub fn start_worker(
     builder = listen
         .into_iter()
         .fold(builder, |builder, address| builder.listen(address.0));
+    builder = ledger.into_iter().fold(builder, WorkerBuilder::ledger);
     builder = join.into_iter().fold(builder, WorkerBuilder::join);
     builder = threads.into_iter().fold(builder, WorkerBuilder::threads);
     builder = audit_log

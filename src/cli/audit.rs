@@ -12,6 +12,8 @@ use super::config::Settings;
 use super::table::{headed, write_table};
 use super::{Outcome, versioned_json};
 use crate::net::{Home, PeerId};
+use crate::policy::Balance;
+use crate::policy::private::Ledger;
 use crate::worker::{Action, AuditEvent, AuditLog, Verdict};
 
 /// The version of the JSON summary.
@@ -41,6 +43,8 @@ struct Summary {
     events: u64,
     unreadable_lines: u64,
     analysts: BTreeMap<PeerId, Analyst>,
+    /// From the ledger of this installation.
+    budgets: Vec<Balance>,
 }
 
 #[derive(Default, Serialize)]
@@ -48,6 +52,8 @@ struct Analyst {
     first: String,
     last: String,
     connections: u64,
+    /// What their releases took from the privacy budgets.
+    rho: f64,
     /// By the names of a value's sources, joined.
     datasets: BTreeMap<String, Use>,
     /// How often each reason was given.
@@ -80,7 +86,16 @@ impl AuditArgs {
             .files()
             .ok()
             .filter(|files| !files.is_empty());
-        let mut summary = Summary::default();
+        let ledger = Home::from_env()
+            .ok()
+            .map(|home| Ledger::balances_at(&home.ledger()));
+        let budgets = ledger
+            .transpose()
+            .inspect_err(|cause| eprintln!("warning: {cause}"));
+        let mut summary = Summary {
+            budgets: budgets.ok().flatten().unwrap_or_default(),
+            ..Summary::default()
+        };
         for file in files.ok_or_else(|| format!("there is no audit log at {}", path.display()))? {
             self.read(&file, &mut summary)
                 .map_err(|cause| format!("cannot read {}: {cause}", file.display()))?;
@@ -123,6 +138,7 @@ impl Summary {
             ..Analyst::default()
         });
         analyst.last = event.time;
+        analyst.rho += event.rho.unwrap_or(0.0);
         if event.verdict == Verdict::Refused {
             *analyst
                 .refusals
@@ -170,12 +186,21 @@ impl Summary {
                 self.unreadable_lines
             )?;
         }
+        for balance in &self.budgets {
+            let (account, left, limit) = (
+                balance.account.escape_debug(),
+                balance.left(),
+                balance.limit,
+            );
+            writeln!(out, "privacy budget of {account}: {left} left of {limit}")?;
+        }
         for (
             id,
             Analyst {
                 first,
                 last,
                 connections,
+                rho,
                 datasets,
                 refusals,
             },
@@ -187,6 +212,9 @@ impl Summary {
                 first.escape_debug(),
                 last.escape_debug()
             )?;
+            if *rho > 0.0 {
+                writeln!(out, "  spent: rho {rho:.5}")?;
+            }
             let rows = datasets.iter().map(|(name, used)| {
                 let [opens, releases, cells, saves, refusals] = [
                     used.opens,

@@ -11,7 +11,7 @@ use super::Outcome;
 use super::device_args::DeviceArgs;
 use super::logging::LogFormat;
 use crate::net::PeerId;
-use crate::policy::{Level, Thresholds};
+use crate::policy::{Epsilon, Level, Thresholds};
 use crate::worker::{ByteSize, Grant, Limits};
 
 const VERSION: u32 = 1;
@@ -26,9 +26,12 @@ pub(super) struct Settings {
     /// Admit this analyst to every dataset; `fedmat id` prints an analyst's id
     #[arg(long, value_name = "ID")]
     pub allow: Vec<PeerId>,
-    /// What may leave the site for the analysts that --allow names [default: summaries]
+    /// What may leave the site for the analysts that --allow names [default: private]
     #[arg(long, value_enum, value_name = "LEVEL")]
     pub release: Option<Level>,
+    /// The privacy budget, for all datasets and analysts together [default: 4]
+    #[arg(long, value_name = "EPSILON")]
+    pub budget: Option<Epsilon>,
     /// The UDP address to listen on [default: 127.0.0.1:4040, or none with --join]
     #[arg(long, value_name = "ADDR")]
     pub listen: Option<SocketAddr>,
@@ -64,6 +67,10 @@ pub(super) struct Settings {
     pub audit_keep: Option<usize>,
     #[arg(skip)]
     pub grant: Vec<Grant>,
+    #[arg(skip)]
+    pub dataset_budgets: BTreeMap<String, Epsilon>,
+    #[arg(skip)]
+    pub analyst_budgets: BTreeMap<PeerId, Epsilon>,
     #[arg(skip)]
     pub limits: Limits,
     #[arg(skip)]
@@ -111,6 +118,7 @@ impl Settings {
             data: self.data.or(file.data),
             allow: [self.allow, file.allow].concat(),
             release: self.release.or(file.release),
+            budget: self.budget.or(file.budget),
             listen: self.listen.or(file.listen),
             join: [self.join, file.join].concat(),
             output: self.output.or(file.output),

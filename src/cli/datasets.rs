@@ -200,6 +200,7 @@ impl Survey<'_> {
                     nonzeros,
                 },
             level,
+            budget,
             ..
         } = match opened {
             Err(LinkError::Failed { failure, .. }) if !by_name => {
@@ -213,7 +214,13 @@ impl Survey<'_> {
             (_, Some(_)) => "sparse matrix",
             _ => "matrix",
         };
-        writeln!(self.out, "{address}: {shape} {form}, release level {level}")?;
+        let budget = budget
+            .map(|left| format!(", privacy budget left: {left}"))
+            .unwrap_or_default();
+        writeln!(
+            self.out,
+            "{address}: {shape} {form}, release level {level}{budget}"
+        )?;
         if names.is_none() && kinds.is_none() {
             return Ok(());
         }

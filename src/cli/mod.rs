@@ -11,10 +11,12 @@ mod device_args;
 mod devices;
 mod glm;
 mod logging;
+mod progress;
 mod script;
 mod session;
 mod signals;
 mod site;
+mod study;
 mod table;
 mod worker;
 
@@ -25,7 +27,7 @@ use clap::{Parser, Subcommand};
 use serde::Serialize;
 
 #[doc(hidden)]
-pub use self::glm::progress::spinner;
+pub use self::progress::spinner;
 use crate::net::Home;
 
 /// What a command ends with. The error's text is all that the user sees of it.
@@ -64,6 +66,12 @@ enum Command {
     Glm(glm::GlmArgs),
     /// Summarise each column of a table over the sites
     Describe(describe::DescribeArgs),
+    /// Count the records at each level of a column, or at each pair of levels of two
+    Table(describe::CrossTableArgs),
+    /// Count a column's values in bins
+    Hist(describe::HistogramArgs),
+    /// Estimate survival curves, and compare them
+    Survival(describe::SurvivalArgs),
     /// Serve a site's data to the analysts that it admits
     Worker(worker::WorkerArgs),
     /// Print this installation's public id, making its key at first use
@@ -89,6 +97,9 @@ impl Command {
             Self::Explain(args) => args.run(),
             Self::Glm(args) => args.run(),
             Self::Describe(args) => args.run(),
+            Self::Table(args) => args.run(),
+            Self::Hist(args) => args.run(),
+            Self::Survival(args) => args.run(),
             Self::Worker(args) => args.run(),
             Self::Id => Ok(writeln!(
                 io::stdout(),

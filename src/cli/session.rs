@@ -11,7 +11,7 @@ use super::table::{headed, write_table};
 use super::{Outcome, logging, signals, versioned_json};
 use crate::coordinator::Session;
 use crate::net::{Home, SiteStats, private_folder};
-use crate::policy::Level;
+use crate::policy::{Budgets, Epsilon, Level};
 
 /// The version of the file that `--stats-json` writes.
 const STATS_VERSION: u32 = 1;
@@ -23,8 +23,11 @@ pub(super) struct SessionArgs {
     #[arg(long = "site", value_name = "NAME=DIR", value_parser = name_and_folder)]
     embedded: Vec<(String, PathBuf)>,
     /// What may leave the embedded sites
-    #[arg(long, value_enum, default_value_t, value_name = "LEVEL")]
+    #[arg(long, value_enum, default_value = "summaries", value_name = "LEVEL")]
     release: Level,
+    /// The privacy budget of each embedded site, for this run [default: 4]
+    #[arg(long, value_name = "EPSILON")]
+    budget: Option<Epsilon>,
     /// Let the embedded sites store results, each under DIR/NAME
     #[arg(long, value_name = "DIR")]
     site_output: Option<PathBuf>,
@@ -70,6 +73,9 @@ impl SessionArgs {
                 return Err(format!("--site names `{name}` twice").into());
             }
             builder = builder.folder(name, folder);
+            if let Some(Epsilon(budget)) = self.budget {
+                builder = builder.embed(name, |worker| worker.budgets(Budgets::new(budget)));
+            }
             if let Some(output) = &self.site_output {
                 builder = builder.embed(name, |worker| worker.output(output.join(name)));
             }

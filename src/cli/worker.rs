@@ -8,6 +8,7 @@ use super::config::Settings;
 use super::signals::{self, Reloads, Stops};
 use super::{Outcome, logging};
 use crate::net::Home;
+use crate::policy::Budgets;
 use crate::worker::{AuditLog, Worker, WorkerBuilder};
 
 const DEFAULT_ADDRESS: SocketAddr =
@@ -50,6 +51,9 @@ impl WorkerArgs {
         let worker = builder(&settings, &Home::from_env()?)?.start()?;
         let shown = |address: Option<SocketAddr>| address.map(tracing::field::display);
         tracing::info!("{}", worker.engine().devices().start());
+        for balance in worker.metrics().budgets {
+            tracing::info!(account = balance.account, left = %balance.left(), "privacy budget");
+        }
         let (id, grants) = (worker.id(), settings.grants().count());
         tracing::info!(%id, grants, listen = shown(worker.address()), metrics = shown(worker.metrics_address()), "serving");
         runtime.block_on(async {
@@ -164,6 +168,11 @@ fn builder(settings: &Settings, home: &Home) -> Outcome<WorkerBuilder> {
         .data(data)
         .device(settings.device.options())
         .thresholds(settings.thresholds)
+        .budgets(Budgets::from_settings(
+            settings.budget,
+            &settings.dataset_budgets,
+            &settings.analyst_budgets,
+        ))
         .limits(limits)
         .audit_log(audit_log);
     let listen = settings

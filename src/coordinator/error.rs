@@ -60,6 +60,11 @@ impl Error {
         Self::new(ErrorKind::Value, message.into())
     }
 
+    pub(crate) fn at_site(mut self, site: &str) -> Self {
+        self.0.site = Some(site.to_owned());
+        self
+    }
+
     pub(super) fn with_origin(mut self, origin: Option<u32>) -> Self {
         self.0.origin = origin;
         self

@@ -9,10 +9,12 @@ mod error;
 mod graph;
 mod placement;
 
+pub(crate) use api::aggregate::Scale;
 pub use api::aggregate::{
-    CentreSums, ColumnStatistics, ColumnSummary, CoxSums, Ties, Withheld, Withholding,
+    CentreSums, ColumnStatistics, ColumnSummary, CoxOptions, CoxSums, Ties, Withheld, Withholding,
 };
 pub use api::builder::*;
+pub(crate) use api::frame::{Count, Counts};
 pub use api::frame::{Frame, TransformSpec};
 pub use api::matrix::{Matrix, Piece};
 pub use api::session::{Notice, Session};

@@ -3,7 +3,7 @@
 use super::non_modal::Tally;
 use super::panel_product::{self, Cells};
 use super::simd::Prefetcher;
-use super::{Context, arrange, groups, reduce};
+use super::{Context, arrange, clipping, groups, reduce};
 use crate::matrix::{Dense, Shape, View};
 use crate::ops::{ComputeError, Op, Over, Pass, Reduction, Slot};
 
@@ -24,6 +24,11 @@ pub enum Fold {
         enough: usize,
         columns: Vec<Tally>,
     },
+    /// It is `swapped` as a product is.
+    Clipped {
+        swapped: bool,
+        totals: Vec<f64>,
+    },
     Deviations(Vec<f64>),
     Bins(Vec<f64>),
 }
@@ -41,6 +46,10 @@ impl Fold {
             Op::NonModalCount { enough } => Self::NonModalCount {
                 enough,
                 columns: vec![Tally::default(); shape.cols],
+            },
+            Op::ClippedSum => Self::Clipped {
+                swapped: shape.rows > shape.cols,
+                totals: vec![0.0; shape.cells()],
             },
             Op::GroupDeviations => Self::Deviations(vec![0.0; shape.cells()]),
             Op::BinCounts => Self::Bins(vec![0.0; shape.cells()]),
@@ -75,6 +84,14 @@ impl Fold {
     ) {
         let (first, last) = (operand(0), operand(arity - 1));
         match self {
+            Self::Clipped { swapped, totals } => {
+                let (narrow, wide) = match (arity, *swapped) {
+                    (2, _) => (None, first),
+                    (_, true) => (Some(operand(1)), first),
+                    (_, false) => (Some(first), operand(1)),
+                };
+                clipping::add(narrow, wide, last.at(0, 0), totals, prefetcher);
+            }
             Self::Deviations(totals) => groups::add_deviations(first, operand(1), last, totals),
             Self::Bins(counts) => groups::add_to_bins(first, last, counts),
             Self::Reduce {
@@ -123,8 +140,14 @@ impl Fold {
                 merge(*member, totals, more)
             }
             (
-                Self::Product { totals, .. } | Self::Deviations(totals) | Self::Bins(totals),
-                Self::Product { totals: more, .. } | Self::Deviations(more) | Self::Bins(more),
+                Self::Product { totals, .. }
+                | Self::Clipped { totals, .. }
+                | Self::Deviations(totals)
+                | Self::Bins(totals),
+                Self::Product { totals: more, .. }
+                | Self::Clipped { totals: more, .. }
+                | Self::Deviations(more)
+                | Self::Bins(more),
             ) => merge(Reduction::Sum, totals, more),
             (
                 Self::NonModalCount { enough, columns },
@@ -146,6 +169,10 @@ impl Fold {
                 swapped: true,
                 totals,
                 ..
+            }
+            | Self::Clipped {
+                swapped: true,
+                totals,
             } => {
                 return arrange::transpose(&Dense::new(shape.transposed(), totals), context);
             }
@@ -158,6 +185,7 @@ impl Fold {
                 totals
             }
             Self::Reduce { totals, .. }
+            | Self::Clipped { totals, .. }
             | Self::Product { totals, .. }
             | Self::Deviations(totals)
             | Self::Bins(totals) => totals,

@@ -4,6 +4,7 @@
 //! whatever the number of threads.
 
 mod arrange;
+mod clipping;
 mod cox;
 mod factor;
 mod fold;
@@ -26,6 +27,7 @@ pub(crate) mod sparse;
 mod threads;
 mod whole;
 
+pub(crate) use frame::value_counts;
 pub(crate) use non_modal::Tally;
 pub(crate) use pass::run_pass;
 pub(crate) use product::symmetric_crossprod;

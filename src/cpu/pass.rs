@@ -48,6 +48,8 @@ struct PanelProgram<'a> {
     folds: Vec<(Slot, &'a Op)>,
     /// The folds that some task has settled, which the others can then skip.
     settled: Vec<AtomicBool>,
+    /// For each slot that only feeds counts which can settle, those folds. It ends with them.
+    only_for: Vec<Option<Vec<usize>>>,
     scratch_panels: usize,
     /// The streamed input that is worth fetching ahead.
     widest_input: Option<usize>,
@@ -137,7 +139,7 @@ impl<'a> PanelProgram<'a> {
                     8
                 });
             }
-            if let Op::GroupDeviations | Op::BinCounts = step.op {
+            if let Op::GroupDeviations | Op::BinCounts | Op::ClippedSum = step.op {
                 least_rows = least_rows.max(PRODUCT_PANEL_ROWS);
             }
             let result = if pass.is_fold(slot) {
@@ -188,6 +190,7 @@ impl<'a> PanelProgram<'a> {
         Ok(Self {
             pass,
             inputs,
+            only_for: only_for(pass, &folds),
             steps,
             stored,
             folds,
@@ -270,6 +273,13 @@ impl<'a> PanelProgram<'a> {
                 .inspect(|&input| prefetcher.move_to(inputs[input].slice_rows(next)));
             for ((slot, step), (operands, result)) in self.pass.program.numbered().zip(&self.steps)
             {
+                let is_settled = |&fold: &usize| self.settled[fold].load(Ordering::Relaxed);
+                if self.only_for[slot]
+                    .as_ref()
+                    .is_some_and(|folds| folds.iter().all(is_settled))
+                {
+                    continue;
+                }
                 // The result's memory is taken out while the step runs, so that the rest can be
                 // read.
                 let mut own = if let Place::Scratch(index) = *result {
@@ -286,7 +296,7 @@ impl<'a> PanelProgram<'a> {
                     (Place::Fold(_), _) => unreachable!("no step of a pass reads a fold"),
                 };
                 match *result {
-                    Place::Fold(index) if !self.settled[index].load(Ordering::Relaxed) => {
+                    Place::Fold(index) => {
                         folds[index].add(operand, operands.len(), &mut prefetcher);
                         if folds[index].is_settled() {
                             self.settled[index].store(true, Ordering::Relaxed);
@@ -309,6 +319,30 @@ impl<'a> PanelProgram<'a> {
         }
         folds
     }
+}
+
+/// For each slot whose only readers are counts that can settle, their places among `folds`.
+fn only_for(pass: &Pass, folds: &[(Slot, &Op)]) -> Vec<Option<Vec<usize>>> {
+    let mut readers = vec![Some(Vec::new()); pass.shapes.len()];
+    pass.outputs.iter().for_each(|&slot| readers[slot] = None);
+    for (index, &(slot, op)) in folds.iter().enumerate() {
+        readers[slot] = matches!(op, Op::NonModalCount { .. }).then(|| vec![index]);
+    }
+    for (slot, step) in pass.program.numbered().rev() {
+        for &input in &step.inputs {
+            readers[input] =
+                readers[input]
+                    .take()
+                    .zip(readers[slot].as_ref())
+                    .map(|(mut own, more)| {
+                        own.extend(more);
+                        own.sort_unstable();
+                        own.dedup();
+                        own
+                    });
+        }
+    }
+    readers
 }
 
 /// Computes one panel, of `shape`, of a row-wise step.

@@ -16,7 +16,7 @@ pub fn run_whole(
     context: Context,
 ) -> Result<Block, ComputeError> {
     let may_give_a_frame = match op {
-        Op::Frame(op) => matches!(op, FrameOp::Select(_) | FrameOp::Decode(_)),
+        Op::Frame(op) => matches!(op, FrameOp::Select(_) | FrameOp::Decode(_) | FrameOp::Blank),
         _ => inputs.iter().any(|input| matches!(input, Block::Frame(_))),
     };
     let reservation = may_give_a_frame
@@ -80,6 +80,7 @@ fn dense(
         | Op::Gram(_)
         | Op::NonModalCount { .. }
         | Op::GroupDeviations
+        | Op::ClippedSum
         | Op::BinCounts
             if nothing_to_fold =>
         {
@@ -140,8 +141,8 @@ fn dense(
         Op::Solve => factor::solve(view(0), view(1), shape, context),
         Op::Factor(kind) => factor::factor(kind, view(0), shape, context),
         Op::QrFactor => from_partials(shape, context, || qr::factor(view(0), context)),
-        Op::Cox(ties) => from_partials(shape, context, || {
-            cox::sums(view(0), view(1), view(2), view(3).row(0), ties, context)
+        Op::Cox(ties, matrix) => from_partials(shape, context, || {
+            cox::sums(std::array::from_fn(view), ties, matrix, context)
         }),
         // These have run above or in a pass, or else the engine does not give them to a device.
         Op::Unary(_)
@@ -153,6 +154,7 @@ fn dense(
         | Op::Slice(_)
         | Op::ArgExtreme { .. }
         | Op::GroupDeviations
+        | Op::ClippedSum
         | Op::BinCounts
         | Op::Table(_)
         | Op::Frame(_)

@@ -16,7 +16,17 @@ use crate::matrix::{Block, Pool};
 pub use crate::ops::Cancel;
 use crate::ops::{ComputeError, Guarded, Program, ProgramError, Signature, Slot};
 
-type Policy<'a> = dyn Fn(Slot, Guarded, Vec<Value>) -> Result<Value, ComputeError> + 'a;
+type Compute<'a> = dyn Fn(Slot, &Guarded, Vec<Value>) -> Result<Value, ComputeError> + 'a;
+
+/// What the release policy asks of one run.
+pub(crate) struct Policy<'a> {
+    /// Computes each [`Guarded`] step from its slot and its inputs.
+    pub compute: &'a Compute<'a>,
+    /// No matrix is stored sparse, so memory and the choice of kernels follow from shapes alone.
+    pub is_dense: bool,
+    /// A GPU that computes in float32 is passed over.
+    pub needs_float64: bool,
+}
 
 /// The settings of an [`Engine`].
 #[derive(Clone, Debug, Default)]
@@ -78,15 +88,20 @@ impl Engine {
         outputs: &[Slot],
         cancel: &Cancel,
     ) -> Result<Vec<Value>, ProgramError> {
-        let refuse = |_, _, _| {
+        let refuse = |_, _: &_, _| {
             Err(ComputeError::Domain(
                 "only the release policy computes this operation",
             ))
         };
-        self.run_guarded(program, inputs, outputs, cancel, &refuse)
+        let policy = Policy {
+            compute: &refuse,
+            is_dense: false,
+            needs_float64: false,
+        };
+        self.run_guarded(program, inputs, outputs, cancel, &policy)
     }
 
-    /// The same, where `policy` computes each [`Guarded`] step from its slot and its inputs.
+    /// The same, on the terms of a `policy`.
     pub(crate) fn run_guarded(
         &self,
         program: &Program,

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use super::device::Work;
 use super::fusion::{self, Kind, Task};
 use super::{Engine, Policy, Value};
-use crate::matrix::Shape;
+use crate::matrix::{Block, Shape};
 use crate::ops::{Cancel, ComputeError, Op, Program, ProgramError, Slot};
 
 struct Schedule<'a> {
@@ -30,6 +30,7 @@ pub fn run(
     if outputs.iter().any(|&slot| slot >= slots) {
         return Err(ComputeError::Domain("an output is not a value of the program").into());
     }
+    let inputs = stored(engine, policy, inputs)?;
     let is_dense: Vec<bool> = inputs.iter().map(Value::is_dense).collect();
     let values = inputs
         .into_iter()
@@ -57,6 +58,20 @@ pub fn run(
     Ok(outputs)
 }
 
+/// `values` in a form that `policy` allows.
+fn stored(
+    engine: &Engine,
+    policy: &Policy,
+    mut values: Vec<Value>,
+) -> Result<Vec<Value>, ComputeError> {
+    for value in values.iter_mut().filter(|_| policy.is_dense) {
+        if let Some(Block::Sparse(sparse)) = value.on_host() {
+            *value = sparse.to_dense(engine.pool())?.into();
+        }
+    }
+    Ok(values)
+}
+
 impl Schedule<'_> {
     fn read(&self, slots: &[Slot]) -> Vec<Value> {
         let value = |&slot: &Slot| {
@@ -74,6 +89,7 @@ impl Schedule<'_> {
             .iter()
             .for_each(|&slot| self.values[slot] = None);
         let results = self.compute(&task.kind, task.outputs[0], inputs)?;
+        let results = stored(self.engine, self.policy, results)?;
         let is_dense = results.iter().map(Value::is_dense).collect();
         task.outputs
             .iter()
@@ -97,7 +113,9 @@ impl Schedule<'_> {
         let work = match (kind, op) {
             (Kind::Pass(pass), _) => Work::Pass(Cow::Borrowed(pass)),
             (Kind::SparseChain, _) => Work::SparseChain(shape),
-            (Kind::Whole, &Op::Guarded(op)) => return Ok(vec![(self.policy)(slot, op, inputs)?]),
+            (Kind::Whole, Op::Guarded(op)) => {
+                return Ok(vec![(self.policy.compute)(slot, op, inputs)?]);
+            }
             (Kind::Whole, Op::Custom(signature)) => {
                 let offered = self
                     .engine
@@ -117,6 +135,8 @@ impl Schedule<'_> {
             }
             (Kind::Whole, op) => Work::Whole(Cow::Borrowed(op), shape),
         };
-        self.engine.devices.run(&work, inputs, self.cancel)
+        self.engine
+            .devices
+            .run(&work, inputs, self.policy.needs_float64, self.cancel)
     }
 }

@@ -105,6 +105,30 @@ impl Rules {
         })
     }
 
+    /// The columns whose kind the reader has to work out, and has to be sure of.
+    pub fn undeclared(
+        &self,
+        options: &ReadOptions,
+        names: Option<&[String]>,
+        cols: usize,
+    ) -> Vec<usize> {
+        let mut used: Vec<usize> = match &options.used_columns {
+            _ if options.allow_mixed => Vec::new(),
+            Some(used) => used
+                .iter()
+                .flat_map(|name| positions(name, names, cols))
+                .collect(),
+            None => (0..cols).collect(),
+        };
+        used.retain(|&col| self.kind(col).is_none() && !self.hidden.contains(&col));
+        used
+    }
+
+    /// The kind that is set for a column.
+    pub fn kind(&self, col: usize) -> Option<ColumnKind> {
+        self.by_column.get(&col)?.kind
+    }
+
     /// The cells that are missing in the column `col`, or with `None` in every column.
     fn codes(&self, col: Option<usize>) -> impl Iterator<Item = &String> {
         let own = col
@@ -221,7 +245,7 @@ pub(super) fn not_numbers(error: DensifyError) -> ReadError {
     }
 }
 
-fn with_columns<E: From<OutOfMemory>>(
+pub(super) fn with_columns<E: From<OutOfMemory>>(
     frame: &Columns,
     pool: &Pool,
     replace: impl Fn(usize, &Column) -> Result<Column, E>,

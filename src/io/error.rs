@@ -53,6 +53,11 @@ pub enum Problem {
         "the cell is not a number, though its column holds numbers: correct it, list it in `naStrings` if it means a missing value, or name the column in `textColumns`"
     )]
     MixedColumn,
+    /// A frame's column holds mostly dates, and some other cells.
+    #[error(
+        "a cell is not a date, or is spelt unlike the column's other dates: correct it, list it in `naStrings` if it means a missing value, or name the column in `textColumns`"
+    )]
+    MixedDates,
     /// A setting names a column that is not there.
     #[error("a setting names the column {0:?}, which the file does not have")]
     NoColumn(String),
@@ -111,6 +116,11 @@ pub enum Ambiguity {
     /// An empty line in a file of one column.
     #[error("the empty line could be a missing value or a gap: set `keepEmptyRows`")]
     EmptyLine,
+    /// The order of the day, the month and the year.
+    #[error(
+        "the dates can be read in more than one way: set `dateFormat`, such as \"%d/%m/%Y\" or \"%m/%d/%Y\""
+    )]
+    Dates,
     /// The last row.
     #[error(
         "the last row looks like a total, not a record: remove it, or keep it by setting `rows`"
@@ -151,6 +161,16 @@ impl ReadError {
             Some(content) => format!("{self} (found {content:?})"),
             None => self.to_string(),
         }
+    }
+
+    /// The same, without what would tell of one record.
+    pub(crate) fn without_record(mut self) -> Self {
+        self.0.line = None;
+        if let Problem::Ragged { .. } = self.0.problem {
+            self.0.problem =
+                Problem::Damaged("a row has more or fewer cells than the table has columns");
+        }
+        self
     }
 
     pub(crate) fn in_file(mut self, file: &str) -> Self {

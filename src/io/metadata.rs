@@ -1,12 +1,14 @@
 //! SystemDS's `.mtd` files: a JSON description beside a data file.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Format, Problem, ReadOptions, from_lax_json};
+use super::columns::positions;
+use super::{Format, Problem, ReadOptions, from_lax_json, normalize};
 use crate::matrix::Shape;
 use crate::ops::Number;
 
@@ -46,14 +48,37 @@ struct Found {
     default: Option<f64>,
     skip: Option<usize>,
     keep_empty_rows: Option<bool>,
+    date_format: Option<String>,
+    #[serde(default)]
+    levels: BTreeMap<String, Vec<serde_json::Value>>,
+}
+
+fn parse(file: File) -> Result<Found, Problem> {
+    let mut text = String::new();
+    file.take(LONGEST).read_to_string(&mut text)?;
+    from_lax_json(&text).map_err(|error| Problem::Metadata(error.to_string()))
+}
+
+/// The categories that a description lists for the columns of a table with these `names`.
+pub(crate) fn listed_levels(
+    file: File,
+    names: Option<&[String]>,
+    cols: usize,
+) -> Result<Vec<(usize, Vec<String>)>, Problem> {
+    let label =
+        |level: &serde_json::Value| level.as_str().map_or_else(|| level.to_string(), normalize);
+    let listed = |(name, levels): (String, Vec<_>)| {
+        Some((
+            *positions(&name, names, cols).first()?,
+            levels.iter().map(label).collect(),
+        ))
+    };
+    Ok(parse(file)?.levels.into_iter().filter_map(listed).collect())
 }
 
 /// The settings in a description.
 pub(super) fn read(file: File) -> Result<ReadOptions, Problem> {
-    let mut text = String::new();
-    file.take(LONGEST).read_to_string(&mut text)?;
-    let found: Found =
-        from_lax_json(&text).map_err(|error| Problem::Metadata(error.to_string()))?;
+    let found = parse(file)?;
     // SystemDS writes -1 for a size that it does not know.
     let known = |size: Option<i64>| size.and_then(|size| usize::try_from(size).ok());
     let mut options = ReadOptions {
@@ -76,6 +101,7 @@ pub(super) fn read(file: File) -> Result<ReadOptions, Problem> {
                 .is_some_and(|kind| kind.eq_ignore_ascii_case("string")),
         ),
         decimal: found.decimal,
+        date_format: found.date_format,
         missing: found.na_strings,
         fill: found
             .fill

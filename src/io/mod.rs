@@ -4,6 +4,7 @@
 mod atomic;
 mod columns;
 mod csv;
+mod dates;
 mod error;
 mod federated;
 mod lax_json;
@@ -27,7 +28,7 @@ pub(crate) use csv::{as_cell, from_cell};
 pub use error::{Ambiguity, Problem, ReadError, WriteError};
 pub(crate) use federated::Federation;
 pub(crate) use lax_json::from_lax_json;
-pub(crate) use metadata::SUFFIX as METADATA_SUFFIX;
+pub(crate) use metadata::{SUFFIX as METADATA_SUFFIX, listed_levels};
 pub use options::{Format, ReadOptions, Trust, UnknownFormat, WriteOptions};
 pub use table::Table;
 #[doc(hidden)]
@@ -233,6 +234,7 @@ impl Opened<'_> {
             table.block = Block::Frame(table.block.to_columns(pool)?);
         }
         rules.convert(&mut table, pool)?;
+        dates::respell(&mut table, &request.options, &rules, pool)?;
         Ok(table)
     }
 }

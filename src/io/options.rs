@@ -117,6 +117,8 @@ pub struct ReadOptions {
     pub separator: Option<char>,
     /// The decimal mark, a point or a comma (`decimal`).
     pub decimal: Option<char>,
+    /// How dates that are not ISO's are spelt, as for `strftime`: `%d/%m/%Y` (`dateFormat`).
+    pub date_format: Option<String>,
     /// The cells that mean a missing value, in place of the usual ones (`naStrings`). An entry such
     /// as `sex=9` is for that column alone, and leaves the usual ones in force.
     pub missing: Option<Vec<String>>,
@@ -204,6 +206,10 @@ impl ReadOptions {
             header: self.header.or(other.header),
             separator: separating.separator,
             decimal: self.decimal.or(other.decimal),
+            date_format: self
+                .date_format
+                .clone()
+                .or_else(|| other.date_format.clone()),
             missing: self.missing.clone().or_else(|| other.missing.clone()),
             fill: self.fill.or(other.fill),
             skip: self.skip.or(other.skip),

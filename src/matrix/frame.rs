@@ -8,7 +8,8 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Dense, DensifyError, Malformed, OutOfMemory, Pool, Pooled, Rect, Reservation, Shape, parallel,
+    Dense, DensifyError, Malformed, OutOfMemory, Pool, Pooled, Rect, Reservation, Shape, date,
+    parallel,
 };
 
 /// What a column holds.
@@ -18,8 +19,10 @@ pub enum ColumnKind {
     Numbers,
     /// Text.
     Text,
-    /// Nothing but missing values, so it agrees with either kind at another site.
+    /// Nothing but missing values, so it agrees with any kind at another site.
     Empty,
+    /// Dates, perhaps with times. They are stored as ISO text, and count as days since 1970.
+    Dates,
 }
 
 impl fmt::Display for ColumnKind {
@@ -28,6 +31,7 @@ impl fmt::Display for ColumnKind {
             Self::Numbers => "numbers",
             Self::Text => "text",
             Self::Empty => "empty",
+            Self::Dates => "dates",
         })
     }
 }
@@ -81,6 +85,14 @@ impl Text {
             labels: Arc::new(labels.into()),
             index: None,
             reservation: None,
+        }
+    }
+
+    /// A column of other `codes` into the same labels.
+    pub(crate) fn with_codes(&self, codes: Pooled<u32>) -> Self {
+        Self {
+            codes: Arc::new(codes),
+            ..self.clone()
         }
     }
 
@@ -142,12 +154,15 @@ impl Text {
         (number + 0.0).to_string()
     }
 
-    /// The number that a label spells, where `TRUE` is 1 and `FALSE` is 0.
+    /// The number that a label spells, where `TRUE` is 1, `FALSE` is 0, and a date is its days since
+    /// 1970.
     pub fn number(label: &str) -> Option<f64> {
-        label.parse().ok().or(["FALSE", "TRUE"]
-            .iter()
-            .position(|&truth| truth == label)
-            .map(|truth| truth as f64))
+        let truth = || ["FALSE", "TRUE"].iter().position(|&truth| truth == label);
+        label
+            .parse()
+            .ok()
+            .or_else(|| Some(truth()? as f64))
+            .or_else(|| date::days(label))
     }
 
     /// The code of each row.
@@ -227,7 +242,18 @@ impl Column {
     pub fn kind(&self) -> ColumnKind {
         match self {
             _ if (0..self.rows()).all(|row| self.is_missing(row)) => ColumnKind::Empty,
+            _ => self.stored_kind(),
+        }
+    }
+
+    /// What the column holds, whichever of its values are missing.
+    pub(crate) fn stored_kind(&self) -> ColumnKind {
+        let is_date = |label: &String| date::days(label).is_some();
+        match self {
             Self::Numbers(_) => ColumnKind::Numbers,
+            Self::Text(text) if !text.labels.is_empty() && text.labels.iter().all(is_date) => {
+                ColumnKind::Dates
+            }
             Self::Text(_) => ColumnKind::Text,
         }
     }
@@ -249,11 +275,7 @@ impl Column {
             }
             Self::Text(text) => {
                 let codes = text.codes();
-                let codes = Arc::new(Pooled::collect(pool, rows.map(|row| codes[row]))?);
-                Self::Text(Text {
-                    codes,
-                    ..text.clone()
-                })
+                Self::Text(text.with_codes(Pooled::collect(pool, rows.map(|row| codes[row]))?))
             }
         })
     }

@@ -1,6 +1,7 @@
 //! Shapes and the blocks of values that one machine holds.
 
 mod block;
+pub(crate) mod date;
 mod dense;
 mod frame;
 mod parallel;

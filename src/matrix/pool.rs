@@ -15,7 +15,10 @@ const HUGE_PAGE: usize = 2 << 20;
 
 /// A buffer did not fit in the memory that is left.
 #[derive(Clone, Debug, thiserror::Error)]
-#[error("out of memory: {wanted} more bytes are needed, with {in_use} of at most {limit} in use")]
+#[error(
+    "{}: {wanted} more bytes are needed, with {in_use} of at most {limit} in use",
+    Self::TEXT
+)]
 pub struct OutOfMemory {
     /// The bytes asked for.
     pub wanted: usize,
@@ -23,6 +26,11 @@ pub struct OutOfMemory {
     pub in_use: usize,
     /// The pool's limit.
     pub limit: usize,
+}
+
+impl OutOfMemory {
+    /// How its message starts.
+    pub(crate) const TEXT: &str = "out of memory";
 }
 
 /// A source of buffers with a limit on their total size. Clones share one pool.

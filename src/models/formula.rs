@@ -8,33 +8,49 @@ use crate::dml::{Error, ErrorKind, Result};
 const MAX_TOKENS: usize = 1000;
 const DEEPEST: usize = 50;
 /// With how tightly each binds. Longer ones come first, so that they match first.
-const OPERATORS: [(&str, u8); 14] = [
-    ("<=", 3),
-    (">=", 3),
-    ("==", 3),
-    ("!=", 3),
-    ("<", 3),
-    (">", 3),
+const OPERATORS: [(&str, u8); 17] = [
+    ("<=", COMPARISON),
+    (">=", COMPARISON),
+    ("==", COMPARISON),
+    ("!=", COMPARISON),
+    ("<", COMPARISON),
+    (">", COMPARISON),
     ("|", 1),
     ("&", 2),
     ("+", 4),
     ("-", 4),
     ("*", 5),
     ("/", 5),
-    (":", 6),
+    ("%in%", 6),
+    ("%/%", 6),
+    ("%%", 6),
+    (":", 7),
     ("^", POWER),
 ];
-const POWER: u8 = 7;
+const COMPARISON: u8 = 3;
+const POWER: u8 = 8;
+/// R's constants, under the names that it prints.
+const CONSTANTS: [(&str, f64); 4] = [
+    ("TRUE", 1.0),
+    ("FALSE", 0.0),
+    ("Inf", f64::INFINITY),
+    ("NA", f64::NAN),
+];
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Expr {
     Name(String),
     Number(f64),
     Text(String),
+    /// A place in [`CONSTANTS`].
+    Constant(usize),
     /// Every column that the response does not use.
     Rest,
     Group(Box<Expr>),
     Negated(Box<Expr>),
+    Not(Box<Expr>),
+    /// An argument with its name.
+    Named(String, Box<Expr>),
     Binary(&'static str, Box<Expr>, Box<Expr>),
     Call(String, Vec<Expr>),
 }
@@ -47,35 +63,30 @@ pub struct Formula {
 
 impl Formula {
     pub fn parse(text: &str) -> Result<Self> {
-        let mut parser = Parser {
-            rest: text,
-            tokens: 0,
-            depth: 0,
-        };
+        let mut parser = Parser::new(text);
         let response = parser.expression(0)?;
         parser.expect("~")?;
         let terms = parser.expression(0)?;
-        if parser.rest.trim().is_empty() {
-            Ok(Self { response, terms })
-        } else {
-            Err(parser.unexpected("an operator"))
-        }
+        parser.end().map(|()| Self { response, terms })
     }
 
     /// The columns that it names, unless a `.` stands for all the others.
     pub fn columns(&self) -> Option<Vec<String>> {
-        let (mut names, mut waiting) = (Vec::new(), vec![&self.terms, &self.response]);
+        Some([self.response.columns()?, self.terms.columns()?].concat())
+    }
+
+    /// Whether the response or a term is a call of one of `functions`.
+    pub fn has_call(&self, functions: &[&str]) -> bool {
+        let mut waiting = vec![&self.response, &self.terms];
         while let Some(expr) = waiting.pop() {
             match expr {
-                Expr::Name(name) => names.push(name.clone()),
-                Expr::Group(inner) | Expr::Negated(inner) => waiting.push(inner),
-                Expr::Binary(_, left, right) => waiting.extend([&**right, &**left]),
-                Expr::Call(_, arguments) => waiting.extend(arguments.iter().rev()),
-                Expr::Rest => return None,
-                Expr::Number(_) | Expr::Text(_) => {}
+                Expr::Call(name, _) if functions.contains(&name.as_str()) => return true,
+                Expr::Group(inner) => waiting.push(inner),
+                Expr::Binary(_, left, right) => waiting.extend([&**left, &**right]),
+                _ => {}
             }
         }
-        Some(names)
+        false
     }
 
     pub fn is_survival(&self) -> bool {
@@ -84,18 +95,84 @@ impl Formula {
 }
 
 impl Expr {
+    pub fn parse(text: &str) -> Result<Self> {
+        let mut parser = Parser::new(text);
+        let expr = parser.expression(0)?;
+        parser.end().map(|()| expr)
+    }
+
+    /// The two sides of `name = expression`.
+    pub fn parse_assignment(text: &str) -> Result<(String, Self)> {
+        let mut parser = Parser::new(text);
+        match parser.argument()? {
+            Self::Named(name, expr) => parser.end().map(|()| (name, *expr)),
+            _ => Err(Error::invalid(format!("{text:?} names no new column"))
+                .help("write it as `stay = discharged - admitted`")),
+        }
+    }
+
+    /// The columns that it names, unless a `.` stands for all the others.
+    pub fn columns(&self) -> Option<Vec<String>> {
+        let (mut names, mut waiting) = (Vec::new(), vec![self]);
+        while let Some(expr) = waiting.pop() {
+            match expr {
+                Self::Name(name) => names.push(name.clone()),
+                Self::Group(inner)
+                | Self::Negated(inner)
+                | Self::Not(inner)
+                | Self::Named(_, inner) => waiting.push(inner),
+                Self::Binary(_, left, right) => waiting.extend([&**right, &**left]),
+                Self::Call(_, arguments) => waiting.extend(arguments.iter().rev()),
+                Self::Rest => return None,
+                Self::Number(_) | Self::Text(_) | Self::Constant(_) => {}
+            }
+        }
+        Some(names)
+    }
+
+    /// Its value, if it is written as a number.
+    pub fn number(&self) -> Option<f64> {
+        match self {
+            &Self::Number(number) => Some(number),
+            &Self::Constant(place) => Some(CONSTANTS[place].1),
+            Self::Negated(inner) => inner.number().map(|number| -number),
+            Self::Group(inner) => inner.number(),
+            _ => None,
+        }
+    }
+
+    /// Whether its values are `TRUE` and `FALSE`.
+    pub fn is_logical(&self) -> bool {
+        match self {
+            Self::Call(name, arguments) => {
+                name == "is.na" || (name == "I" && arguments[0].is_logical())
+            }
+            Self::Group(inner) => inner.is_logical(),
+            Self::Binary(operator, ..) => {
+                OPERATORS
+                    .iter()
+                    .any(|known| known.0 == *operator && known.1 <= COMPARISON)
+                    || *operator == "%in%"
+            }
+            _ => matches!(self, Self::Not(_)),
+        }
+    }
+
     /// Calls `visit` with the name of each column that it reads.
     pub fn visit_names(&mut self, visit: &mut impl FnMut(&mut String) -> Result<()>) -> Result<()> {
         match self {
             Self::Name(name) => visit(name),
-            Self::Group(inner) | Self::Negated(inner) => inner.visit_names(visit),
+            Self::Group(inner)
+            | Self::Negated(inner)
+            | Self::Not(inner)
+            | Self::Named(_, inner) => inner.visit_names(visit),
             Self::Binary(_, left, right) => left
                 .visit_names(visit)
                 .and_then(|()| right.visit_names(visit)),
             Self::Call(_, arguments) => arguments
                 .iter_mut()
                 .try_for_each(|argument| argument.visit_names(visit)),
-            Self::Number(_) | Self::Text(_) | Self::Rest => Ok(()),
+            Self::Number(_) | Self::Text(_) | Self::Constant(_) | Self::Rest => Ok(()),
         }
     }
 }
@@ -111,6 +188,24 @@ fn is_name_part(c: char) -> bool {
 }
 
 impl<'a> Parser<'a> {
+    fn new(text: &'a str) -> Self {
+        Self {
+            rest: text,
+            tokens: 0,
+            depth: 0,
+        }
+    }
+
+    fn end(&self) -> Result<()> {
+        match self.rest.trim() {
+            "" => Ok(()),
+            rest if rest.starts_with('=') => Err(self
+                .unexpected("an operator")
+                .help("a test for equality is written `==`")),
+            _ => Err(self.unexpected("an operator")),
+        }
+    }
+
     fn unexpected(&self, wanted: &str) -> Error {
         let found: String = self.rest.trim().chars().take(20).collect();
         let found = if found.is_empty() {
@@ -164,6 +259,8 @@ impl<'a> Parser<'a> {
             && power > floor
         {
             self.eat(operator);
+            // Here `&&` and `||` mean what `&` and `|` do.
+            let _ = power < COMPARISON && self.eat(operator);
             let right = self.expression(if power == POWER { power - 1 } else { power })?;
             left = Expr::Binary(operator, left.into(), right.into());
         }
@@ -174,6 +271,9 @@ impl<'a> Parser<'a> {
     fn operand(&mut self) -> Result<Expr> {
         if self.eat("-") {
             return Ok(Expr::Negated(self.expression(POWER - 1)?.into()));
+        }
+        if self.eat("!") {
+            return Ok(Expr::Not(self.expression(COMPARISON - 1)?.into()));
         }
         if self.eat("(") {
             let inner = self.expression(0)?;
@@ -209,18 +309,30 @@ impl<'a> Parser<'a> {
             "" => Err(self.unexpected("a column")),
             "." => Ok(Expr::Rest),
             name if self.eat("(") => Ok(Expr::Call(name.to_owned(), self.arguments()?)),
-            name => Ok(Expr::Name(name.to_owned())),
+            name => {
+                let constant = CONSTANTS.iter().position(|&(known, _)| known == name);
+                Ok(constant.map_or_else(|| Expr::Name(name.to_owned()), Expr::Constant))
+            }
         }
     }
 
     fn arguments(&mut self) -> Result<Vec<Expr>> {
-        let mut arguments = vec![self.expression(0)?];
+        let mut arguments = vec![self.argument()?];
         while self.eat(",") {
-            // `relevel` has the only named argument.
-            let _ = self.eat("ref=") || self.eat("ref =");
-            arguments.push(self.expression(0)?);
+            arguments.push(match self.argument()? {
+                // A baseline is the same term whether or not it is named.
+                Expr::Named(name, level) if name == "ref" => *level,
+                argument => argument,
+            });
         }
         self.expect(")").map(|()| arguments)
+    }
+
+    fn argument(&mut self) -> Result<Expr> {
+        match self.expression(0)? {
+            Expr::Name(name) if self.eat("=") => Ok(Expr::Named(name, self.expression(0)?.into())),
+            value => Ok(value),
+        }
     }
 }
 
@@ -233,6 +345,9 @@ impl fmt::Display for Expr {
             Self::Number(number) => write!(f, "{number}"),
             Self::Text(text) => write!(f, "\"{text}\""),
             Self::Rest => f.write_str("."),
+            Self::Constant(place) => f.write_str(CONSTANTS[*place].0),
+            Self::Not(inner) => write!(f, "!{inner}"),
+            Self::Named(name, value) => write!(f, "{name} = {value}"),
             Self::Group(inner) => write!(f, "({inner})"),
             Self::Negated(inner) => write!(f, "-{inner}"),
             Self::Binary(operator @ (":" | "^" | "/"), left, right) => {

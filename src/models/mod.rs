@@ -27,17 +27,42 @@
 //! println!("{table}");
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
+//!
+//! [`derive()`] and [`subset`] prepare a frame in the same language. [`Description`], [`TableOne`],
+//! [`CrossTable`], [`Histogram`] and [`Survival`] describe one, and each is a [`Report`].
 
 mod algorithms;
+mod by_site;
 mod call;
+mod cohort;
+mod cross_table;
 mod design;
+mod distributions;
+mod expression;
 mod formula;
+mod histogram;
 mod model;
+mod objections;
+#[cfg(feature = "plots")]
+mod plot;
+mod report;
 mod results;
+mod spline;
+mod survival;
+mod table_one;
 mod terms;
 
 pub use algorithms::*;
+pub use by_site::{BySite, Pooled, SiteFit};
+#[cfg(feature = "cli")]
+pub(crate) use cohort::columns_needed;
+pub use cohort::{derive, subset, subset_for_noise};
+pub use cross_table::CrossTable;
+pub use histogram::{Bins, Histogram};
 pub use model::{Family, Model};
+pub use report::Report;
 pub use results::*;
+pub use survival::{Curve, LogRank, Survival};
+pub use table_one::{LevelCounts, TableOne, Variable};
 
-pub use crate::dml::report::{Coefficient, ColumnDescription, Description, ModelTable};
+pub use crate::dml::report::{Coefficient, ColumnDescription, Description, Grid, ModelTable};

@@ -18,6 +18,8 @@ pub struct Terms {
     /// Main effects first, then pairs, and so on.
     pub list: Vec<Term>,
     pub offsets: Vec<Expr>,
+    /// The variables inside `strata()`.
+    pub strata: Vec<Expr>,
     pub intercept: bool,
 }
 
@@ -91,6 +93,9 @@ impl Terms {
             Expr::Call(name, arguments) if name == "offset" && arguments.len() == 1 => {
                 self.offsets.push(arguments[0].clone())
             }
+            Expr::Call(name, arguments) if name == "strata" => {
+                self.strata.extend(arguments.iter().cloned())
+            }
             Expr::Name(_) | Expr::Call(..) => return Ok(vec![self.single(expr)]),
             Expr::Rest => {
                 return distinct(
@@ -108,8 +113,15 @@ impl Terms {
                     .try_fold(base.clone(), |terms, _| distinct(crossed(&base, &terms)));
             }
             Expr::Binary(operator @ ("+" | "-" | "*" | ":" | "/"), left, right) => {
+                let strata = self.strata.len();
                 let left = self.expand(left, rest, is_added)?;
                 let right = self.expand(right, rest, is_added == (*operator != "-"))?;
+                if self.strata.len() > strata && !matches!(*operator, "+" | "-") {
+                    return Err(
+                        Error::invalid(format!("`{expr}` crosses a term with `strata()`"))
+                            .help("write `x:group + strata(group)`"),
+                    );
+                }
                 return combine(operator, &left, &right);
             }
             Expr::Binary("|", ..) => {
@@ -117,7 +129,7 @@ impl Terms {
                     "`{expr}` is a random effect, which fedmat cannot fit"
                 )));
             }
-            Expr::Binary("<" | "<=" | ">" | ">=" | "==" | "!=", ..) => {
+            Expr::Binary("<" | "<=" | ">" | ">=" | "==" | "!=" | "%in%", ..) | Expr::Not(_) => {
                 return Ok(vec![self.single(expr)]);
             }
             _ => {

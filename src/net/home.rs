@@ -104,6 +104,11 @@ impl Home {
         self.0.join("audit.jsonl")
     }
 
+    /// Where a worker with this installation's key records what its privacy budgets have paid.
+    pub fn ledger(&self) -> PathBuf {
+        self.0.join("ledger.json")
+    }
+
     /// This installation's key, which is made at first use.
     pub fn identity(&self) -> Result<Identity, HomeError> {
         let path = self.0.join("key.toml");
@@ -131,7 +136,10 @@ impl Home {
             .decode(key.ed25519_pkcs8.as_bytes())
             .ok()
             .and_then(|der| Identity::from_pkcs8(&der));
-        identity.ok_or_else(|| HomeError::Damaged(path, "it holds no Ed25519 key".to_owned()))
+        let mut identity = identity
+            .ok_or_else(|| HomeError::Damaged(path, "it holds no Ed25519 key".to_owned()))?;
+        identity.home = Some(self.clone());
+        Ok(identity)
     }
 
     /// The known sites, by name.

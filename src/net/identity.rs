@@ -80,6 +80,8 @@ impl From<PeerId> for String {
 pub struct Identity {
     pkcs8: Arc<[u8]>,
     id: PeerId,
+    /// The folder that it is stored in, where a worker with this key keeps its ledger.
+    pub(crate) home: Option<super::Home>,
 }
 
 impl Identity {
@@ -98,6 +100,7 @@ impl Identity {
         let pair = Ed25519KeyPair::from_pkcs8_maybe_unchecked(der).ok()?;
         Some(Self {
             pkcs8: der.into(),
+            home: None,
             id: PeerId(pair.public_key().as_ref().try_into().ok()?),
         })
     }

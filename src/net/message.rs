@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize, Serializer};
 use crate::io::{ReadOptions, Schema};
 use crate::matrix::{Block, Shape};
 use crate::ops::{ComputeError, Program, ProgramError, Signature, Slot};
-use crate::policy::{Level, Thresholds};
+use crate::policy::{Level, Rho, Thresholds};
 
 /// Names a value that a worker holds for one connection. The analyst chooses it, and never reuses
 /// one that a successful request has defined.
@@ -108,6 +108,10 @@ pub struct Opened {
     pub level: Level,
     /// The numbers in the rules at [`Level::Summaries`].
     pub thresholds: Thresholds,
+    /// What this analyst can still spend on it, unless noise is free or the ledger cannot be read.
+    pub budget: Option<Rho>,
+    /// The categories that the owner lists for some of its columns, by their position.
+    pub levels: Vec<(usize, Vec<String>)>,
     /// Changes when the data does. It is keyed by the site, so it says nothing else.
     pub fingerprint: [u8; 32],
     /// The operations that the site's host has added.
@@ -222,6 +226,7 @@ impl Opened {
         shape.rows.max(shape.cols) as u64 <= MAX_SIDE
             && names.as_ref().is_none_or(|names| names.len() == shape.cols)
             && kinds.as_ref().is_none_or(|kinds| kinds.len() == shape.cols)
+            && self.levels.iter().all(|&(col, _)| col < shape.cols)
     }
 }
 

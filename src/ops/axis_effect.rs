@@ -67,7 +67,7 @@ impl Op {
             Self::Guarded(op) => op.axis_effect(position, axis),
             Self::ArgExtreme { .. } => kept_if(axis == Axis::Rows),
             // The last input holds parameters.
-            Self::Cox(_) | Self::GroupDeviations | Self::BinCounts => {
+            Self::Cox(..) | Self::GroupDeviations | Self::BinCounts | Self::ClippedSum => {
                 folded_if(axis == Axis::Rows && position + 1 < inputs.len())
             }
             Self::Custom(signature) => {

@@ -4,7 +4,8 @@
 //! or refuse it.
 
 use super::{
-    ArgRule, Code, Distribution, Factor, FrameOp, Guarded, Op, Over, Reduction, Scan, Ties,
+    ArgRule, Code, CoxMatrix, Distribution, Factor, FrameOp, Guarded, Op, Over, Reduction, Scan,
+    Ties,
 };
 
 /// Serialises an enum as its variant's code and then that variant's fields. The compiler insists on
@@ -84,11 +85,12 @@ wire_codes!(Op:
     27 Guarded(op),
     28 Custom(signature),
     29 QrFactor,
-    30 Cox(ties),
+    30 Cox(ties, matrix),
     31 ArgExtreme { largest, rule, set },
     32 GroupDeviations,
     33 BinCounts,
     34 GroupReduce(member, groups),
+    35 ClippedSum,
 );
 wire_codes!(Reduction: 0 Sum, 1 Prod, 2 Min, 3 Max);
 wire_codes!(Over: 0 All, 1 Rows, 2 Cols);
@@ -96,8 +98,23 @@ wire_codes!(Scan: 0 Sum, 1 Prod, 2 Min, 3 Max, 4 SumProd);
 wire_codes!(Factor: 0 Inverse, 1 Cholesky, 2 Eigen, 3 Svd, 4 Qr);
 wire_codes!(Distribution: 0 Uniform(least, greatest), 1 Normal, 2 Poisson(mean));
 wire_codes!(Ties: 0 Efron, 1 Breslow);
+wire_codes!(CoxMatrix: 0 Information, 1 Residuals);
 wire_codes!(ArgRule: 0 First, 1 Last, 2 FirstOrNan);
-wire_codes!(Guarded: 0 NearestCentre { centres }, 1 Bins, 2 Summary, 3 Folds { seed }, 4 SharedHinge);
+wire_codes!(Guarded:
+    0 NearestCentre { centres },
+    1 Bins,
+    2 Summary,
+    3 Folds { seed },
+    4 SharedHinge,
+    5 NoisySum { bound, cost, draw },
+    6 NoisyLevels { most, cost, draw },
+    7 CommonLevels { most },
+    8 Counts(codings),
+    9 Cohort,
+    10 CohortChange,
+    11 IsCommon,
+    12 LifeTable(groups),
+);
 wire_codes!(FrameOp:
     0 Select(cols),
     1 ToMatrix,
@@ -108,5 +125,6 @@ wire_codes!(FrameOp:
     6 Levels(count),
     7 Encode(codings),
     8 Decode(codings),
+    9 Blank,
 );
 wire_codes!(Code: 0 Value, 1 Levels(levels), 2 Bins(edges), 3 Hash(buckets));

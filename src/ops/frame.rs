@@ -7,8 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{AxisEffect, Number};
 use crate::matrix::{Axis, Shape, Text};
 
-/// An operation that reads or makes a frame. Each has one input. Slices, filters and binding need
-/// none of their own.
+/// An operation that reads or makes a frame. Slices, filters and binding need none of their own.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum FrameOp {
     /// These columns of a frame or a matrix, in this order.
@@ -30,6 +29,8 @@ pub enum FrameOp {
     Encode(Arc<[Coding]>),
     /// The reverse of [`Self::Encode`], with one column for each coding.
     Decode(Arc<[Coding]>),
+    /// From a frame and a column: the frame, with every value missing where the column is 0.
+    Blank,
 }
 
 /// How one column of a frame becomes numbers.
@@ -84,6 +85,24 @@ impl Code {
 }
 
 impl Coding {
+    /// Numbers the values of the column `source` by their place among `levels`.
+    pub fn of_levels(source: usize, levels: &[String]) -> Self {
+        Self {
+            source,
+            fill: None,
+            code: Code::Levels(levels.to_vec()),
+            one_hot: false,
+        }
+    }
+
+    /// The same, with a column for each code.
+    pub fn one_hot(self) -> Self {
+        Self {
+            one_hot: true,
+            ..self
+        }
+    }
+
     /// The number of columns that it makes.
     pub fn width(&self) -> usize {
         match &self.code {
@@ -112,6 +131,7 @@ impl FrameOp {
             Self::ToMatrix => "as.matrix",
             Self::ToFrame => "as.frame",
             Self::Missing => "is.na",
+            Self::Blank => "subset",
             Self::LevelCount | Self::RarestLevel | Self::Levels(_) => "levels",
             Self::Encode(_) => "transformapply",
             Self::Decode(_) => "transformdecode",
@@ -133,8 +153,11 @@ impl FrameOp {
 
     /// The shape of the result, or what the operation needs of its input.
     pub(super) fn shape_or_need(&self, inputs: &[Shape]) -> Result<Shape, String> {
-        let &[x] = inputs else {
-            return Err("one input".to_owned());
+        let x = match (self, inputs) {
+            (Self::Blank, &[x, keep]) if keep == Shape::new(x.rows, 1) => x,
+            (Self::Blank, _) => return Err("one selector for each row".to_owned()),
+            (_, &[x]) => x,
+            _ => return Err("one input".to_owned()),
         };
         let width = |codings: &[Coding]| {
             codings
@@ -143,7 +166,7 @@ impl FrameOp {
                 .fold(0, usize::saturating_add)
         };
         let (holds, need, shape) = match self {
-            Self::ToMatrix | Self::ToFrame | Self::Missing => return Ok(x),
+            Self::ToMatrix | Self::ToFrame | Self::Missing | Self::Blank => return Ok(x),
             Self::Select(cols) => (
                 cols.iter().all(|&col| col < x.cols),
                 "each of the columns",

@@ -3,6 +3,8 @@
 
 mod axis_effect;
 mod cancel;
+#[cfg(feature = "gpu")]
+mod clipping;
 mod codes;
 mod custom;
 mod elementwise;
@@ -32,7 +34,7 @@ pub use error::{ComputeError, ShapeError};
 pub use frame::{Code, Coding, FrameOp};
 #[doc(hidden)]
 pub use guarded::Guarded;
-pub use op::{ArgRule, Distribution, Factor, Number, Op, Ties};
+pub use op::{ArgRule, CoxMatrix, Distribution, Factor, Number, Op, Ties};
 pub(crate) use pass::{Flow, Pass};
 pub use program::{Program, ProgramError, Slot, Step};
 pub use reduction::{Over, Reduction};

@@ -119,9 +119,11 @@ pub enum Op {
     /// The upper triangle R with `t(R) %*% R == t(X) %*% X` and no negative pivot. A column that
     /// depends on earlier ones to working precision has a row of zeros.
     QrFactor,
-    /// From covariates, times, event flags and a row of coefficients: the Cox model's information
-    /// matrix, above the score, above a row that starts with the partial log-likelihood.
-    Cox(Ties),
+    /// From covariates, times, event flags, weights, strata and a row of coefficients: a square
+    /// matrix of the Cox model, above the score, above a row that starts with the partial
+    /// log-likelihood. The times are one column, or a start and a stop. The weights and the strata
+    /// may be single numbers.
+    Cox(Ties, CoxMatrix),
     /// For each row and each set of neighbouring columns, the position in the set, from 1, of its
     /// least or largest cell. A set with no number gives 1.
     ArgExtreme {
@@ -144,6 +146,10 @@ pub enum Op {
     /// From a column of groups, counted from 1, and a column of values: the reduction of each of so
     /// many groups. A record in none of them counts nowhere.
     GroupReduce(Reduction, usize),
+    /// From `X, Y, bound`: `t(X) %*% Y`, with each row's contribution scaled down to a Euclidean
+    /// length of at most `bound`. From `X, bound`: the same for `colSums(X)`. A row with NaN or an
+    /// infinity adds nothing.
+    ClippedSum,
 }
 
 /// Which cell an [`Op::ArgExtreme`] picks.
@@ -164,6 +170,15 @@ pub enum Ties {
     Efron,
     /// All of them see the whole risk set.
     Breslow,
+}
+
+/// Which square matrix an [`Op::Cox`] gives.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum CoxMatrix {
+    /// The information.
+    Information,
+    /// The cross-products of the weighted score residuals, for robust errors.
+    Residuals,
 }
 
 /// A factorisation of an m x n matrix, where k is the smaller of m and n.
@@ -272,12 +287,13 @@ impl fmt::Display for Op {
             Self::Frame(op) => op.name(),
             Self::Guarded(op) => op.name(),
             Self::QrFactor => "qrFactor",
-            Self::Cox(_) => "coxSums",
+            Self::Cox(..) => "coxSums",
             Self::ArgExtreme { largest: true, .. } => "rowIndexMax",
             Self::ArgExtreme { .. } => "rowIndexMin",
             Self::GroupDeviations => "sums by group",
             Self::GroupReduce(..) => "aggregate",
             Self::BinCounts => "counts in bins",
+            Self::ClippedSum => "clipped sum",
             Self::Custom(signature) => &signature.name,
         })
     }

@@ -47,7 +47,8 @@ impl Op {
             Self::Reduce(..)
             | Self::NonModalCount { .. }
             | Self::GroupDeviations
-            | Self::BinCounts => Flow::Fold(inputs[0].rows),
+            | Self::BinCounts
+            | Self::ClippedSum => Flow::Fold(inputs[0].rows),
             &Self::CROSSPROD | Self::Gram(Axis::Rows) if small(output) => {
                 Flow::Fold(inputs[0].rows)
             }

@@ -14,6 +14,10 @@ pub fn samples() -> Vec<(Op, &'static [Slot])> {
         one_hot: true,
     };
     let levels = Code::Levels(vec!["f".to_owned(), "m".to_owned()]);
+    let listed = |source| Coding {
+        one_hot: false,
+        ..coding(source, levels.clone())
+    };
     let bins = Code::Bins([0.0, 20.0, 40.0, 60.0].map(Number).into());
     vec![
         (Op::Unary(Unary::Exp), &[0]),
@@ -74,7 +78,7 @@ pub fn samples() -> Vec<(Op, &'static [Slot])> {
         (
             Op::Frame(FrameOp::Encode(
                 [
-                    coding(1, levels),
+                    coding(1, levels.clone()),
                     coding(0, bins.clone()),
                     coding(1, Code::Hash(3)),
                 ]
@@ -97,9 +101,38 @@ pub fn samples() -> Vec<(Op, &'static [Slot])> {
         (Op::QrFactor, &[0]),
         (Op::Guarded(Guarded::NearestCentre { centres: 1 }), &[0, 5]),
         (Op::Guarded(Guarded::Bins), &[2, 5]),
-        (Op::Cox(Ties::Efron), &[0, 2, 2, 5]),
+        (
+            Op::Cox(Ties::Efron, CoxMatrix::Residuals),
+            &[0, 2, 2, 2, 2, 5],
+        ),
+        (Op::Frame(FrameOp::Blank), &[1, 2]),
         (Op::Guarded(Guarded::Summary), &[0]),
         (Op::Guarded(Guarded::Folds { seed: 1 }), &[0]),
         (Op::Guarded(Guarded::SharedHinge), &[2]),
+        (
+            Op::Guarded(Guarded::NoisySum {
+                bound: one,
+                cost: 1000,
+                draw: 1,
+            }),
+            &[0, 2],
+        ),
+        (
+            Op::Guarded(Guarded::NoisyLevels {
+                most: 3,
+                cost: 1000,
+                draw: 1,
+            }),
+            &[2],
+        ),
+        (Op::Guarded(Guarded::CommonLevels { most: 3 }), &[2]),
+        (
+            Op::Guarded(Guarded::Counts([listed(1), listed(0)].into())),
+            &[1],
+        ),
+        (Op::Guarded(Guarded::Cohort), &[2, 2]),
+        (Op::Guarded(Guarded::CohortChange), &[2, 2]),
+        (Op::Guarded(Guarded::IsCommon), &[1]),
+        (Op::Guarded(Guarded::LifeTable(listed(2).into())), &[0]),
     ]
 }

@@ -19,6 +19,20 @@ pub fn broadcast(shapes: &[Shape]) -> Option<Shape> {
     Some(Shape::new(len(Axis::Rows)?, len(Axis::Cols)?))
 }
 
+/// The shape of a [clipped sum](Op::ClippedSum) of `operands`, or what it needs of them.
+pub(super) fn clipped_sum(operands: &[Shape]) -> Result<Shape, String> {
+    /// Exact noise takes some microseconds a cell, and a partial result has to fit in cache.
+    const MAX_CELLS: usize = 1 << 17;
+    let shape = match *operands {
+        [x] => Shape::new(1, x.cols),
+        [x, y] if x.rows == y.rows => Shape::new(x.cols, y.cols),
+        _ => return Err("one matrix, or two with as many rows".to_owned()),
+    };
+    let fits = shape.cells() <= MAX_CELLS;
+    fits.then_some(shape)
+        .ok_or_else(|| format!("a result of at most {MAX_CELLS} cells"))
+}
+
 impl Op {
     /// The shape of the result. Kernels rely on every check made here.
     pub fn shape(&self, inputs: &[Shape]) -> Result<Shape, ShapeError> {
@@ -187,8 +201,13 @@ impl Op {
             (Self::Frame(op), _) => op.shape_or_need(inputs),
             (Self::Guarded(op), _) => op.shape_or_need(inputs),
             (Self::QrFactor, &[x]) => Ok(Shape::new(x.cols, x.cols)),
-            (Self::Cox(_), &[x, time, event, beta]) => {
-                let fits = [time, event] == [column(x.rows); 2]
+            (Self::Cox(..), &[x, time, event, weights, strata, beta]) => {
+                let fits = time.rows == x.rows
+                    && (1..=2).contains(&time.cols)
+                    && event == column(x.rows)
+                    && [weights, strata]
+                        .iter()
+                        .all(|shape| [event, Shape::SCALAR].contains(shape))
                     && beta == Shape::new(1, x.cols)
                     && x.cols > 0;
                 let need =
@@ -226,6 +245,7 @@ impl Op {
                     Shape::new(x.cols, edges.cols + 1),
                 )
             }
+            (Self::ClippedSum, [operands @ .., Shape::SCALAR]) => clipped_sum(operands),
             (Self::Custom(signature), _) => signature
                 .shape(inputs)
                 .ok_or_else(|| format!("{} inputs that fit its shape rule", signature.inputs)),
@@ -250,6 +270,7 @@ impl Op {
             (&Self::Gram(axis), &[x]) => (output.cells(), x.len(axis).div_ceil(2)),
             (Self::Solve | Self::Factor(_), &[x, ..]) => (largest, x.rows.min(x.cols)),
             (Self::GroupDeviations, &[x, labels, _]) => (x.cells(), 3 * labels.cols),
+            (Self::ClippedSum, &[x, ..]) => (output.cells(), x.rows.saturating_mul(2)),
             (Self::BinCounts, &[x, edges]) => (x.cells(), 4 * (edges.cols + 1).ilog2() as usize),
             (Self::SortIndex { .. } | Self::Random { .. } | Self::Sample { .. }, _) => {
                 (largest, 20)

@@ -8,12 +8,7 @@ use crate::ops::{FrameOp, Op, Slot};
 ///
 /// Every aggregate from a frame tells of a column's levels, so each level must have a whole group
 /// of records (rule 6).
-pub(super) fn guard(
-    checks: &mut Checks,
-    _op: FrameOp,
-    slot: Slot,
-    operands: &[Operand],
-) -> Result<(), Reason> {
+pub(super) fn guard(checks: &mut Checks, slot: Slot, operands: &[Operand]) -> Result<(), Reason> {
     for operand in operands {
         let rarest = checks
             .program
@@ -27,13 +22,12 @@ pub(super) fn guard(
 pub(super) fn source_column(op: &FrameOp, col: usize) -> Option<usize> {
     match op {
         FrameOp::Select(cols) => cols.get(col).copied(),
-        FrameOp::ToMatrix | FrameOp::ToFrame | FrameOp::Missing => Some(col),
+        FrameOp::ToMatrix | FrameOp::ToFrame | FrameOp::Missing | FrameOp::Blank => Some(col),
         FrameOp::Encode(codings) => codings
             .iter()
             .flat_map(|coding| std::iter::repeat_n(coding.source, coding.width()))
             .nth(col),
-        FrameOp::LevelCount | FrameOp::RarestLevel | FrameOp::Levels(_) | FrameOp::Decode(_) => {
-            None
-        }
+        FrameOp::Decode(codings) => (!codings.iter().any(|coding| coding.one_hot)).then_some(col),
+        FrameOp::LevelCount | FrameOp::RarestLevel | FrameOp::Levels(_) => None,
     }
 }

@@ -8,9 +8,10 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::Reason;
+use super::conditions::{Marks, Nature};
 use crate::io::normalize;
 use crate::matrix::{Axis, Block, Shape};
-use crate::ops::{AxisEffect, Op, Reduction};
+use crate::ops::{AxisEffect, Guarded, Op, Reduction};
 
 /// Wider values go without column names, and larger uploads without a digest of their cells.
 const MAX_CELLS_DESCRIBED: usize = 4096;
@@ -24,6 +25,14 @@ pub(super) struct Source {
     /// Equal for datasets with the same columns, which may be parts of one table.
     #[serde(default)]
     table: u64,
+    /// Stands for the version of the dataset and the row at which its records start. It is missing
+    /// once a record may lie in two rows.
+    #[serde(default = "first_row")]
+    start: Option<u64>,
+}
+
+fn first_row() -> Option<u64> {
+    Some(0)
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -50,6 +59,13 @@ pub struct Label {
     digest: u64,
     /// What to call each column in a refusal.
     columns: Option<Arc<[String]>>,
+    /// Whether a row may depend on records other than its own.
+    #[serde(default)]
+    mixes_records: bool,
+    #[serde(default)]
+    pub(super) nature: Nature,
+    #[serde(default)]
+    pub(super) marks: Marks,
 }
 
 /// What the structural rules say of a step.
@@ -59,6 +75,8 @@ pub enum Verdict {
     Harmless,
     /// It is an aggregate, which is allowed if its operands pass the checks.
     Aggregate,
+    /// It adds noise, and is allowed if the budget covers it.
+    Noisy,
     /// It runs only at `rows`.
     NeedsRows(Reason),
 }
@@ -67,6 +85,52 @@ fn digest(of: impl Hash) -> u64 {
     let mut hasher = DefaultHasher::new();
     of.hash(&mut hasher);
     hasher.finish()
+}
+
+/// Some file systems open one file under names that differ in letter case or in Unicode form.
+fn file_of(dataset: &str) -> String {
+    normalize(dataset).to_lowercase()
+}
+
+/// The sources of the result of `op`, each once.
+fn sources(op: &Op, inputs: &[&Label], shapes: &[Shape]) -> Vec<Source> {
+    let (mut sources, mut offset) = (Vec::new(), 0);
+    for (input, shape) in inputs.iter().zip(shapes) {
+        let moved = |source: &Source| Source {
+            start: source.start.map(|start| start.wrapping_add(offset as u64)),
+            ..source.clone()
+        };
+        sources.extend(input.sources.iter().map(moved));
+        offset += input
+            .record_axis()
+            .filter(|&axis| *op == Op::Bind(axis))
+            .map_or(0, |axis| shape.len(axis));
+    }
+    sources.sort_unstable();
+    sources.dedup_by(|later, earlier| {
+        let is_same = later.dataset == earlier.dataset;
+        earlier.unchecked |= is_same && later.unchecked;
+        earlier
+            .start
+            .take_if(|start| is_same && later.start != Some(*start));
+        is_same
+    });
+    sources
+}
+
+/// Why a noisy sum of values from `sources` would not bound what one record adds.
+fn entanglement(sources: &[Source], inputs: &[&Label]) -> Option<&'static str> {
+    let mut files = BTreeSet::new();
+    if !sources
+        .iter()
+        .all(|source| source.start.is_some() && files.insert(file_of(&source.dataset)))
+    {
+        return Some("one dataset was stacked in two ways, or opened in two versions");
+    }
+    inputs
+        .iter()
+        .any(|input| input.mixes_records)
+        .then_some("a shared hinge or a subset")
 }
 
 impl Label {
@@ -88,6 +152,7 @@ impl Label {
                 dataset: name.into(),
                 unchecked: false,
                 table: digest((shape.cols, headings)),
+                start: first_row(),
             }],
             kind: Kind::Records {
                 axis: Axis::Rows,
@@ -97,7 +162,16 @@ impl Label {
             digest: digest(name),
             columns: (shape.cols <= MAX_CELLS_DESCRIBED)
                 .then(|| (0..shape.cols).map(column).collect()),
+            ..Self::from_analyst([true; 2])
         }
+    }
+
+    /// The same label for one `version` of the dataset. In another, a record may have moved.
+    pub fn of_version(mut self, version: impl Hash) -> Self {
+        self.sources
+            .iter_mut()
+            .for_each(|source| source.start = Some(digest(&version)));
+        self
     }
 
     /// The label of a block that the analyst has sent.
@@ -122,6 +196,9 @@ impl Label {
             kind: Kind::Open { varies },
             digest: 0,
             columns: None,
+            mixes_records: false,
+            nature: Nature::default(),
+            marks: Marks::default(),
         }
     }
 
@@ -138,6 +215,22 @@ impl Label {
         }
     }
 
+    /// Whether it holds records in their own order, so that an aggregate may fold them.
+    pub(super) fn is_summable(&self) -> bool {
+        matches!(
+            self.kind,
+            Kind::Records {
+                touched_by: None,
+                ..
+            }
+        )
+    }
+
+    /// Whether each of its rows is also computed from one record alone.
+    pub(super) fn is_record_by_record(&self) -> bool {
+        self.is_summable() && !self.mixes_records
+    }
+
     /// Whether `parts` hold different records of one table, so that stacked along `axis` they count
     /// as a site's records. They must come from different datasets with the same columns, or a
     /// record could count twice.
@@ -152,9 +245,7 @@ impl Label {
         parts.iter().all(|part| {
             matches!(part.kind, Kind::Records { axis: along, touched_by: None, .. } if along == axis)
                 && tables(part) == tables(parts[0])
-                // Some file systems open one file under names that differ in letter case or in
-                // Unicode form.
-                && part.datasets().all(|dataset| seen.insert(normalize(dataset).to_lowercase()))
+                && part.datasets().all(|dataset| seen.insert(file_of(dataset)))
         })
     }
 
@@ -177,23 +268,24 @@ impl Label {
 
     /// The label of the result of `op`, whose shape rule has accepted `shapes` and given `output`.
     pub fn derive(op: &Op, inputs: &[&Self], shapes: &[Shape], output: Shape) -> (Self, Verdict) {
-        let mut sources: Vec<Source> = inputs
-            .iter()
-            .flat_map(|input| &input.sources)
-            .cloned()
-            .collect();
-        sources.sort_unstable();
-        sources.dedup_by(|later, earlier| {
-            earlier.unchecked |= later.dataset == earlier.dataset && later.unchecked;
-            later.dataset == earlier.dataset
-        });
-        let (kind, verdict) = Step {
+        let sources = sources(op, inputs, shapes);
+        let (kind, mut verdict) = Step {
             op,
             inputs,
             shapes,
             output,
         }
         .kind();
+        if verdict == Verdict::Aggregate && matches!(op, Op::Guarded(op) if op.cost().is_some()) {
+            verdict = entanglement(&sources, inputs).map_or(Verdict::Noisy, |cause| {
+                Verdict::NeedsRows(Reason::Entangled(cause))
+            });
+        }
+        let mixes_records = inputs.iter().any(|input| input.mixes_records)
+            || matches!(
+                op,
+                Op::Guarded(Guarded::SharedHinge | Guarded::Cohort | Guarded::IsCommon)
+            );
         let digest = digest((
             op,
             inputs.iter().map(|input| input.digest).collect::<Vec<_>>(),
@@ -207,6 +299,9 @@ impl Label {
                 kind,
                 digest,
                 columns,
+                mixes_records,
+                nature: Nature::after(op, inputs),
+                marks: Marks::default(),
             },
             verdict,
         )
@@ -435,10 +530,11 @@ fn may_release(op: &Op) -> bool {
     match op {
         Op::Reduce(member, _) => *member != Reduction::Prod,
         Op::MatMul { .. } | Op::Gram(_) | Op::Table(_) | Op::Frame(_) | Op::Custom(_) => true,
-        Op::QrFactor | Op::Cox(_) | Op::Guarded(_) => true,
+        Op::QrFactor | Op::Cox(..) | Op::Guarded(_) => true,
         // These give the counts of small groups, which only the guarded operations may work with.
         Op::GroupDeviations
         | Op::GroupReduce(..)
+        | Op::ClippedSum
         | Op::BinCounts
         | Op::NonModalCount { .. }
         | Op::Rank => false,

@@ -1,23 +1,30 @@
-//! What may leave a site. Every outgoing value passes [`Gate::run`]; `docs/release-policy.md` gives
-//! the rules.
+//! What may leave a site. Every outgoing value passes the one gate; `docs/release-policy.md` gives
+//! the rules, and `docs/privacy.md` the argument for the guarantee at [`Level::Private`].
 
 mod checks;
+mod conditions;
 mod frame;
 mod gate;
 mod guarded;
 mod label;
+pub(crate) mod private;
 mod refusal;
+mod review;
 
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) use checks::guards_itself;
 #[doc(hidden)]
 pub use gate::{Gate, GateError, Held, Outcome, Release};
 pub use guarded::Withheld;
 pub(crate) use guarded::run_unrestricted;
 #[doc(hidden)]
 pub use label::{Label, Verdict};
+#[doc(hidden)]
+pub use private::Epsilon;
+pub use private::{Balance, Budgets, InvalidEpsilon, Noise, Rho};
 #[doc(hidden)]
 pub use refusal::{Reason, Refusal};
 
@@ -28,8 +35,10 @@ pub use refusal::{Reason, Refusal};
 #[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 #[serde(rename_all = "lowercase")]
 pub enum Level {
-    /// Only checked reductions across records leave.
+    /// Only noisy sums leave, within a budget of differential privacy.
     #[default]
+    Private,
+    /// Exact reductions across records leave, once they have passed checks.
     Summaries,
     /// Anything may leave.
     Rows,
@@ -38,6 +47,7 @@ pub enum Level {
 impl fmt::Display for Level {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
+            Self::Private => "private",
             Self::Summaries => "summaries",
             Self::Rows => "rows",
         })
@@ -53,7 +63,7 @@ impl std::str::FromStr for Level {
 }
 
 /// The numbers in the rules at [`Level::Summaries`], which a site's owner may change.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Thresholds {
     /// The fewest records that an aggregate may cover. The default is 10.
@@ -62,6 +72,19 @@ pub struct Thresholds {
     pub records_per_column: usize,
     /// The fewest records in any group that a released value sets apart. The default is 5.
     pub min_group: usize,
+    /// The most of a column's absolute total that one record may make up. The default is 0.9, and 1
+    /// allows any.
+    #[serde(deserialize_with = "share")]
+    pub max_share: f64,
+}
+
+fn share<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<f64, D::Error> {
+    match f64::deserialize(deserializer)? {
+        share if share > 0.0 && share <= 1.0 => Ok(share),
+        _ => Err(serde::de::Error::custom(
+            "`max_share` is above 0 and at most 1",
+        )),
+    }
 }
 
 impl Default for Thresholds {
@@ -70,6 +93,19 @@ impl Default for Thresholds {
             min_records: 10,
             records_per_column: 3,
             min_group: 5,
+            max_share: 0.9,
         }
+    }
+}
+
+impl Thresholds {
+    /// Whether `count` records are some, but fewer than a group.
+    fn is_small(self, count: f64) -> bool {
+        count > 0.0 && count < self.min_group as f64
+    }
+
+    /// Rule 9, for a column with this `largest` magnitude and `total` of magnitudes.
+    fn is_dominated(self, largest: f64, total: f64) -> bool {
+        self.max_share < 1.0 && largest > self.max_share * total
     }
 }

@@ -1,5 +1,6 @@
 //! Why a value may not leave. A refusal quotes no cell, and no count that the rules protect.
 
+use super::Level;
 use crate::ops::Slot;
 
 /// The rule that a value breaks.
@@ -67,14 +68,52 @@ pub enum Reason {
         /// The smallest group allowed.
         group: usize,
     },
+    /// Rule 8.
+    #[error(
+        "rule 8: a condition on {column} has fewer than {group} records on one side, so no sum may use it; move its threshold, or put it in --subset"
+    )]
+    RareCondition {
+        /// The column.
+        column: String,
+        /// The smallest group allowed.
+        group: usize,
+    },
+    /// Rule 9.
+    #[error(
+        "rule 9: one record makes up nearly all of the total of {column}; cap the values with `min`, or take logarithms"
+    )]
+    Dominated {
+        /// The column.
+        column: String,
+    },
+    /// A noisy sum would not bound what one record adds.
+    #[error(
+        "a noisy sum needs each record in one row that depends on no other record, which does not hold after {0}"
+    )]
+    Entangled(&'static str),
+    /// Computing a noisy sum again would draw new noise, so it is not kept.
+    #[error("a noisy sum can only be sent to the analyst, and not kept or used at the site")]
+    KeptNoise,
+    /// At `private`.
+    #[error("`{0}` would give an exact value, and only noisy sums leave this site")]
+    Exact(String),
+    /// At `private`.
+    #[error(
+        "`{0}` does not work record by record here, or could fail on some record; a cohort is a weight of 0 or 1, and only noisy sums leave this site"
+    )]
+    NotByRecord(String),
+    /// At `private`.
+    #[error(
+        "a column of text cannot be read as numbers or stacked on them here; recode it by a list of its levels"
+    )]
+    Text,
 }
 
 /// A site will not release, or not compute, a value.
 #[derive(Clone, Debug, thiserror::Error)]
-#[error(
-    "refused at release level `summaries`, {reason}, or ask the site's owner for `rows` (--release rows)"
-)]
 pub struct Refusal {
+    /// The level that holds for the value.
+    pub level: Level,
     /// The value.
     pub slot: Slot,
     /// The rule that it breaks.
@@ -84,3 +123,26 @@ pub struct Refusal {
     /// What was to be computed, for the audit log.
     pub computed: String,
 }
+
+impl std::fmt::Display for Refusal {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Self { level, reason, .. } = self;
+        write!(f, "refused at release level `{level}`, ")?;
+        match (level, reason) {
+            (_, Reason::GrantChanged | Reason::Entangled(_) | Reason::KeptNoise) => {
+                write!(f, "{reason}")
+            }
+            (Level::Private, Reason::Records) => write!(
+                f,
+                "a value with one entry a record never leaves the site{PRIVATE_REMEDIES}"
+            ),
+            (Level::Private, _) => write!(f, "{reason}{PRIVATE_REMEDIES}"),
+            _ => write!(
+                f,
+                "{reason}, or ask the site's owner for `rows` (--release rows)"
+            ),
+        }
+    }
+}
+
+const PRIVATE_REMEDIES: &str = ". Ask for noise with --epsilon, or with `noisySum` in a script, or ask the site's owner for `summaries` (--release summaries)";

@@ -38,6 +38,9 @@ pub struct AuditEvent {
     /// The size of the value.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub shape: Option<Shape>,
+    /// What it took from the privacy budget.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rho: Option<f64>,
     /// Why it was refused.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
@@ -87,6 +90,7 @@ impl AuditEvent {
             datasets: Vec::new(),
             computed: None,
             shape: None,
+            rho: None,
             reason: None,
         }
     }

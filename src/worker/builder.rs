@@ -19,7 +19,8 @@ use super::{
 };
 use crate::engine::{CustomOp, DeviceError, DeviceOptions, Engine, EngineOptions};
 use crate::net::{Dialler, Endpoint, Identity, InvalidSite, PeerId, check_address};
-use crate::policy::{Level, Thresholds};
+use crate::policy::private::Ledger;
+use crate::policy::{Budgets, Level, Thresholds};
 
 /// A worker could not start.
 #[derive(Debug, thiserror::Error)]
@@ -70,6 +71,9 @@ pub struct WorkerBuilder {
     grants: Vec<Grant>,
     admission: Option<Arc<dyn Admission>>,
     thresholds: Thresholds,
+    budgets: Budgets,
+    ledger: Option<PathBuf>,
+    has_public_draws: bool,
     limits: Limits,
     engine: EngineOptions,
     audit_log: Option<AuditLog>,
@@ -164,7 +168,7 @@ impl WorkerBuilder {
         self
     }
 
-    /// The level of the analysts that [`allow`](Self::allow) admits: [`Level::Summaries`] by
+    /// The level of the analysts that [`allow`](Self::allow) admits: [`Level::Private`] by
     /// default.
     pub fn release(self, level: Level) -> Self {
         Self {
@@ -191,6 +195,30 @@ impl WorkerBuilder {
     /// The numbers in the release rules.
     pub fn thresholds(self, thresholds: Thresholds) -> Self {
         Self { thresholds, ..self }
+    }
+
+    /// The privacy budgets: by default epsilon 4, for all datasets and analysts together.
+    pub fn budgets(self, budgets: Budgets) -> Self {
+        Self { budgets, ..self }
+    }
+
+    /// The file that records what the budgets have paid. By default it is in the
+    /// [home](crate::net::Home) that the key comes from. A worker with neither forgets what it has
+    /// paid when it stops.
+    pub fn ledger(self, path: impl Into<PathBuf>) -> Self {
+        Self {
+            ledger: Some(path.into()),
+            ..self
+        }
+    }
+
+    /// For an analyst who holds the data: folds and padding then repeat from run to run, though each
+    /// run makes a new key.
+    pub(crate) fn with_public_draws(self) -> Self {
+        Self {
+            has_public_draws: true,
+            ..self
+        }
     }
 
     /// The limits on memory, connections and requests.
@@ -336,10 +364,28 @@ impl WorkerBuilder {
             .into_iter()
             .map(|analyst| Grant::new(analyst, Grant::ALL).level(self.release));
         let admission = self.admission.unwrap_or_else(|| {
-            Arc::new(catalog.resolve(Grants::from_iter(allowed.chain(self.grants))))
+            let grants = catalog.resolve(Grants::from_iter(allowed.chain(self.grants)));
+            grants.log();
+            Arc::new(grants)
         });
+        let identity = self.identity.unwrap_or_else(Identity::generate);
+        let budgets = self
+            .budgets
+            .resolve(|path| catalog.name(path).unwrap_or_else(|_| path.to_owned()));
+        let ledger = Ledger::new(
+            budgets,
+            self.ledger
+                .or_else(|| Some(identity.home.as_ref()?.ledger())),
+        );
+        // This records the limits, and shows a damaged ledger before an analyst meets it.
+        if let Err(cause) = ledger.charge("", &[]) {
+            tracing::error!(%cause, "no noisy value is released until the ledger is mended");
+        }
         let shared = Shared {
-            identity: self.identity.unwrap_or_else(Identity::generate),
+            identity,
+            ledger,
+            has_public_draws: self.has_public_draws,
+            has_private_data: false.into(),
             engine,
             catalog,
             limits: self.limits,

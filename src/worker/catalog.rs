@@ -10,7 +10,7 @@ use super::datasets::{self, Datasets};
 use super::{Access, ColumnRef, DataSource, Dataset, DatasetError, Grants, StartError};
 use crate::engine::{Engine, Value};
 use crate::io::{ReadOptions, Schema, Table, Trust};
-use crate::matrix::{Block, DensifyError, Pool};
+use crate::matrix::{Block, Column, ColumnKind, DensifyError, Pool};
 use crate::net::{Failure, FailureKind};
 use crate::ops::{ComputeError, ProgramError};
 use crate::policy::Level;
@@ -115,6 +115,12 @@ impl Catalog {
         access: &Access,
         engine: &Engine,
     ) -> Result<Dataset, Failure> {
+        let is_private = access.level == Level::Private;
+        let options = &if is_private {
+            as_the_owner_reads(options)?
+        } else {
+            options.clone()
+        };
         let in_memory = self.memory.read().get(name).cloned();
         let dataset = match (in_memory, self.source_of(name), self.files()) {
             (Some(dataset), ..) => dataset,
@@ -125,17 +131,55 @@ impl Catalog {
                     format!("the site cannot load {name:?}: its log says why"),
                 )
             })?,
-            (.., Some(files)) => engine
-                .install(|| read(files, name, options, access))?
-                .into(),
+            (.., Some(files)) => match engine.install(|| read(files, name, options, access)) {
+                Err(DatasetError::Read(cause)) if is_private => {
+                    tracing::warn!("{}", cause.with_content());
+                    return Err(DatasetError::Read(cause.without_record()).into());
+                }
+                dataset => dataset?.into(),
+            },
             (.., None) => return Err(DatasetError::NotFound(name.to_owned()).into()),
         };
         conform(
             hide(dataset, name, &access.hidden, engine)?,
             options,
+            access.level,
             engine,
         )
     }
+
+    /// The categories that the owner lists for the columns in `schema`.
+    pub fn listed_levels(
+        &self,
+        name: &str,
+        schema: &Schema,
+        access: &Access,
+    ) -> Vec<(usize, Vec<String>)> {
+        // Without names, hiding a column has moved the others.
+        let are_known = schema.names.is_some() || access.hidden.is_empty();
+        let files = self.files().filter(|_| are_known && !self.is_hosted(name));
+        files
+            .map(|files| files.listed_levels(name, schema))
+            .unwrap_or_default()
+    }
+}
+
+/// A setting could probe a record, as a code for missing values that turns a column's kind would. So
+/// at `private` every analyst reads a file in the same way.
+fn as_the_owner_reads(asked: &ReadOptions) -> Result<ReadOptions, Failure> {
+    let plain = ReadOptions {
+        frame: asked.frame,
+        ..ReadOptions::default()
+    };
+    let harmless = ReadOptions {
+        used_columns: None,
+        allow_mixed: false,
+        ..asked.clone()
+    };
+    let message = "at release level `private` the site's owner decides how a file is read: leave the settings out, or ask the owner to put them in the file's .mtd file";
+    (harmless == plain)
+        .then_some(plain)
+        .ok_or_else(|| Failure::new(FailureKind::Refused, message))
 }
 
 fn read(
@@ -222,13 +266,23 @@ fn hide(
     })
 }
 
-/// Makes a frame or a matrix of it, as the analyst asked.
+/// Makes a frame or a matrix of it, as the analyst asked. At `private`, its form must not depend on
+/// its cells.
 pub(super) fn conform(
     dataset: Dataset,
     options: &ReadOptions,
+    level: Level,
     engine: &Engine,
 ) -> Result<Dataset, Failure> {
+    let is_private = level == Level::Private;
+    let is_text = |column: &Column| column.stored_kind() == ColumnKind::Text;
     let block: Block = match (dataset.value.on_host(), options.frame) {
+        (Some(Block::Sparse(sparse)), false) if is_private => {
+            sparse.to_dense(engine.pool()).map_err(computing)?.into()
+        }
+        (Some(Block::Frame(frame)), false) if is_private && frame.columns().iter().any(is_text) => {
+            return Err(Failure::new(FailureKind::Dataset, DensifyError::Text));
+        }
         (Some(Block::Frame(frame)), false) => match frame.to_dense(engine.pool()) {
             Ok(dense) => dense.into(),
             Err(DensifyError::Memory(cause)) => return Err(computing(cause)),
@@ -258,9 +312,16 @@ fn computing(cause: impl Into<ComputeError>) -> Failure {
 }
 
 impl Dataset {
-    pub(super) fn schema(&self) -> Schema {
+    pub(super) fn schema(&self, level: Level) -> Schema {
         let names = self.names.as_deref().map(<[String]>::to_vec);
         match self.value.on_host() {
+            // Whether a column is empty depends on a single record.
+            Some(Block::Frame(frame)) if level == Level::Private => Schema {
+                shape: frame.shape(),
+                names,
+                kinds: Some(frame.columns().iter().map(Column::stored_kind).collect()),
+                nonzeros: None,
+            },
             Some(block) => Table { block, names }.schema(),
             None => Schema {
                 shape: self.value.shape(),

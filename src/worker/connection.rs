@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::net::SocketAddr;
+use std::sync::atomic::Ordering;
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -12,12 +13,14 @@ use super::shared::{ConnectionPermit, Shared};
 use super::{Access, Action, AuditEvent, Dataset, DatasetError};
 use crate::engine::Cancel;
 use crate::io::Table;
+use crate::matrix::{Block, OutOfMemory};
 use crate::net::{
     Failure, FailureKind, Fragment, Input, Listed, Open, Opened, Reply, Request, RequestHead, Save,
     Usage, ValueId,
 };
 use crate::ops::{ComputeError, ProgramError, Slot};
-use crate::policy::{Gate, GateError, Held, Label, Level, Outcome, Release};
+use crate::policy::private::LedgerError;
+use crate::policy::{Gate, GateError, Held, Label, Level, Outcome, Release, Rho};
 
 /// The access to each dataset that some values were computed under.
 type Reliance = BTreeMap<String, Access>;
@@ -27,6 +30,14 @@ type Reliance = BTreeMap<String, Access>;
 struct Provenance {
     label: Label,
     reliance: Reliance,
+}
+
+fn strictest(reliance: &Reliance) -> Level {
+    reliance
+        .values()
+        .map(|access| access.level)
+        .min()
+        .unwrap_or(Level::Rows)
 }
 
 pub(super) struct AnalystConnection {
@@ -113,9 +124,18 @@ impl AnalystConnection {
     }
 
     /// Records a failure if a limit caused it, so that the owner learns which limits are too tight.
-    fn noted(&self, failure: Failure) -> Failure {
+    fn noted(&self, mut failure: Failure) -> Failure {
         if failure.kind == FailureKind::Limit {
             self.record_refusal(self.event(Action::Request, Vec::new()), &failure);
+            if failure.message.contains(OutOfMemory::TEXT)
+                && self.shared().has_private_data.load(Ordering::Relaxed)
+            {
+                // The bytes in use include those of the data's text.
+                failure.message = format!(
+                    "{}: the request does not fit in what this site has left",
+                    OutOfMemory::TEXT
+                );
+            }
         }
         failure
     }
@@ -161,18 +181,31 @@ impl AnalystConnection {
             cancel.check().map_err(ProgramError::from)?;
             let (dataset, Provenance { label, reliance }) =
                 self.open(open).map_err(|failure| failure.at(position))?;
-            let event = self.event(Action::Open, reliance.keys().cloned().collect());
+            let (level, sources) = (
+                strictest(&reliance),
+                Vec::from_iter(reliance.keys().cloned()),
+            );
+            let (schema, budget) = (
+                dataset.schema(level),
+                self.budget_left(&sources).filter(|_| level != Level::Rows),
+            );
+            let own = shared
+                .catalog
+                .name(&open.path)
+                .ok()
+                .and_then(|name| reliance.get_key_value(&name));
+            let levels =
+                own.map(|(name, access)| shared.catalog.listed_levels(name, &schema, access));
+            let event = self.event(Action::Open, sources);
             events.push(AuditEvent {
                 shape: Some(dataset.value.shape()),
                 ..event
             });
             replies.push(Opened {
-                schema: dataset.schema(),
-                level: reliance
-                    .values()
-                    .map(|access| access.level)
-                    .min()
-                    .unwrap_or(Level::Rows),
+                schema,
+                level,
+                budget,
+                levels: levels.unwrap_or_default(),
                 thresholds: shared.thresholds,
                 fingerprint: shared
                     .identity
@@ -180,17 +213,18 @@ impl AnalystConnection {
                 operations: shared.engine.signatures().cloned().collect(),
             });
             self.rely_on(reliance);
-            values.push((
-                open.id,
-                Held {
-                    value: dataset.value,
-                    label,
-                },
-            ));
+            values.push((open.id, Held::new(dataset.value, label)));
         }
         shared.audit(&events)?;
         self.values.lock().extend(values);
         Ok(replies)
+    }
+
+    fn budget_left(&self, datasets: &[String]) -> Option<Rho> {
+        self.shared()
+            .ledger
+            .left(&self.permit.analyst.to_string(), datasets)
+            .ok()
     }
 
     /// Keeps the widest access that each dataset was opened with, since values from then may still
@@ -226,6 +260,9 @@ impl AnalystConnection {
             .as_ref()
             .and_then(|name| Some((self.access(name)?, name)))
         {
+            self.shared()
+                .has_private_data
+                .fetch_or(access.level == Level::Private, Ordering::Relaxed);
             let loaded = catalog
                 .load(name, &open.options, &access, engine)
                 .inspect_err(|failure| {
@@ -233,7 +270,9 @@ impl AnalystConnection {
                         self.record_refusal(self.event(Action::Open, vec![name.clone()]), failure);
                     }
                 })?;
-            let label = Label::dataset(name, loaded.value.shape(), loaded.names.as_deref());
+            let shape = loaded.value.shape();
+            let label = Label::dataset(name, shape, loaded.names.as_deref())
+                .of_version((&loaded.version, shape.rows));
             return Ok((
                 loaded,
                 Provenance {
@@ -249,7 +288,13 @@ impl AnalystConnection {
             .transpose()?;
         match (saved.flatten(), name) {
             (Some((saved, provenance)), _) if self.is_granted(&provenance.reliance) => {
-                return Ok((conform(saved.into(), &open.options, engine)?, provenance));
+                let saved = conform(
+                    saved.into(),
+                    &open.options,
+                    strictest(&provenance.reliance),
+                    engine,
+                )?;
+                return Ok((saved, provenance));
             }
             (Some((_, Provenance { reliance, .. })), _) => {
                 self.record_refusal(
@@ -298,15 +343,11 @@ impl AnalystConnection {
             .collect();
 
         let level_of = |dataset: &str| self.reliance.lock().get(dataset).map(|access| access.level);
-        // It follows from the site's key, so that a restarted worker draws the same folds.
-        let key_seed = |seed: u64| {
-            let secret = shared.identity.derive("folds", &seed.to_le_bytes());
-            u64::from_le_bytes(std::array::from_fn(|index| secret[index]))
-        };
+
         let gate = Gate {
             level_of: &level_of,
             thresholds: shared.thresholds,
-            key_seed: &key_seed,
+            key_seed: &|seed| shared.key_seed(seed),
         };
         let attempt = |inputs| {
             self.counting(|| gate.run(&shared.engine, &program, inputs, &staying, &fetch, cancel))
@@ -330,7 +371,9 @@ impl AnalystConnection {
             self.save(place, result)
                 .map_err(|failure| failure.at(slot))?;
         }
+        self.charge(&released)?;
         let describe = |release: &Release| AuditEvent {
+            rho: release.charge.as_ref().map(|(cost, _)| cost.value()),
             computed: Some(release.computed.clone()),
             shape: Some(release.block.shape()),
             ..self.event(Action::Release, release.datasets.clone())
@@ -341,6 +384,29 @@ impl AnalystConnection {
         Ok(Reply::Ran(
             released.into_iter().map(|release| release.block).collect(),
         ))
+    }
+
+    /// Pays for the noisy values among `released`.
+    fn charge(&self, released: &[Release]) -> Result<(), Failure> {
+        let charges = released
+            .iter()
+            .filter_map(|release| release.charge.as_ref());
+        let charges = Vec::from_iter(charges.map(|(cost, datasets)| (*cost, &datasets[..])));
+        let Some(&(_, datasets)) = charges.first() else {
+            return Ok(());
+        };
+        let charged = self
+            .shared()
+            .ledger
+            .charge(&self.permit.analyst.to_string(), &charges);
+        charged.map_err(|cause| {
+            self.record_refusal(self.event(Action::Release, datasets.to_vec()), &cause);
+            if let LedgerError::Exhausted { .. } = cause {
+                return Failure::new(FailureKind::Refused, cause);
+            }
+            tracing::error!(%cause, "a noisy value is not released");
+            Failure::new(FailureKind::Refused, "the site cannot use its privacy ledger, so it releases nothing: tell the site's owner")
+        })
     }
 
     /// Adds the kernels that `work` runs to this connection's usage.
@@ -366,12 +432,25 @@ impl AnalystConnection {
                     },
                     &refusal.reason,
                 );
-                Failure::new(FailureKind::Refused, &refusal).at(refusal.slot)
+                let left = self
+                    .budget_left(&refusal.datasets)
+                    .filter(|_| refusal.level == Level::Private);
+                let left =
+                    left.map(|left| format!(". Nothing was spent, and the budget has {left} left"));
+                Failure::new(
+                    FailureKind::Refused,
+                    format!("{refusal}{}", left.unwrap_or_default()),
+                )
+                .at(refusal.slot)
             }
         }
     }
 
-    fn save(&self, Save { path, names }: Save, Held { value, label }: Held) -> Result<(), Failure> {
+    fn save(
+        &self,
+        Save { path, names }: Save,
+        Held { value, label, .. }: Held,
+    ) -> Result<(), Failure> {
         let shared = self.shared();
         let files = shared
             .catalog
@@ -398,6 +477,15 @@ impl AnalystConnection {
         }
         let mut reliance = self.reliance.lock().clone();
         reliance.retain(|dataset, _| label.datasets().any(|source| source == dataset));
+        // A file keeps only the labels that some record has, so its kinds would tell of the records.
+        if strictest(&reliance) == Level::Private
+            && matches!(value.on_host(), Some(Block::Frame(_)))
+        {
+            return Err(Failure::new(
+                FailureKind::Refused,
+                "at release level `private` a site saves matrices, and no frames",
+            ));
+        }
         let event = self.event(Action::Save, reliance.keys().cloned().collect());
         let table = Table {
             block: on_host(&value, &shared.engine)?,

@@ -23,7 +23,7 @@ use crate::net::{
     read_response,
 };
 use crate::ops::samples::samples;
-use crate::ops::{FrameOp, Op, Over, Program, Reduction};
+use crate::ops::{FrameOp, Guarded, Op, Over, Program, Reduction};
 use crate::policy::Level;
 
 const MEMORY: usize = 256 << 10;
@@ -88,12 +88,24 @@ fn corpus() -> Vec<Request> {
     .map(Input::Upload);
     let fragment = |(op, inputs): (Op, &[usize])| {
         let mut program = Program::new(6);
-        let holds_text = matches!(op, Op::Reverse | Op::Frame(FrameOp::Select(_)));
+        let holds_text = matches!(
+            op,
+            Op::Reverse
+                | Op::Frame(FrameOp::Select(_) | FrameOp::Blank)
+                | Op::Guarded(Guarded::CommonLevels { .. })
+        );
+        let is_noisy = matches!(&op, Op::Guarded(op) if op.cost().is_some());
         let result = program.push(op, inputs);
-        let fetch = vec![program.push(
-            Op::Reduce(Reduction::Sum, Over::Rows),
-            [if holds_text { 0 } else { result }],
-        )];
+        let (sent, kept) = match is_noisy {
+            true => (result, 0),
+            false => (
+                program.push(
+                    Op::Reduce(Reduction::Sum, Over::Rows),
+                    [if holds_text { 0 } else { result }],
+                ),
+                result,
+            ),
+        };
         let inputs = [Input::Held(0), Input::Held(1)]
             .into_iter()
             .chain(uploads.clone())
@@ -102,8 +114,8 @@ fn corpus() -> Vec<Request> {
             free: vec![2],
             inputs,
             program,
-            keep: vec![(result, 2)],
-            fetch,
+            keep: vec![(kept, 2)],
+            fetch: vec![sent],
             save: Vec::new(),
         }
     };
@@ -216,7 +228,7 @@ fn no_mutated_message_panics_or_over_allocates_either_end() {
         format!("age,sex\n{}", "31,f\n47,m\n".repeat(6)),
     )
     .unwrap();
-    let [rows, summaries] = [Level::Rows, Level::Summaries].map(|level| {
+    let [rows, summaries, private] = [Level::Rows, Level::Summaries, Level::Private].map(|level| {
         let x = Array2::from_shape_fn((12, 3), |(row, col)| (row as f64).powi(col as i32));
         let limits = Limits {
             memory: Some(ByteSize(MEMORY as u64)),
@@ -271,7 +283,7 @@ fn no_mutated_message_panics_or_over_allocates_either_end() {
     for case in 0..cases {
         let (request, response, shapes) = exchanges.choose(&mut random).unwrap();
         let (connection, request) = (
-            connection(if case % 3 == 0 { &summaries } else { &rows }),
+            connection([&summaries, &rows, &private, &rows][case as usize % 4]),
             mutate(request, &mut random),
         );
         match watch(|| deliver(&connection, &request)) {

@@ -89,7 +89,7 @@ impl Grant {
     /// Stands for every dataset.
     pub const ALL: &str = "*";
 
-    /// A grant at [`Level::Summaries`]. `dataset` is the path of a file or folder in the data
+    /// A grant at [`Level::Private`]. `dataset` is the path of a file or folder in the data
     /// folder, or [`Self::ALL`].
     pub fn new(analyst: PeerId, dataset: impl Into<String>) -> Self {
         Self {
@@ -134,6 +134,18 @@ impl Grants {
     /// Whether nobody is admitted.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+
+    pub(super) fn log(&self) {
+        for Grant {
+            analyst,
+            dataset,
+            level,
+            ..
+        } in &self.0
+        {
+            tracing::info!(%analyst, dataset, release = %level, "grant");
+        }
     }
 
     /// Rewrites each grant's path, so that one which names a link covers the link's target.
@@ -201,13 +213,10 @@ mod tests {
                 .access(analyst, dataset)
                 .map(|access| (access.level, access.hidden.len()))
         };
-        assert_eq!(access(analyst, "opened.csv"), Some((Level::Summaries, 0)));
+        assert_eq!(access(analyst, "opened.csv"), Some((Level::Private, 0)));
         assert_eq!(access(analyst, "open/a.csv"), Some((Level::Rows, 1)));
-        assert_eq!(
-            access(analyst, "open/tied.csv"),
-            Some((Level::Summaries, 2))
-        );
-        assert_eq!(access(other, "open/a.csv"), Some((Level::Summaries, 0)));
+        assert_eq!(access(analyst, "open/tied.csv"), Some((Level::Private, 2)));
+        assert_eq!(access(other, "open/a.csv"), Some((Level::Private, 0)));
         assert_eq!(access(other, "open/a.csv.bak"), None);
     }
 }

@@ -88,7 +88,9 @@ impl Worker {
     /// Replaces all grants. The work of an analyst who loses something that it relied on ends at
     /// once.
     pub fn set_grants(&self, grants: Grants) {
-        self.set_admission(self.shared.catalog.resolve(grants));
+        let grants = self.shared.catalog.resolve(grants);
+        grants.log();
+        self.set_admission(grants);
     }
 
     /// Replaces all decisions about analysts, as [`set_grants`](Self::set_grants) does.

@@ -9,6 +9,8 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
+use crate::policy::Balance;
+
 const MAX_HTTP_REQUEST: u64 = 8 << 10;
 const HTTP_TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_HTTP_CLIENTS: usize = 32;
@@ -22,6 +24,8 @@ macro_rules! metrics {
         pub struct Metrics {
             /// Whether the worker takes connections and its audit log takes lines.
             pub healthy: bool,
+            /// Each privacy budget. There are none while the ledger cannot be read.
+            pub budgets: Vec<Balance>,
             $(#[doc = $help] pub $field: u64,)*
         }
 
@@ -29,7 +33,7 @@ macro_rules! metrics {
             /// The counts in Prometheus's text format.
             pub fn to_prometheus(&self) -> String {
                 let healthy = sample("healthy", "gauge", "1 while the worker can serve.", self.healthy.into());
-                [healthy, $(sample(stringify!($field), $kind, $help, self.$field)),*].concat()
+                [healthy, $(sample(stringify!($field), $kind, $help, self.$field),)* budget_samples(&self.budgets)].concat()
             }
         }
     };
@@ -58,6 +62,23 @@ fn sample(name: &str, kind: &str, help: &str, value: u64) -> String {
         if kind == "counter" { "_total" } else { "" }
     );
     format!("# HELP {name} {help}\n# TYPE {name} {kind}\n{name} {value}\n")
+}
+
+fn budget_samples(budgets: &[Balance]) -> String {
+    let name = "fedmat_budget_left_epsilon";
+    let line = |balance: &Balance| {
+        let account = balance
+            .account
+            .replace('\\', r"\\")
+            .replace('"', r#"\""#)
+            .replace('\n', r"\n");
+        format!(
+            "{name}{{account=\"{account}\"}} {:.6}\n",
+            balance.left().epsilon()
+        )
+    };
+    let lines = String::from_iter(budgets.iter().map(line));
+    format!("# HELP {name} What is left of each privacy budget.\n# TYPE {name} gauge\n{lines}")
 }
 
 /// Answers `GET /metrics` and `GET /health` until it is dropped.

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -12,6 +13,7 @@ use super::{Action, Admission, AuditEvent, AuditLog, Limits, Metrics};
 use crate::engine::Engine;
 use crate::net::{Admit, Failure, FailureKind, Identity, PeerId};
 use crate::policy::Thresholds;
+use crate::policy::private::Ledger;
 
 /// Anyone who can reach the port can make up keys, so only this many a minute reach the audit log.
 const STRANGERS_A_MINUTE: u32 = 60;
@@ -33,6 +35,10 @@ pub(super) struct Shared {
     pub catalog: Catalog,
     pub limits: Limits,
     pub thresholds: Thresholds,
+    pub ledger: Ledger,
+    pub has_public_draws: bool,
+    /// Whether any data has been opened at `private`.
+    pub has_private_data: AtomicBool,
     pub audit_log: Option<AuditLog>,
     pub audit_hook: Option<AuditHook>,
     pub admission: watch::Sender<Arc<dyn Admission>>,
@@ -75,8 +81,10 @@ impl Shared {
     pub fn metrics(&self) -> Metrics {
         let kernels = self.engine.devices().kernel_counts();
         let connections = self.permits.borrow().values().sum::<usize>() as u64;
+        let budgets = self.ledger.balances().unwrap_or_default();
         let tally = self.tally.lock();
         Metrics {
+            budgets,
             healthy: *self.phase.borrow() == Phase::Serving && tally.audit_failure.is_none(),
             connections,
             memory_bytes: self.engine.pool().in_use() as u64,
@@ -84,6 +92,16 @@ impl Shared {
             gpu_kernels: kernels.gpu,
             ..tally.metrics.clone()
         }
+    }
+
+    /// Turns an analyst's seed into one that follows from the site's key, so that a restarted worker
+    /// makes the same draws.
+    pub fn key_seed(&self, seed: u64) -> u64 {
+        if self.has_public_draws {
+            return seed;
+        }
+        let secret = self.identity.derive("folds", &seed.to_le_bytes());
+        u64::from_le_bytes(std::array::from_fn(|index| secret[index]))
     }
 
     /// Forgets the files that no analyst has open, and says whether that freed any memory.

@@ -33,7 +33,7 @@ pub struct SessionBuilder {
     identity: Option<Identity>,
     sites: Vec<Site>,
     embedded: BTreeMap<String, WorkerBuilder>,
-    release: Level,
+    release: Option<Level>,
     device: DeviceOptions,
     logs: Option<PathBuf>,
     listen: Option<SocketAddr>,
@@ -92,10 +92,11 @@ impl SessionBuilder {
         self
     }
 
-    /// What may leave the embedded sites: [`Level::Summaries`] by default, as for any worker.
+    /// What may leave the embedded sites: [`Level::Summaries`] by default, since the analyst holds
+    /// their data.
     pub fn release(self, level: Level) -> Self {
         Self {
-            release: level,
+            release: Some(level),
             ..self
         }
     }
@@ -160,7 +161,8 @@ impl SessionBuilder {
             }
             let worker = worker
                 .allow(identity.id())
-                .release(self.release)
+                .release(self.release.unwrap_or(Level::Summaries))
+                .with_public_draws()
                 .device(self.device.clone())
                 .start();
             let worker = worker

@@ -17,6 +17,8 @@ pub(crate) struct Dataset {
     pub address: String,
     pub node: Node,
     pub schema: Schema,
+    /// The categories that its owner lists, by column.
+    pub levels: Vec<(usize, Vec<String>)>,
 }
 
 pub(crate) fn misfit(message: String) -> Error {
@@ -130,6 +132,8 @@ impl Session {
                 let Opened {
                     operations,
                     thresholds,
+                    budget,
+                    levels,
                     ..
                 } = answer;
                 self.0.resources.sites.lock().insert(
@@ -137,6 +141,7 @@ impl Session {
                     SiteTerms {
                         operations,
                         thresholds,
+                        budget,
                     },
                 );
                 datasets.insert(
@@ -145,6 +150,7 @@ impl Session {
                         address,
                         node,
                         schema,
+                        levels,
                     },
                 );
             }

@@ -17,7 +17,7 @@ use crate::engine::{Cancel, Engine};
 use crate::matrix::{Block, Dense, Shape};
 use crate::net::{LinkStats, Links, SiteId};
 use crate::ops::{Distribution, Number, Op, Signature};
-use crate::policy::Thresholds;
+use crate::policy::{Rho, Thresholds};
 
 /// Something that the analyst should know of, though it is no failure.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -33,6 +33,8 @@ pub(crate) struct SiteTerms {
     /// Its host's own operations.
     pub operations: Vec<Signature>,
     pub thresholds: Thresholds,
+    /// What it last said was left of its privacy budget, less what this session has asked for since.
+    pub budget: Option<Rho>,
 }
 
 /// What a session shares with the sessions that plan for it.
@@ -217,6 +219,20 @@ impl Session {
         };
         if seen.insert(kind) {
             waiting.push(Notice { origin, message });
+        }
+    }
+
+    /// Leaves a notice that tells how a result came about, so it is given each time.
+    pub(crate) fn qualify(&self, message: String) {
+        let (waiting, notice) = (
+            &mut self.0.notices.lock().0,
+            Notice {
+                origin: self.origin(),
+                message,
+            },
+        );
+        if !waiting.contains(&notice) {
+            waiting.push(notice);
         }
     }
 

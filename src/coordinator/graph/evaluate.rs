@@ -317,7 +317,7 @@ impl Session {
                             moved_from(fetch).is_some_and(|source| source.id == node.id)
                         });
                         let must_stay =
-                            node.record_axis().is_some() && node.facts.level == Level::Summaries;
+                            node.record_axis().is_some() && node.facts.level != Level::Rows;
                         Some(fetch.filter(|_| must_stay).map_or(node, |fetch| fetch))
                     });
             Stop::blaming(error, node)

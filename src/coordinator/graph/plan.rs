@@ -12,7 +12,8 @@ use crate::coordinator::{Matrix, Session};
 use crate::io::Schema;
 use crate::matrix::{Axis, Shape, Sparse};
 use crate::ops::{Binary, FrameOp, Op, Over, Reduction};
-use crate::policy::{Label, Level, Reason, Verdict};
+use crate::policy::private::objection;
+use crate::policy::{Label, Level, Reason, Rho, Verdict, guards_itself};
 
 /// One thing that a run would do.
 pub(crate) struct PlannedStep {
@@ -23,6 +24,8 @@ pub(crate) struct PlannedStep {
     pub bytes: usize,
     /// Why the site will refuse it. The checks on the data cannot be foreseen.
     pub refusal: Option<Reason>,
+    /// What it takes from the site's privacy budget.
+    pub cost: Rho,
 }
 
 #[derive(PartialEq)]
@@ -159,7 +162,14 @@ impl Session {
             .unwrap_or_default()
     }
 
-    fn push_step(&self, place: Place, action: Action, bytes: usize, refusal: Option<Reason>) {
+    fn push_step(
+        &self,
+        place: Place,
+        action: Action,
+        bytes: usize,
+        refusal: Option<Reason>,
+        cost: Rho,
+    ) {
         let site = if let Place::Site(site) = place {
             Some(self.links().name(site).to_owned())
         } else {
@@ -170,6 +180,7 @@ impl Session {
             action,
             bytes,
             refusal,
+            cost,
         });
     }
 
@@ -205,7 +216,13 @@ impl Session {
     }
 
     pub(crate) fn record_estimate(&self, shape: Shape) {
-        self.push_step(Place::Local, Action::Estimate, shape.bytes(), None);
+        self.push_step(
+            Place::Local,
+            Action::Estimate,
+            shape.bytes(),
+            None,
+            Rho::default(),
+        );
     }
 
     pub(crate) fn record(
@@ -249,7 +266,9 @@ impl Session {
         let (place, action, refusal) = match (work, facts.place) {
             (Derivation::Op(op), place) => {
                 let refusal = match verdict {
-                    Verdict::Harmless => None,
+                    _ if facts.level == Level::Private => objection(op, &facts.label, &verdict),
+                    Verdict::Aggregate if guards_itself(op) => None,
+                    Verdict::Harmless | Verdict::Noisy => None,
                     Verdict::Aggregate => inputs.iter().find_map(too_small),
                     Verdict::NeedsRows(reason) => Some(reason),
                 };
@@ -271,14 +290,17 @@ impl Session {
                 (site, Action::Upload, None)
             }
         };
-        let guarded = inputs
-            .iter()
-            .any(|input| input.facts.level == Level::Summaries);
+        let guarded = inputs.iter().any(|input| input.facts.level != Level::Rows);
+        let cost = match &action {
+            Action::Compute(Op::Guarded(op)) if guarded => op.cost(),
+            _ => None,
+        };
         self.push_step(
             place,
             action,
             sparsity.bytes(travelling),
             refusal.filter(|_| guarded),
+            Rho(cost.unwrap_or(0)),
         );
     }
 

@@ -303,7 +303,7 @@ impl Matrix {
         let cost = |part: &Part| {
             let hops = match (part.node.place(), place) {
                 (from, to) if from == to => 0,
-                _ if part.node.facts.level == Level::Summaries => REFUSED,
+                _ if part.node.facts.level != Level::Rows => REFUSED,
                 (Place::Site(_), Place::Site(_)) => 2,
                 _ => 1,
             };

@@ -74,6 +74,45 @@ pub fn assign(
     frame(rows, columns)
 }
 
+/// `x` with every value missing in the rows for which `keep` is 0.
+pub fn blank(x: &Columns, keep: &Dense, context: Context) -> Result<Block, ComputeError> {
+    let (rows, keep) = (x.shape().rows, keep.view());
+    let blank = |column: &Column| {
+        Ok(match column {
+            Column::Numbers(numbers) => {
+                let cell = |row| {
+                    if keep.at(row, 0) == 0.0 {
+                        f64::NAN
+                    } else {
+                        numbers.view().at(row, 0)
+                    }
+                };
+                Column::Numbers(Dense::new(
+                    numbers.shape(),
+                    Pooled::collect(context.pool, (0..rows).map(cell))?,
+                ))
+            }
+            Column::Text(text) => {
+                let code = |row| {
+                    if keep.at(row, 0) == 0.0 {
+                        Text::MISSING
+                    } else {
+                        text.codes()[row]
+                    }
+                };
+                Column::Text(text.with_codes(Pooled::collect(context.pool, (0..rows).map(code))?))
+            }
+        })
+    };
+    frame(
+        rows,
+        x.columns()
+            .iter()
+            .map(blank)
+            .collect::<Result<_, ComputeError>>()?,
+    )
+}
+
 /// One column above the next. Beside text, numbers become text.
 fn stack(pieces: &[Column], context: Context) -> Result<Column, ComputeError> {
     let pieces = || pieces.iter().filter(|piece| piece.rows() > 0);

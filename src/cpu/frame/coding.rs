@@ -77,8 +77,7 @@ impl<'a> Coder<'a> {
                     &Code::Hash(buckets) => {
                         let hashed = |key| (key, hash(&Text::label(f64::from_bits(key)), buckets));
                         // `encode` has reserved room for this.
-                        let Ok(counts) =
-                            super::tally(numbers, |_| Ok::<_, std::convert::Infallible>(()));
+                        let counts = super::value_counts(numbers);
                         NumberCode::Known(counts.into_keys().map(hashed).collect())
                     }
                 };

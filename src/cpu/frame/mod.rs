@@ -25,6 +25,9 @@ pub fn run(
         FrameOp::ToMatrix => x.to_dense(pool)?.into(),
         FrameOp::ToFrame => x.to_columns(pool)?.into(),
         FrameOp::Missing => missing(&x.to_columns(pool)?, context)?.into(),
+        FrameOp::Blank => {
+            arrange::blank(&x.to_columns(pool)?, &inputs[1].to_dense(pool)?, context)?
+        }
         FrameOp::LevelCount => {
             Dense::scalar(level_sizes(&only_column()?, context)?.len() as f64).into()
         }
@@ -104,6 +107,13 @@ fn tally<E>(
         *counts.entry(key(number)).or_default() += 1;
     }
     Ok(counts)
+}
+
+/// How often each number other than NaN occurs, by the bits of its sum with 0. The caller reserves
+/// the memory.
+pub fn value_counts(numbers: &Dense) -> FxHashMap<u64, usize> {
+    let Ok(counts) = tally(numbers, |_| Ok::<_, std::convert::Infallible>(()));
+    counts
 }
 
 /// The number of records that have each of the column's values.

@@ -20,13 +20,13 @@ pub const TABLE: &[Builtin] = &[
     row(
         "federated(addresses, ranges?, type?, local_matrix?, format?, header?, sep?, decimal?, naStrings?, skip?, \
          keepEmptyRows?, fill?, default?, rows?, cols?, indSep?, textColumns?, numberColumns?, \
-         lowercaseColumns?, allowMixed?, usedColumns?)",
+         lowercaseColumns?, allowMixed?, usedColumns?, dateFormat?)",
         federated,
     ),
     row(
         "read(path, format?, data_type?, value_type?, header?, sep?, decimal?, naStrings?, skip?, keepEmptyRows?, \
          fill?, default?, rows?, cols?, nnz?, schema?, description?, indSep?, textColumns?, \
-         numberColumns?, lowercaseColumns?, allowMixed?)",
+         numberColumns?, lowercaseColumns?, allowMixed?, dateFormat?)",
         read,
     ),
     row(
@@ -91,6 +91,7 @@ fn read_options(args: &mut Args, format: Option<&str>) -> Result<ReadOptions> {
         lowercase_columns: args.or("lowercaseColumns", Vec::new())?,
         allow_mixed: args.or("allowMixed", false)?,
         decimal: args.optional("decimal")?,
+        date_format: args.optional("dateFormat")?,
         missing: args.optional("naStrings")?,
         fill: args
             .or("fill", default.is_some())?

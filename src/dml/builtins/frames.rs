@@ -184,7 +184,7 @@ pub fn to_frame(session: &Session, value: Value) -> Result<Frame> {
 
 /// The number or the string in a 1 x 1 frame.
 pub fn only_cell(args: &Args, frame: &Frame) -> Result<Value> {
-    if frame.kinds() != [ColumnKind::Text] {
+    if !matches!(frame.kinds(), [ColumnKind::Text | ColumnKind::Dates]) {
         return args.scalar(frame.to_matrix()?);
     }
     let cell = frame.columns_here()?.columns()[0]

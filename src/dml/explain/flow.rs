@@ -9,6 +9,7 @@ use crate::dml::error::{Error, ErrorKind, Result};
 use crate::dml::interpreter::{Counter, Frame, Interpreter};
 use crate::dml::syntax::ast::{Block, Expr, Header, Loop};
 use crate::dml::value::Value;
+use crate::policy::Rho;
 
 /// The variables of the function being planned.
 type State = Vec<Option<Value>>;
@@ -87,6 +88,8 @@ impl Interpreter<'_> {
         };
         let (mut heads, mut exits) = (Paths::default(), Paths::default());
         let mut is_first = true;
+        let (spent_before, mut most_a_lap) =
+            (std::mem::take(&mut self.planner().spends), Rho::default());
         loop {
             let enters = match header {
                 Header::While(condition) => self.decide(frame, condition)?,
@@ -109,6 +112,7 @@ impl Interpreter<'_> {
             } else {
                 self.perhaps(frame, body, &mut ends)?;
             }
+            most_a_lap = most_a_lap.max(std::mem::take(&mut self.planner().spends));
             exits.failure = exits.failure.or(ends.failure);
             if !ends.joined.is_some_and(|state| heads.add(state)) {
                 break;
@@ -116,6 +120,10 @@ impl Interpreter<'_> {
             self.restore(frame, heads.joined.clone().unwrap_or_default());
             is_first = false;
         }
+        let planner = self.planner();
+        planner.spends =
+            planner.spends + spent_before + Rho(most_a_lap.0.saturating_mul(laps.unwrap_or(1)));
+        planner.may_spend_more |= laps.is_none() && most_a_lap > Rho::default();
         // A loop that has no exit is left where its body ends, so that what follows is still
         // planned.
         exits.joined = exits.joined.or(heads.joined);

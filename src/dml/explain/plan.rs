@@ -2,6 +2,7 @@
 
 use crate::coordinator::Piece;
 use crate::matrix::Shape;
+use crate::policy::Rho;
 
 /// What a script would do. It displays as text for a reader.
 #[derive(Clone, Debug, Default)]
@@ -9,6 +10,11 @@ use crate::matrix::Shape;
 pub struct Plan {
     /// In the order in which the script first reaches them.
     pub steps: Vec<Step>,
+    /// The most that a run takes from one site's privacy budget. A loop whose length only a run can
+    /// tell counts once.
+    pub spends: Rho,
+    /// Whether such a loop spends something.
+    pub may_spend_more: bool,
 }
 
 /// One operation on matrices in the script.
@@ -49,6 +55,8 @@ pub struct Way {
     pub bytes_sent: usize,
     /// The bytes of matrices that come from the sites.
     pub bytes_received: usize,
+    /// The most that it takes from one site's privacy budget.
+    pub spends: Rho,
     /// The sites that values with one entry a record are collected from.
     pub collects: Vec<String>,
     /// The sites that will refuse it, each with its reason. The checks on the data cannot be

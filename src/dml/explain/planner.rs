@@ -11,6 +11,8 @@ use crate::dml::interpreter::{Interpreter, Operation};
 use crate::dml::source::{Origin, Span};
 use crate::dml::value::Value;
 
+use crate::policy::Rho;
+
 /// The most operations and branches that one plan tries.
 const MAX_TRIES: usize = 2_000_000;
 /// The most combinations of placements that one operation is tried on.
@@ -25,6 +27,9 @@ pub struct Planner {
     pub(super) doubts: usize,
     /// What reading each file that the script writes would give.
     pub written: FxHashMap<String, Value>,
+    /// As in a [`Plan`], for the pass over the innermost loop that is being planned.
+    pub(super) spends: Rho,
+    pub(super) may_spend_more: bool,
     tries: usize,
     steps: Vec<(Origin, Step)>,
     positions: FxHashMap<Origin, usize>,
@@ -115,15 +120,19 @@ impl Planner {
 
 impl Way {
     fn of(planned: Vec<PlannedStep>, result: &Value, session: &Session) -> Self {
-        let mut way = Self::default();
+        let (mut way, mut costs) = (Self::default(), FxHashMap::<String, Rho>::default());
         for PlannedStep {
             site,
             action,
             bytes,
             refusal,
+            cost,
         } in planned
         {
             let name = site.clone().unwrap_or_default();
+            let total = costs.entry(name.clone()).or_default();
+            *total = *total + cost;
+            way.spends = way.spends.max(*total);
             match &action {
                 Action::Compute(op) => way.add_work(site, op.to_string(), session),
                 Action::Upload => way.bytes_sent = way.bytes_sent.saturating_add(bytes),
@@ -171,6 +180,7 @@ impl Way {
     /// Makes this way stand for `other` too, which has the same machines and placement.
     fn widen(&mut self, other: Self) {
         self.is_estimate |= other.is_estimate;
+        self.spends = self.spends.max(other.spends);
         for (ours, theirs) in self.work.iter_mut().zip(other.work) {
             if theirs.operations.len() > ours.operations.len() {
                 *ours = theirs;
@@ -367,6 +377,8 @@ impl Interpreter<'_> {
         results.sources = inputs;
         if !ways.is_empty() {
             let planner = self.planner();
+            planner.spends =
+                planner.spends + ways.iter().map(|way| way.spends).max().unwrap_or_default();
             let at = planner.write_down(origin, &results.sources, ways);
             for matrix in matrices(&results.values) {
                 planner.makers.entry(matrix.identity()).or_insert(at);
@@ -377,7 +389,12 @@ impl Interpreter<'_> {
     }
 
     pub fn finish_plan(&mut self) -> Plan {
-        let steps = std::mem::take(&mut self.planner().steps);
+        let Planner {
+            steps,
+            spends,
+            may_spend_more,
+            ..
+        } = std::mem::take(self.planner());
         let sources = &self.program.sources;
         let located = |(
             Origin {
@@ -406,6 +423,8 @@ impl Interpreter<'_> {
         };
         Plan {
             steps: steps.into_iter().map(located).collect(),
+            spends,
+            may_spend_more,
         }
     }
 }

@@ -4,6 +4,7 @@ use std::fmt;
 
 use super::{Outcome, Plan, Step, Way, Work};
 use crate::coordinator::Piece;
+use crate::policy::Rho;
 
 /// Sites beyond this many are counted and not named.
 const MAX_SITES_NAMED: usize = 4;
@@ -99,6 +100,7 @@ impl Way {
                 ),
             ));
         }
+        lines.extend((self.spends > Rho::default()).then(|| ("spends", self.spends.to_string())));
         if self.is_estimate {
             lines.push((
                 "varies",
@@ -200,6 +202,18 @@ impl fmt::Display for Plan {
                 " foreseen, and only a run can tell at {}",
                 places(unplaced)
             )?,
+        }
+        if self.spends > Rho::default() {
+            let more = if self.may_spend_more {
+                ", and more if a loop of unknown length repeats"
+            } else {
+                ""
+            };
+            writeln!(
+                f,
+                "Privacy budget: up to {} at each site{more}",
+                self.spends
+            )?;
         }
         writeln!(f, "Foreseen refusals: {}", places(self.refused().collect()))
     }

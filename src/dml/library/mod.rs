@@ -20,10 +20,13 @@ pub const SOURCES: &[(&str, &str)] = sources! {
     "svm.dml": "l2svm" "l2svmPredict" "msvm" "msvmPredict";
     "kmeans.dml": "kmeans" "kmeansPredict";
     "prepare.dml": "pca" "pcaTransform" "pcaInverse" "scale" "scaleApply" "cor" "split";
-    "tables.dml": "glmTable" "coxTable";
+    "glmTable.dml": "glmTable";
+    "coxTable.dml": "coxTable";
+    "noisyGlmTable.dml": "noisyGlmTable";
     "common/descent.dml": "common/descent";
     "common/design.dml": "common/design";
     "common/family.dml": "common/family";
     "common/least_squares.dml": "common/least_squares";
     "common/scoring.dml": "common/scoring";
+    "common/table.dml": "common/table";
 };

@@ -4,13 +4,13 @@
 use std::sync::Arc;
 
 use super::report::{Description, ModelTable, significant};
-use crate::coordinator::{self, CentreSums, CoxSums, Matrix, Ties};
+use crate::coordinator::{self, CentreSums, CoxOptions, CoxSums, Matrix, Scale, Ties};
 use crate::dml::builtins::{Args, Builtin, NOTHING, row, several};
 use crate::dml::error::{Error, Result};
 use crate::dml::source::Span;
 use crate::dml::value::{List, Value};
 use crate::matrix::{Dense, Shape};
-use crate::policy::Level;
+use crate::policy::{Level, Rho};
 
 /// Functions written in Rust. `--builtins` overrides them, as it does those written in DML.
 pub const NATIVES: &[Builtin] = &[
@@ -32,7 +32,7 @@ pub const NATIVES: &[Builtin] = &[
         },
     ),
     row(
-        "[likelihood, score, information] = coxSums(X, time, event, beta, ties?)",
+        "[likelihood, score, information] = coxSums(X, time, event, beta, ties?, weights?, strata?, residuals?)",
         cox_sums,
     ),
     row("approxQuantile(X, p)", approximate_quantiles),
@@ -49,6 +49,21 @@ pub const NATIVES: &[Builtin] = &[
     }),
     row("sharedHinge(X)", |args| {
         Ok(args.matrix("X")?.shared_hinge()?.into())
+    }),
+    row("noisySum(X, Y?, bound?, epsilon?, share?)", noisy_sum),
+    row("noiseSd(X, bound, epsilon, share?)", |args| {
+        Ok(args
+            .matrix("X")?
+            .noise_sd(args.get("bound")?, cost(args)?)?
+            .into())
+    }),
+    row(
+        "[centres, spreads, spent] = noisyScale(X, epsilon, share?)",
+        noisy_scale,
+    ),
+    row("[] = requireBudget(X, epsilon, share?)", |args| {
+        args.matrix("X")?.require_budget(cost(args)?)?;
+        Ok(NOTHING)
     }),
     row("releasesRows(X)", |args| {
         Ok((args.matrix("X")?.release_level() == Level::Rows).into())
@@ -115,12 +130,58 @@ fn cox_sums(args: &mut Args) -> Result<Value> {
         args.matrix("event")?,
         args.matrix("beta")?,
     );
+    let options = CoxOptions {
+        weights: args.optional("weights")?,
+        strata: args.optional("strata")?,
+        residuals: args.or("residuals", false)?,
+    };
     let CoxSums {
         likelihood,
         score,
         information,
-    } = args.matrix("X")?.cox_sums(&time, &event, &beta, ties)?;
+    } = args
+        .matrix("X")?
+        .cox_sums_with(&time, &event, &beta, ties, &options)?;
     several([args.scalar(likelihood)?, score.into(), information.into()])
+}
+
+/// The `share` of `epsilon`.
+fn cost(args: &mut Args) -> Result<Rho> {
+    Rho::of_share(args.get("epsilon")?, args.or("share", 1.0)?).map_err(Error::invalid)
+}
+
+fn noisy_sum(args: &mut Args) -> Result<Value> {
+    // In `noisySum(X, 2, 0.5)`, each number has landed one place early.
+    if args.peek("Y").is_some_and(Value::is_scalar) {
+        let free = (2..args.values.len()).find(|&at| args.values[at].is_none());
+        free.inspect(|&free| args.values[1..=free].rotate_right(1));
+    }
+    let (x, y) = (args.matrix("X")?, args.optional::<Matrix>("Y")?);
+    Ok(x.noisy_sum(y.as_ref(), args.get("bound")?, cost(args)?)?
+        .into())
+}
+
+/// Rows with NaN for a column that the noise hides, and the part of the share that was spent.
+fn noisy_scale(args: &mut Args) -> Result<Value> {
+    let budget = cost(args)?;
+    let (scales, spent) = args.matrix("X")?.noisy_scales(budget)?;
+    let row = |figure: fn(&Scale) -> f64| {
+        let cells = Vec::from_iter(
+            scales
+                .iter()
+                .map(|scale| scale.as_ref().map_or(f64::NAN, figure)),
+        );
+        computed(
+            args,
+            args.session()
+                .matrix(Dense::new(Shape::new(1, cells.len()), cells)),
+        )
+    };
+    several([
+        row(|scale| scale.centre),
+        row(|scale| scale.spread),
+        (spent.value() / budget.value()).into(),
+    ])
 }
 
 /// A matrix whose cells a plan must not rely on.

@@ -167,10 +167,11 @@ impl Devices {
         &self,
         work: &Work,
         inputs: Vec<Value>,
+        #[cfg_attr(not(feature = "gpu"), expect(unused_variables))] needs_float64: bool,
         cancel: &Cancel,
     ) -> Result<Vec<Value>, ComputeError> {
         #[cfg(feature = "gpu")]
-        if let Some(outputs) = self.gpu.try_run(work, &inputs, cancel)? {
+        if let Some(outputs) = self.gpu.try_run(work, &inputs, needs_float64, cancel)? {
             self.count(true);
             return Ok(outputs);
         }

@@ -8,7 +8,7 @@ use super::body::{Body, Sink};
 use super::cell::{Spelling, Spellings, has_leading_zero};
 use super::records::Field;
 use super::split;
-use crate::io::columns::{Rules, positions};
+use crate::io::columns::Rules;
 use crate::io::{INEXACT_FROM, Problem, ReadError, Request};
 use crate::matrix::{
     Buffer, Column, ColumnKind, Columns, Dense, Labels, Pool, Pooled, Shape, Text,
@@ -24,10 +24,10 @@ pub(super) fn read(
 ) -> Result<Columns, ReadError> {
     let (cols, pool) = (body.layout.cols(), request.pool);
     let reservation = Columns::reserve(cols, pool)?;
-    let declared = |col| rules.by_column.get(&col).and_then(|rule| rule.kind);
+
     // The sample was judged by the usual missing values, and the caller may have named others.
     let seems_text = |col: usize| body.layout.texts[col] && spelling.of(col).has_usual_missing;
-    let first_guess = |col| match declared(col) {
+    let first_guess = |col| match rules.kind(col) {
         Some(ColumnKind::Numbers) => Reading::OnlyNumbers,
         Some(_) => Reading::Text,
         None if seems_text(col) => Reading::Text,
@@ -38,19 +38,8 @@ pub(super) fn read(
         Some(columns) => columns,
         None => attempt(body, spelling, &mut readings, pool)?.ok_or(Problem::Changed)?,
     };
-    let used: Vec<usize> = match &request.options.used_columns {
-        _ if request.options.allow_mixed => Vec::new(),
-        Some(names) => names
-            .iter()
-            .flat_map(|name| positions(name, body.layout.names.as_deref(), cols))
-            .collect(),
-        None => (0..cols).collect(),
-    };
-    let is_mixed = |&&col: &&usize| {
-        declared(col).is_none()
-            && !rules.hidden.contains(&col)
-            && is_mostly_numbers(&columns[col], spelling.of(col))
-    };
+    let used = rules.undeclared(&request.options, body.layout.names.as_deref(), cols);
+    let is_mixed = |&&col: &&usize| is_mostly_numbers(&columns[col], spelling.of(col));
     if let Some(&col) = used.par_iter().find_first(is_mixed) {
         let mut search = FirstText {
             col,

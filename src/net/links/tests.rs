@@ -101,6 +101,8 @@ fn a_reply_that_does_not_fit_its_request_blames_the_site() {
         level: Level::Rows,
         thresholds: Default::default(),
         fingerprint: [0; 32],
+        budget: None,
+        levels: Vec::new(),
         operations: Vec::new(),
     };
     for (request, answer) in [

@@ -17,7 +17,7 @@ use crate::matrix::{Block, OutOfMemory, Pool, Shape};
 
 /// Changes with any change to the messages or the layout of blocks. A new operation only takes a
 /// new code.
-pub const PROTOCOL_VERSION: u32 = 2;
+pub const PROTOCOL_VERSION: u32 = 3;
 
 const MAX_REQUEST_HEADER: usize = 8 << 20;
 /// A reply's header can name every column of a wide dataset.

@@ -53,6 +53,12 @@ impl Context<'_> {
                     shown[1..=edges.view().row(col).partition_point(|&edge| edge < 0.0)].fill(0.0);
                 }
             }
+            // So may that none lies beyond the outermost edges.
+            for (edge, beyond) in [(1, 0), (each, each + 1)] {
+                if withheld[col].is_none() && below[edge] == below[beyond] {
+                    shown[edge] = below[edge] as f64;
+                }
+            }
             cells.extend(&shown[1..=each]);
         }
         Ok(Dense::new(shape, cells))

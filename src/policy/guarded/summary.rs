@@ -22,9 +22,12 @@ pub enum Withheld {
     /// Rule 5.
     #[error("too few records differ from the commonest value")]
     RareValue,
-    /// Rule 6: the count of values would single out the records without one.
-    #[error("too few records lack a value")]
-    FewMissing,
+    /// Rule 9.
+    #[error("one record makes up nearly all of the total")]
+    Dominated,
+    /// Rule 8.
+    #[error("it rests on a condition with too few records on one side")]
+    RareCondition,
 }
 
 impl Withheld {
@@ -33,14 +36,18 @@ impl Withheld {
 
     /// The reason that a summary's last row holds as `code`.
     pub(crate) fn from_code(code: f64) -> Option<Self> {
-        [Self::FewValues, Self::RareValue, Self::FewMissing]
-            .into_iter()
-            .find(|&reason| f64::from(reason as u8) == code)
+        [
+            Self::FewValues,
+            Self::RareValue,
+            Self::Dominated,
+            Self::RareCondition,
+        ]
+        .into_iter()
+        .find(|&reason| f64::from(reason as u8) == code)
     }
 
-    /// Why a column may not be described, of whose `values` so many are `non_modal`, beside
-    /// `missing` ones.
-    fn of(values: usize, non_modal: usize, missing: usize, thresholds: Thresholds) -> Option<Self> {
+    /// Why a column may not be described, of whose `values` so many are `non_modal`.
+    fn of(values: usize, non_modal: usize, thresholds: Thresholds) -> Option<Self> {
         let Thresholds {
             min_group,
             min_records,
@@ -49,7 +56,6 @@ impl Withheld {
         let checks = [
             (values, min_records.max(min_group), Self::FewValues),
             (non_modal, min_group, Self::RareValue),
-            (missing, min_group, Self::FewMissing),
         ];
         checks
             .into_iter()
@@ -66,7 +72,15 @@ impl Context<'_> {
             Dense::scalar(0.0).into(),
             Dense::scalar(1.0).into(),
         ];
-        let [counts, means, drifts, squares, fractions] = self.run(inputs, |program| {
+        let [
+            counts,
+            means,
+            drifts,
+            squares,
+            fractions,
+            largest,
+            magnitudes,
+        ] = self.run(inputs, |program| {
             let [x, zero, one] = [0, 1, 2];
             let sum = |program: &mut Program, terms| {
                 program.push(Op::Reduce(Reduction::Sum, Over::Rows), [terms])
@@ -82,6 +96,7 @@ impl Context<'_> {
             let floors = program.push(Op::Unary(Unary::Floor), [values]);
             let is_fraction = program.push(Op::Binary(Binary::Ne), [values, floors]);
             let fractions = sum(program, is_fraction);
+            let magnitudes = program.push(Op::Unary(Unary::Abs), [values]);
             let divisors = program.push(Op::Binary(Binary::Max), [counts, one]);
             let means = program.push(Op::Binary(Binary::Div), [totals, divisors]);
             let deviations = program.push(Op::Binary(Binary::Sub), [x, means]);
@@ -93,6 +108,8 @@ impl Context<'_> {
                 sum(program, deviations),
                 sum(program, squares),
                 fractions,
+                program.push(Op::Reduce(Reduction::Max, Over::Rows), [magnitudes]),
+                sum(program, magnitudes),
             ]
         })?;
 
@@ -123,7 +140,14 @@ impl Context<'_> {
             } else {
                 0.0
             };
-            let column = match withheld {
+            let is_dominated = |thresholds: Thresholds| {
+                thresholds.is_dominated(largest.view().at(0, col), magnitudes.view().at(0, col))
+            };
+            let column = match withheld.or(self
+                .thresholds
+                .is_some_and(is_dominated)
+                .then_some(Withheld::Dominated))
+            {
                 Some(reason) => [f64::NAN, f64::NAN, f64::NAN, f64::from(reason as u8)],
                 None => [
                     counts[col],
@@ -172,12 +196,7 @@ impl Context<'_> {
             if count < group && rows > HEAD_ROWS {
                 count = non_modal(&slice(Rect::new(0..rows, col..col + 1))?[0], 0);
             }
-            Ok(Withheld::of(
-                values,
-                count,
-                rows.saturating_sub(values),
-                thresholds,
-            ))
+            Ok(Withheld::of(values, count, thresholds))
         };
         values.enumerate().map(screen).collect()
     }

@@ -14,7 +14,8 @@ use parking_lot::Mutex;
 
 use self::stamp::Stamp;
 use crate::io::{
-    Checksums, METADATA_SUFFIX, Opened, Problem, ReadError, ReadOptions, Table, Trust, WriteError,
+    Checksums, METADATA_SUFFIX, Opened, Problem, ReadError, ReadOptions, Schema, Table, Trust,
+    WriteError, listed_levels,
 };
 use crate::matrix::Pool;
 
@@ -267,6 +268,15 @@ impl Datasets {
             return Err(ReadError::from(Problem::Changed).in_file(name));
         }
         table
+    }
+
+    /// The categories that the `.mtd` file beside the dataset `name` lists for its columns.
+    pub(super) fn listed_levels(&self, name: &str, schema: &Schema) -> Vec<(usize, Vec<String>)> {
+        let file = self.root.open(format!("{name}{METADATA_SUFFIX}")).ok();
+        let listed = file.and_then(|file| {
+            listed_levels(file.into_std(), schema.names.as_deref(), schema.shape.cols).ok()
+        });
+        listed.unwrap_or_default()
     }
 
     /// Forgets what has been read. A table's memory is freed once no analyst holds it.

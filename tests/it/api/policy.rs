@@ -173,7 +173,8 @@ fn summaries_leave_and_equal_the_pooled_ones() {
                 .matmul(&cols(&rows_where(x, 2, 2.0)?, 1..2)?)
         },
     ];
-    let parts = [records(1), random(0, 4, 0), records(2)];
+    let parts =
+        [records(1), random(0, 4, 0), records(2)].map(|part| part.mapv(|cell| cell.min(9.0)));
     let x = stacked(&parts, Level::Summaries);
     let local = x.session().matrix(pooled(&parts));
     for (index, request) in requests.iter().enumerate() {
@@ -188,11 +189,7 @@ fn summaries_leave_and_equal_the_pooled_ones() {
 
 #[test]
 fn a_site_with_too_few_records_is_refused_and_not_left_out() {
-    let error = stacked(
-        &[records(1).slice_move(ndarray::s![.., ..2]), random(9, 2, 2)],
-        Level::Summaries,
-    )
-    .sum(Over::All);
+    let error = stacked(&[random(60, 2, 1), random(9, 2, 2)], Level::Summaries).sum(Over::All);
     let error = error.unwrap().to_scalar().unwrap_err();
     assert!(
         error.site() == Some("s1") && error.to_string().contains("at least 10 records"),

@@ -108,6 +108,7 @@ fn runs_and_plans_follow_the_owners_least_number_of_records() {
                 min_records,
                 min_group: 1,
                 records_per_column: 1,
+                max_share: 1.0,
             },
         );
         let ran = x

@@ -190,18 +190,19 @@ fn a_column_that_fails_a_check_is_withheld_and_the_others_are_given() {
         .iter_mut()
         .enumerate()
         .for_each(|(row, cell)| *cell = f64::from(row >= 28));
-    records[[40, 2]] = f64::NAN;
+    records[[7, 0]] = f64::NAN;
+    records[[40, 2]] = 1e6;
     records.slice_mut(s![..24, 3]).fill(f64::NAN);
     let x = spread(&records, &[30, 30], Level::Summaries);
     let summary = x.column_summary().unwrap();
-    assert_eq!(summary[0].as_ref().unwrap().count, 60);
+    assert_eq!(summary[0].as_ref().unwrap().count, 59);
     let reasons = summary[1..]
         .iter()
         .flat_map(|column| column.as_ref().unwrap_err())
         .map(|by| (&*by.site, by.reason));
     let expected = [
         ("site0", Withheld::RareValue),
-        ("site1", Withheld::FewMissing),
+        ("site1", Withheld::Dominated),
         ("site0", Withheld::FewValues),
     ];
     assert_eq!(Vec::from_iter(reasons), expected);

@@ -154,27 +154,27 @@ fn a_rare_outcome_is_refused_by_name() {
         .unwrap()
         .fit(&Study::new().data)
         .unwrap_err();
-    assert_mentions(error, &["rule 5", "`a`"]);
+    assert_mentions(
+        error,
+        &[
+            "site `north`: `I(a > 2.2)` has a rare outcome",
+            "site `west`",
+            "--partial",
+        ],
+    );
 }
 
 #[test]
-fn a_few_incomplete_records_are_refused_with_the_columns_that_lack_values() {
+fn one_incomplete_record_is_no_small_group() {
     let mut records = noise(80, 3);
     records[[50, 2]] = f64::NAN;
     let fit = |level| {
         Model::new("C1 ~ C2 + C3", Family::Gaussian)?
             .fit(&spread(&records, &[40, 40], level).to_frame()?)
     };
-    assert_mentions(
-        fit(Level::Summaries).unwrap_err(),
-        &["site1", "missing values of `C3`"],
-    );
-    assert_eq!(
-        fit(Level::Rows)
-            .map(|table| (table.used, table.dropped))
-            .unwrap(),
-        (79, 1)
-    );
+    let [guarded, open] = [Level::Summaries, Level::Rows].map(|level| fit(level).unwrap());
+    assert_eq!((guarded.used, guarded.dropped), (79, 1));
+    assert_eq!(guarded.coefficients, open.coefficients);
 }
 
 #[test]

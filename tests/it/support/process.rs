@@ -90,9 +90,20 @@ impl Installation {
         self.command().args(args).output().unwrap().into()
     }
 
+    /// [`Self::plain_worker`], where `--allow` grants `summaries` unless `args` name a level.
+    pub fn worker(&self, args: &[&str]) -> WorkerProcess {
+        let has = |flag: &str| args.iter().any(|arg| arg.starts_with(flag));
+        let level = if has("--allow") && !has("--release") {
+            &["--release", "summaries"][..]
+        } else {
+            &[]
+        };
+        self.plain_worker(&[args, level].concat())
+    }
+
     /// Starts `fedmat worker` on the CPU and waits until it serves. Unless `args` say otherwise, it
     /// gets a free port.
-    pub fn worker(&self, args: &[&str]) -> WorkerProcess {
+    pub fn plain_worker(&self, args: &[&str]) -> WorkerProcess {
         let log = self.path("worker.log");
         let mut command = self.command();
         command

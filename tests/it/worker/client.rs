@@ -39,13 +39,16 @@ pub fn site_with_records() -> Installation {
     site
 }
 
-/// An embedded worker with [`records`] as `x`, which admits nobody yet.
+/// An embedded worker with [`records`] as `x`, which admits nobody yet, and then at `summaries`.
 pub fn host() -> WorkerBuilder {
     let device = DeviceOptions {
         choice: DeviceChoice::Cpu,
         ..DeviceOptions::default()
     };
-    Worker::builder().device(device).dataset("x", records())
+    Worker::builder()
+        .device(device)
+        .release(fedmat::Level::Summaries)
+        .dataset("x", records())
 }
 
 /// An operation that calls `effect`, and gives 1.

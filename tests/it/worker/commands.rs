@@ -105,7 +105,7 @@ fn a_check_shows_what_each_site_offers_and_names_those_that_fail() {
     assert_mentions(check.failure(), &["site `closed`", "does not admit"]);
     assert_eq!(
         me.run(&["datasets", "open/wards/people.csv"]).success(),
-        "open/wards/people.csv: 12 x 2 frame, release level summaries\n  1  age  numbers\n  2  sex  text\n"
+        "open/wards/people.csv: 12 x 2 frame, release level summaries, privacy budget left: epsilon 4 (rho 0.3111)\n  1  age  numbers\n  2  sex  text\n"
     );
     assert!(
         !workers[0].log().contains("people.csv"),
@@ -153,7 +153,7 @@ fn a_worker_that_is_set_up_wrongly_says_why_and_does_not_start() {
     );
     for (config, words) in [
         ("relase = \"rows\"", "`relase`"),
-        ("release = \"all\"", "`summaries` or `rows`"),
+        ("release = \"all\"", "`private`, `summaries`, `rows`"),
         ("version = 2", "version 2"),
         ("[limits]\nmemmory = \"1GiB\"", "`memmory`"),
         ("[thresholds]\nmin_grup = 3", "`min_grup`"),

@@ -19,7 +19,7 @@ fn a_dataset_without_a_grant_looks_like_no_dataset() {
     site.write("data/secret.csv", "1,2\n3\n");
     let worker = host()
         .data(site.path("data"))
-        .grant(Grant::new(analyst.id(), "x.csv"))
+        .grant(Grant::new(analyst.id(), "x.csv").level(Level::Summaries))
         .start()
         .unwrap();
     let client = Client::of(&analyst, &worker);
@@ -131,7 +131,7 @@ fn editing_the_file_grants_and_revokes_without_a_restart() {
     let (site, [first, second]) = (site_with_records(), [(); 2].map(|()| Identity::generate()));
     let config = |analyst: &Identity| {
         format!(
-            "data = \"../data\"\n[[grant]]\nanalyst = \"{}\"\ndataset = \"x.csv\"\nhide = [\"b\", 3]\n",
+            "data = \"../data\"\n[[grant]]\nanalyst = \"{}\"\ndataset = \"x.csv\"\nlevel = \"summaries\"\nhide = [\"b\", 3]\n",
             analyst.id()
         )
     };
@@ -170,7 +170,7 @@ fn a_reload_follows_a_granted_link_to_its_new_target() {
     link("x.csv");
     // As Notepad saves it.
     let grant = format!(
-        "[[grant]]\r\nanalyst = \"{}\"\r\ndataset = \"latest.csv\"\r\n",
+        "[[grant]]\r\nanalyst = \"{}\"\r\ndataset = \"latest.csv\"\r\nlevel = \"summaries\"\r\n",
         analyst.id()
     );
     site.write("site.toml", format!("\u{feff}data = \"data\"\r\n{grant}"));
@@ -198,7 +198,7 @@ fn only_a_narrower_grant_ends_a_connection() {
         ),
         (x.clone().level(Level::Summaries), false),
         (x.clone().hide("a"), false),
-        (Grant::new(analyst.id(), "y"), false),
+        (Grant::new(analyst.id(), "y").level(Level::Summaries), false),
     ] {
         let worker = host().grant(x.clone()).start().unwrap();
         let client = Client::of(&analyst, &worker);
@@ -241,7 +241,9 @@ fn a_saved_result_stays_with_its_analyst_and_under_its_grant() {
         .output(site.path("out"))
         .start()
         .unwrap();
-    worker.set_grants(grants(Grant::new(owner.id(), "x.csv")));
+    worker.set_grants(grants(
+        Grant::new(owner.id(), "x.csv").level(Level::Summaries),
+    ));
     let client = Client::of(&owner, &worker);
     let absolute = chain(
         Input::Held(client.open("x.csv").unwrap()),
@@ -279,7 +281,11 @@ fn a_saved_result_stays_with_its_analyst_and_under_its_grant() {
         FailureKind::Dataset,
         Client::of(&other, &worker).open("kept"),
     );
-    worker.set_grants(grants(Grant::new(owner.id(), "x.csv").hide("b")));
+    worker.set_grants(grants(
+        Grant::new(owner.id(), "x.csv")
+            .level(Level::Summaries)
+            .hide("b"),
+    ));
     failure(
         FailureKind::Dataset,
         Client::of(&owner, &worker).open("kept"),

@@ -2,14 +2,16 @@
 //! parts merge.
 
 mod curve;
+mod noisy;
 mod quantiles;
 mod summary;
 
+pub(crate) use self::noisy::Scale;
 pub use self::summary::{ColumnStatistics, ColumnSummary, Withholding};
 use crate::coordinator::{Matrix, Result};
 use crate::matrix::{Axis, Rect, Shape};
 pub use crate::ops::Ties;
-use crate::ops::{Binary, Guarded, Op, ShapeError};
+use crate::ops::{Binary, CoxMatrix, Guarded, Op, ShapeError};
 use crate::policy::Level;
 pub use crate::policy::Withheld;
 
@@ -34,8 +36,20 @@ pub struct CoxSums {
     pub likelihood: Matrix,
     /// Its gradient, as a column.
     pub score: Matrix,
-    /// The negative of its Hessian.
+    /// The negative of its Hessian, or the cross-products of the score residuals where those were
+    /// asked for.
     pub information: Matrix,
+}
+
+/// What [`Matrix::cox_sums_with`] takes beyond a plain Cox model's.
+#[derive(Clone, Debug, Default)]
+pub struct CoxOptions {
+    /// A weight for each record.
+    pub weights: Option<Matrix>,
+    /// A number for each record. Those with the same one at a site share a baseline hazard.
+    pub strata: Option<Matrix>,
+    /// Whether to give the cross-products of the score residuals in place of the information.
+    pub residuals: bool,
 }
 
 impl Matrix {
@@ -53,7 +67,7 @@ impl Matrix {
     }
 
     /// What `op` gives for each site's records.
-    fn by_site(op: Op, operands: &[&Self]) -> Result<Vec<(Option<String>, Self)>> {
+    pub(super) fn by_site(op: Op, operands: &[&Self]) -> Result<Vec<(Option<String>, Self)>> {
         let session = &operands[0].session;
         let result = |node| {
             let at_site = Self::of_node(session, node);
@@ -103,10 +117,33 @@ impl Matrix {
     }
 
     /// The Cox model's sums at the coefficients `beta`, with each site's records as one stratum.
-    /// `event` is 0 for a record that was censored at its `time`.
+    /// `event` is 0 for a record that was censored at its `time`, which is one column, or a start and
+    /// a stop.
     pub fn cox_sums(&self, time: &Self, event: &Self, beta: &Self, ties: Ties) -> Result<CoxSums> {
-        let cols = self.shape().cols;
-        let packed = Self::sum_over_records(&Op::Cox(ties), &[self, time, event, &beta.as_row()?])?;
+        self.cox_sums_with(time, event, beta, ties, &CoxOptions::default())
+    }
+
+    /// [`Self::cox_sums`] with weights, strata or residuals.
+    pub fn cox_sums_with(
+        &self,
+        time: &Self,
+        event: &Self,
+        beta: &Self,
+        ties: Ties,
+        options: &CoxOptions,
+    ) -> Result<CoxSums> {
+        let (cols, one) = (self.shape().cols, self.session.scalar(1.0));
+        let [weights, strata] =
+            [&options.weights, &options.strata].map(|column| column.as_ref().unwrap_or(&one));
+        let matrix = if options.residuals {
+            CoxMatrix::Residuals
+        } else {
+            CoxMatrix::Information
+        };
+        let packed = Self::sum_over_records(
+            &Op::Cox(ties, matrix),
+            &[self, time, event, weights, strata, &beta.as_row()?],
+        )?;
         Ok(CoxSums {
             likelihood: packed.slice(Rect::new(cols + 1..cols + 2, 0..1))?,
             score: packed.slice_axis(Axis::Rows, cols..cols + 1)?.t(),

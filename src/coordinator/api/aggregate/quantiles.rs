@@ -207,8 +207,13 @@ impl Matrix {
             .t())
     }
 
+    /// The exact quantiles of one column, as R gives them. They need `rows`.
+    pub(crate) fn interpolated_quantiles(&self, probabilities: &[f64]) -> Result<Vec<f64>> {
+        self.exact_quantiles(&self.moments()?, probabilities)
+    }
+
     /// For each site, how many values of each column are at or below each of that column's `edges`.
-    fn bin_counts(&self, edges: &[f64]) -> Result<Vec<Vec<f64>>> {
+    pub(crate) fn bin_counts(&self, edges: &[f64]) -> Result<Vec<Vec<f64>>> {
         let row = self
             .session
             .matrix(Dense::new(Shape::new(1, edges.len()), edges.to_vec()));

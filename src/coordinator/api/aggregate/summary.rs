@@ -50,6 +50,8 @@ pub(super) struct Moments {
     /// The sites where a group of records has values that are not whole numbers.
     pub fractional_sites: usize,
     pub withheld: Vec<Withholding>,
+    /// The count at each site, unless it withholds the column.
+    sizes: Vec<Option<f64>>,
 }
 
 impl Moments {
@@ -89,6 +91,7 @@ impl Matrix {
             for (col, moments) in columns.iter_mut().enumerate() {
                 let [count, mean, squares, code] =
                     std::array::from_fn(|row| cells[row * cols + col]);
+                moments.sizes.push((!count.is_nan()).then_some(count));
                 match Withheld::from_code(code) {
                     Some(reason) => moments.withheld.push(Withholding {
                         site: site.clone().unwrap_or_default(),
@@ -104,10 +107,41 @@ impl Matrix {
         Ok(columns)
     }
 
+    /// For each column, the records that have a value, unless a site withholds that.
+    pub(crate) fn value_counts(&self) -> Result<Vec<Option<usize>>> {
+        let count = |moments: Moments| {
+            moments
+                .withheld
+                .is_empty()
+                .then_some(moments.count as usize)
+        };
+        Ok(self.moments()?.into_iter().map(count).collect())
+    }
+
+    /// For each column, the sites that would not describe it.
+    pub(crate) fn withholdings(&self) -> Result<Vec<Vec<Withholding>>> {
+        Ok(self
+            .moments()?
+            .into_iter()
+            .map(|moments| moments.withheld)
+            .collect())
+    }
+
+    /// The count, the mean and the standard deviation of a column over the sites that describe it,
+    /// the sites that do not, and each site's count.
+    pub(crate) fn partial_moments(&self) -> Result<([f64; 3], Vec<Withholding>, Vec<Option<f64>>)> {
+        let moments = self.moments()?.remove(0);
+        Ok((
+            [moments.count, moments.mean, moments.sd()],
+            moments.withheld,
+            moments.sizes,
+        ))
+    }
+
     /// Describes each column, skipping its missing values. A column that fails a check at any site
     /// is withheld, and the others are given.
     pub fn column_summary(&self) -> Result<Vec<ColumnSummary>> {
-        let (columns, approximate) = (self.moments()?, self.release_level() == Level::Summaries);
+        let (columns, approximate) = (self.moments()?, self.release_level() != Level::Rows);
         let quartiles = match approximate {
             true => self.search_bins(&columns, &QUARTILES)?,
             false => self.exact_quantiles(&columns, &QUARTILES)?,

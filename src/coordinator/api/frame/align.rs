@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 
 use crate::coordinator::api::open::{Dataset, misfit};
-use crate::coordinator::{Error, Matrix, Result, Session};
+use crate::coordinator::{Error, Frame, Matrix, Result, Session};
 use crate::io::{ReadOptions, Schema, normalize};
 use crate::matrix::{ColumnKind, Rect};
 use crate::ops::{FrameOp, Op};
@@ -15,6 +15,8 @@ pub(crate) struct Joined {
     pub cells: Matrix,
     pub names: Vec<String>,
     pub kinds: Vec<ColumnKind>,
+    /// The categories that the owners list, by column.
+    pub levels: BTreeMap<usize, Vec<String>>,
 }
 
 /// Why one list of names is not another in some order.
@@ -112,9 +114,17 @@ impl Session {
                 .map(|rect| (rect.cols.start, rect.cols.end));
             stacks.entry(cols).or_default().push(dataset);
         }
-        let mut headings = Vec::new();
+        let (mut headings, mut levels) = (Vec::new(), BTreeMap::<usize, Vec<String>>::new());
         for (cols, mut stack) in stacks {
             self.align(&mut stack)?;
+            for (col, more) in stack.iter().flat_map(|dataset| &dataset.levels) {
+                let known = levels
+                    .entry(cols.map_or(0, |cols| cols.0) + col)
+                    .or_default();
+                known.extend(Vec::from_iter(
+                    more.iter().filter(|level| !known.contains(level)).cloned(),
+                ));
+            }
             headings.push((
                 cols.map_or(0, |cols| cols.0),
                 stack
@@ -130,6 +140,7 @@ impl Session {
             cells,
             names: (0..cols).map(Schema::default_name).collect(),
             kinds: vec![ColumnKind::Empty; cols],
+            levels,
         };
         for (first, names, kinds) in headings {
             joined
@@ -180,11 +191,14 @@ impl Session {
                 )));
             }
             let mut kept = Vec::new();
-            for name in used {
+            // The column of sites is made here, unless the files have one.
+            let is_made = |name: &&String| *name == Frame::SITE && position(&names, name).is_err();
+            for name in used.iter().filter(|name| !is_made(name)) {
                 let col = position(&names, name)
                     .map_err(|cause| Error::value(format!("{cause} in `{}`", dataset.address)))?;
                 kept.extend((!kept.contains(&col)).then_some(col));
             }
+            kept.extend((kept.is_empty() && !names.is_empty()).then_some(0));
             dataset.schema.names = Some(kept.iter().map(|&col| names[col].clone()).collect());
             self.reorder(dataset, kept)?;
         }
@@ -192,7 +206,23 @@ impl Session {
     }
 
     /// Gives `dataset` the columns in `order`. The caller sets their names.
-    fn reorder(&self, Dataset { node, schema, .. }: &mut Dataset, order: Vec<usize>) -> Result<()> {
+    fn reorder(
+        &self,
+        Dataset {
+            node,
+            schema,
+            levels,
+            ..
+        }: &mut Dataset,
+        order: Vec<usize>,
+    ) -> Result<()> {
+        levels.retain_mut(|(col, _)| {
+            order
+                .iter()
+                .position(|old| old == col)
+                .map(|new| *col = new)
+                .is_some()
+        });
         schema.kinds = schema
             .kinds
             .take()
@@ -277,7 +307,8 @@ fn kinds(stack: &[&mut Dataset]) -> Result<Vec<ColumnKind>> {
                     == Some(&kind)
             })
         };
-        match (holds(ColumnKind::Numbers), holds(ColumnKind::Text)) {
+        let (dates, text) = (holds(ColumnKind::Dates), holds(ColumnKind::Text));
+        match (holds(ColumnKind::Numbers), text.or(dates)) {
             (Some(numbers), Some(text)) => {
                 let name = stack
                     .iter()
@@ -290,6 +321,7 @@ fn kinds(stack: &[&mut Dataset]) -> Result<Vec<ColumnKind>> {
                 )))
             }
             (Some(_), None) => Ok(ColumnKind::Numbers),
+            (None, Some(_)) if text.is_none() => Ok(ColumnKind::Dates),
             (None, Some(_)) => Ok(ColumnKind::Text),
             (None, None) => Ok(ColumnKind::Empty),
         }

@@ -8,7 +8,7 @@ use crate::coordinator::{Error, ErrorKind, Matrix, Result, Session};
 use crate::io::{
     self, Federation, Format, Problem, ReadError, ReadOptions, Table, WriteError, WriteOptions,
 };
-use crate::matrix::Rect;
+use crate::matrix::{ColumnKind, Rect};
 
 /// The file is the analyst's own, so the message may quote it.
 impl From<ReadError> for Error {
@@ -44,9 +44,22 @@ impl Session {
         let Joined {
             cells,
             names,
-            kinds,
+            mut kinds,
+            levels,
         } = self.open_aligned(addresses, ranges, &options)?;
-        Frame::new(cells, Some(names), Some(kinds))
+        for col in options
+            .text_columns
+            .iter()
+            .filter_map(|name| super::align::position(&names, name).ok())
+        {
+            if kinds[col] == ColumnKind::Dates {
+                kinds[col] = ColumnKind::Text;
+            }
+        }
+        let frame = Frame::new(cells, Some(names), Some(kinds))?;
+        Ok(levels.iter().fold(frame, |frame, (&col, levels)| {
+            frame.with_levels(col, levels)
+        }))
     }
 
     /// The matrix in a file on this machine. A file in the format `federated` opens the parts that

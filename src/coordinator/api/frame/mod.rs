@@ -1,6 +1,8 @@
 //! Frames: tables with named columns of numbers or text, local or split over sites.
 
 mod align;
+mod cohort;
+mod counts;
 mod files;
 mod meta;
 mod spec;
@@ -10,11 +12,13 @@ mod transform;
 use std::fmt;
 use std::sync::Arc;
 
+pub(crate) use self::counts::{Count, Counts};
 pub use self::spec::TransformSpec;
 use crate::coordinator::{Error, Matrix, Result, Session};
 use crate::io::{Schema, Table};
 use crate::matrix::{Axis, ColumnKind, Columns, Rect, Shape};
-use crate::ops::{Code, Coding, ComputeError, FrameOp, Op, Over, ShapeError, Unary};
+use crate::ops::{Coding, ComputeError, FrameOp, Op, Over, ShapeError, Unary};
+use crate::policy::Level;
 
 /// A table with named columns of numbers or text. Like a [`Matrix`] it is lazy, and its records
 /// stay at their sites.
@@ -26,6 +30,8 @@ pub struct Frame {
     cells: Matrix,
     names: Arc<[String]>,
     kinds: Arc<[ColumnKind]>,
+    /// The categories that the owner or the analyst has listed for each column, in order.
+    listed: Arc<[Arc<[String]>]>,
 }
 
 impl Session {
@@ -40,6 +46,18 @@ impl Matrix {
     /// The same cells as a frame, with columns called `C1`, `C2` and so on.
     pub fn to_frame(&self) -> Result<Frame> {
         Frame::new(self.with_frame_op(FrameOp::ToFrame)?, None, None)
+    }
+
+    /// A frame of one column, with the one of `levels` that each cell of this column numbers from 1.
+    pub(crate) fn to_labels(&self, levels: &[String]) -> Result<Frame> {
+        let coding = Coding::of_levels(0, levels);
+        let kind = if coding.code.values().is_some() {
+            ColumnKind::Numbers
+        } else {
+            ColumnKind::Text
+        };
+        let labels = self.with_frame_op(FrameOp::Decode([coding].into()))?;
+        Ok(Frame::new(labels, None, Some(vec![kind]))?.with_levels(0, levels))
     }
 
     /// `op` on each site's records.
@@ -115,6 +133,7 @@ impl Frame {
             cells,
             names: Arc::default(),
             kinds,
+            listed: vec![Arc::default(); cols].into(),
         };
         unnamed.with_names(names.unwrap_or_else(|| (0..cols).map(Schema::default_name).collect()))
     }
@@ -159,6 +178,42 @@ impl Frame {
         })
     }
 
+    /// The same frame with the one column of `values` under `name`, in place of any column that has
+    /// that name.
+    pub fn with_column(&self, name: &str, values: &Self) -> Result<Self> {
+        let cols = self.shape().cols;
+        let both = Self::bind(
+            Axis::Cols,
+            &[self.clone(), values.with_names(vec![name.to_owned()])?],
+        )?;
+        match self.position(name) {
+            Ok(old) => both.select(&Vec::from_iter(
+                (0..cols).map(|col| if col == old { cols } else { col }),
+            )),
+            Err(_) => Ok(both),
+        }
+    }
+
+    /// The same frame, with `levels` as the categories of the column `col`. They set the order of its
+    /// levels, and at `private` they spare the budget a search for their names.
+    pub fn with_levels(&self, col: usize, levels: &[impl AsRef<str>]) -> Self {
+        let levels: Arc<[String]> = levels
+            .iter()
+            .map(|level| crate::io::normalize(level.as_ref()))
+            .collect();
+        let list = |(at, listed): (usize, &Arc<[String]>)| {
+            if at == col {
+                levels.clone()
+            } else {
+                listed.clone()
+            }
+        };
+        Self {
+            listed: self.listed.iter().enumerate().map(list).collect(),
+            ..self.clone()
+        }
+    }
+
     /// The position of the column called `name`.
     pub fn position(&self, name: &str) -> Result<usize> {
         align::position(&self.names, name)
@@ -193,6 +248,7 @@ impl Frame {
         Self {
             cells,
             names,
+            listed: cols.clone().map(|col| self.listed[col].clone()).collect(),
             kinds: cols.map(|col| self.kinds[col]).collect(),
         }
     }
@@ -228,6 +284,7 @@ impl Frame {
             cells,
             names: self.names,
             kinds: kinds.into(),
+            listed: self.listed,
         })
     }
 
@@ -249,11 +306,15 @@ impl Frame {
                 .iter()
                 .any(Self::is_named)
                 .then(|| frames.iter().flat_map(Self::names).cloned().collect());
-            return Self::new(
-                cells(frames)?,
-                names,
-                Some(frames.iter().flat_map(Self::kinds).copied().collect()),
-            );
+            let kinds = frames.iter().flat_map(Self::kinds).copied().collect();
+            let listed = frames
+                .iter()
+                .flat_map(|frame| frame.listed.iter().cloned())
+                .collect();
+            return Ok(Self {
+                listed,
+                ..Self::new(cells(frames)?, names, Some(kinds))?
+            });
         }
         let names = &frames[0].names;
         let frames = frames
@@ -270,6 +331,7 @@ impl Frame {
             cells: cells(&frames)?,
             names: names.clone(),
             kinds: (0..names.len()).map(kind).collect(),
+            listed: frames[0].listed.clone(),
         })
     }
 
@@ -311,19 +373,15 @@ impl Frame {
     /// A matrix with 1 where a cell holds `label`, and 0 elsewhere. If no cell does, it leaves a
     /// notice.
     pub fn equals(&self, label: &str) -> Result<Matrix> {
-        let code = Code::Levels(vec![crate::io::normalize(label)]);
-        let coding = |source| Coding {
-            source,
-            fill: None,
-            code: code.clone(),
-            one_hot: true,
-        };
+        let label = [crate::io::normalize(label)];
+        let coding = |source| Coding::of_levels(source, &label).one_hot();
         let (holds, session) = (
             self.encode(&(0..self.shape().cols).map(coding).collect::<Vec<_>>())?,
             &self.cells.session,
         );
         // A refusal to count them means that a few records have the label.
         if !session.is_planning()
+            && holds.release_level() != Level::Private
             && holds.shape().cells() > 0
             && holds
                 .sum(Over::All)?
@@ -335,7 +393,8 @@ impl Frame {
         Ok(holds)
     }
 
-    /// The same cells as a matrix. Text must spell numbers, `TRUE` or `FALSE`.
+    /// The same cells as a matrix. Text must spell numbers, `TRUE` or `FALSE`, and dates become
+    /// days since 1970.
     pub fn to_matrix(&self) -> Result<Matrix> {
         self.expect_numbers(0..self.shape().cols)?;
         self.cells.with_frame_op(FrameOp::ToMatrix)

@@ -7,7 +7,8 @@ use super::Frame;
 use crate::coordinator::graph::node::Node;
 use crate::coordinator::{Error, Matrix, Result};
 use crate::matrix::{Axis, Column, ColumnKind, Text};
-use crate::ops::{Code, Coding, FrameOp, Number, Op, Over, Reduction, Unary};
+use crate::ops::{Coding, FrameOp, Number, Op, Over, Reduction, Unary};
+use crate::policy::Level;
 
 /// The levels that a plan assumes where a run would ask the sites.
 const ASSUMED_LEVELS: [&str; 2] = ["1", "2"];
@@ -16,8 +17,18 @@ impl Frame {
     /// The distinct values of each of `cols` over all sites, in ascending order. Missing is no
     /// value.
     ///
-    /// At `summaries`, a site refuses a column in which too few of its records have some value.
+    /// At `summaries`, a site refuses a column in which too few of its records have some value. At
+    /// `private`, they are those that are [listed](Self::with_levels).
     pub fn levels(&self, cols: &[usize]) -> Result<Vec<Vec<String>>> {
+        if self.cells.release_level() == Level::Private
+            && cols.iter().all(|&col| {
+                self.listed
+                    .get(col)
+                    .is_some_and(|listed| !listed.is_empty())
+            })
+        {
+            return Ok(cols.iter().map(|&col| self.listed[col].to_vec()).collect());
+        }
         let session = &self.cells.session;
         let fetch = |op, part: &Node| {
             Ok(Matrix::of_node(
@@ -62,7 +73,7 @@ impl Frame {
     }
 
     /// Leaves a notice if two of a column's `levels` differ only in letter case.
-    fn note_variants(&self, col: usize, levels: &[String]) {
+    pub(super) fn note_variants(&self, col: usize, levels: &[String]) {
         let (mut seen, session) = (FxHashMap::default(), &self.cells.session);
         let twins = levels
             .iter()
@@ -81,6 +92,8 @@ impl Frame {
             levels.sort();
         }
         levels.dedup();
+        let listed: FxHashMap<&String, usize> = self.listed[col].iter().zip(0..).collect();
+        levels.sort_by_key(|level| listed.get(level).copied().unwrap_or(usize::MAX));
     }
 
     /// The values of each column as text, without those that are missing.
@@ -109,12 +122,7 @@ impl Frame {
 
     /// How many records have each of a column's `levels`.
     pub(super) fn level_sizes(&self, col: usize, levels: &[String]) -> Result<Matrix> {
-        let coding = Coding {
-            source: col,
-            fill: None,
-            code: Code::Levels(levels.to_vec()),
-            one_hot: true,
-        };
+        let coding = Coding::of_levels(col, levels).one_hot();
         Ok(self.encode(&[coding])?.sum(Over::Rows)?.t())
     }
 

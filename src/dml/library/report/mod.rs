@@ -1,9 +1,12 @@
-//! The tables that `formatTable` and `columnSummary` print.
+//! The tables that `formatTable` and `columnSummary` print, and the forms that any table is saved in.
 
 mod description;
+mod grid;
+mod noisy_summary;
 mod table;
 mod text;
 
 pub use description::{ColumnDescription, Description};
+pub use grid::Grid;
 pub use table::{Coefficient, ModelTable};
-pub(super) use text::significant;
+pub(crate) use text::{noise_note, significant};

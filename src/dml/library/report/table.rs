@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::text::{significant, write_columns};
+use super::{Grid, noise_note, significant};
 use crate::coordinator::Matrix;
 use crate::dml::error::{Error, Result};
 use crate::dml::value::{List, Value};
@@ -37,7 +37,7 @@ pub struct Coefficient {
 pub struct ModelTable {
     /// The formula, if it came from one.
     pub formula: Option<String>,
-    /// `gaussian`, `binomial`, `poisson`, `gamma` or `cox`.
+    /// `gaussian`, `binomial`, `poisson`, `quasipoisson`, `gamma` or `cox`.
     pub family: String,
     /// The link, or for a Cox model how ties were treated.
     pub link: String,
@@ -71,12 +71,22 @@ pub struct ModelTable {
     pub iterations: usize,
     /// False after separation, or if the iterations ran out.
     pub converged: bool,
+    /// The covariance matrix of the coefficients, a row for each term. It is never exponentiated.
+    pub covariance: Vec<Vec<f64>>,
+    /// Whether the errors are the sandwich's, which hold whatever the response's variance.
+    pub robust: bool,
+    /// Whether the estimates and the ends of their intervals are ratios, and not their logarithms.
+    pub exponentiated: bool,
+    /// What it cost, if its figures are noisy.
+    pub epsilon: Option<f64>,
+    /// The sites and records that a partial fit went on without.
+    pub left_out: Vec<String>,
     /// What the fit had to report, such as collinear terms.
     pub warnings: Vec<String>,
 }
 
 impl ModelTable {
-    /// From the two results of the library's `glmTable` or `coxTable`.
+    /// From the two results of the library's `glmTable`, `coxTable` or `noisyGlmTable`.
     pub fn from_results(table: &Matrix, fit: &List) -> Result<Self> {
         let find = |name: &str| {
             fit.items()
@@ -113,8 +123,22 @@ impl ModelTable {
                 upper,
             })
         };
+        let covariance = match find("covariance") {
+            Some(Value::Matrix(cells)) => cells
+                .to_dense()?
+                .view()
+                .rows()
+                .map(<[f64]>::to_vec)
+                .collect(),
+            _ => Vec::new(),
+        };
         Ok(Self {
             formula: None,
+            covariance,
+            robust: find("robust").map_or(Ok(false), Value::flag)?,
+            exponentiated: false,
+            epsilon: find("epsilon").map(Value::double).transpose()?,
+            left_out: Vec::new(),
             family: text("family")?,
             link: text("link")?,
             coefficients: terms
@@ -140,6 +164,51 @@ impl ModelTable {
         })
     }
 
+    /// What a coefficient is the logarithm of, if it is one.
+    pub(crate) fn ratio(&self) -> Option<&'static str> {
+        match (self.family.as_str(), self.link.as_str()) {
+            ("cox", _) | (_, "cloglog") => Some("Hazard ratio"),
+            (_, "logit") => Some("Odds ratio"),
+            ("binomial", "log") => Some("Risk ratio"),
+            ("poisson" | "quasipoisson", "log") => Some("Rate ratio"),
+            (_, "log") => Some("Ratio"),
+            _ => None,
+        }
+    }
+
+    /// What the estimates are.
+    pub(crate) fn measure(&self) -> &'static str {
+        self.ratio()
+            .filter(|_| self.exponentiated)
+            .unwrap_or("Estimate")
+    }
+
+    /// The headings of the ends of the intervals.
+    pub(crate) fn ends(&self) -> [String; 2] {
+        [-50.0, 50.0].map(|side| format!("{} %", significant(50.0 + side * self.level, 6)))
+    }
+
+    /// The coefficients, as a table to save.
+    pub fn grid(&self) -> Grid {
+        let ([lower, upper], statistic) = (self.ends(), &self.statistic);
+        let error = match (self.robust, self.exponentiated) {
+            (false, false) => "Std. Error",
+            (true, false) => "Robust SE",
+            (false, true) => "SE of log",
+            (true, true) => "Robust SE of log",
+        };
+        let (value, p) = (format!("{statistic} value"), format!("Pr(>|{statistic}|)"));
+        let left_out = self
+            .left_out
+            .iter()
+            .map(|what| format!("Left out: {what}."));
+        Grid::new(
+            ["", self.measure(), error, &value, &p, &lower, &upper],
+            self.coefficients.iter().map(Coefficient::cells),
+        )
+        .with_notes(left_out.chain(self.epsilon.map(noise_note)))
+    }
+
     /// The row of the term with this name.
     pub fn coefficient(&self, term: &str) -> Option<&Coefficient> {
         self.coefficients
@@ -149,25 +218,21 @@ impl ModelTable {
 }
 
 impl Coefficient {
-    fn cells(&self) -> [String; 8] {
-        let marks = [(0.001, "***"), (0.01, "** "), (0.05, "*  "), (0.1, ".  ")];
+    /// Turns the estimate and its interval into ratios.
+    pub(crate) fn exponentiate(&mut self) {
+        [self.estimate, self.lower, self.upper] =
+            [self.estimate, self.lower, self.upper].map(f64::exp);
+    }
+
+    fn cells(&self) -> [String; 7] {
         [
             self.term.clone(),
             significant(self.estimate, 9),
             significant(self.std_error, 9),
             significant(self.statistic, 4),
-            if self.p_value < 2e-16 {
-                "<2e-16".to_owned()
-            } else {
-                significant(self.p_value, 3)
-            },
+            significant(self.p_value, 3),
             significant(self.lower, 6),
             significant(self.upper, 6),
-            marks
-                .into_iter()
-                .find(|&(below, _)| self.p_value < below)
-                .map_or("", |(_, mark)| mark)
-                .to_owned(),
         ]
     }
 }
@@ -177,7 +242,6 @@ impl fmt::Display for ModelTable {
         let Self {
             family,
             link,
-            statistic,
             used,
             dropped,
             df,
@@ -196,16 +260,26 @@ impl fmt::Display for ModelTable {
             )?,
             None => writeln!(f, "Family: {family}, {link} link")?,
         }
-        writeln!(f, "Records: {used} used, {dropped} dropped\n")?;
-        let [lower, upper] =
-            [-50.0, 50.0].map(|side| format!("{} %", significant(50.0 + side * self.level, 6)));
-        let (value, p) = (format!("{statistic} value"), format!("Pr(>|{statistic}|)"));
-        let headings = ["", "Estimate", "Std. Error", &value, &p, &lower, &upper, ""];
-        write_columns(
-            f,
-            headings,
-            self.coefficients.iter().map(Coefficient::cells),
-        )?;
+        let about = if self.epsilon.is_some() { "about " } else { "" };
+        writeln!(f, "Records: {about}{used} used, {about}{dropped} dropped")?;
+        let mut grid = self.grid();
+        std::mem::take(&mut grid.notes)
+            .iter()
+            .try_for_each(|note| writeln!(f, "{}", printable(note)))?;
+        grid.headings.push(String::new());
+        for (row, &Coefficient { p_value, .. }) in grid.rows.iter_mut().zip(&self.coefficients) {
+            let marks = [(0.001, "***"), (0.01, "** "), (0.05, "*  "), (0.1, ".  ")];
+            row.extend(
+                marks
+                    .into_iter()
+                    .find(|&(below, _)| p_value < below)
+                    .map(|(_, mark)| mark.to_owned()),
+            );
+            if p_value < 2e-16 {
+                row[4] = "<2e-16".to_owned();
+            }
+        }
+        write!(f, "\n{grid}")?;
         writeln!(f, "---\np below: *** 0.001, ** 0.01, * 0.05, . 0.1")?;
         if self
             .coefficients
@@ -213,6 +287,9 @@ impl fmt::Display for ModelTable {
             .any(|coefficient| coefficient.estimate.is_nan())
         {
             writeln!(f, "NA: constant, or collinear with earlier terms")?;
+        }
+        if self.epsilon.is_some() {
+            return write!(f, "\nThe errors and intervals include the noise.");
         }
         if self.events.is_some() {
             writeln!(

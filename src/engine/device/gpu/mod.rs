@@ -7,6 +7,7 @@ mod recovery;
 mod residence;
 mod tuning;
 
+use std::borrow::Cow;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -150,8 +151,18 @@ impl Accelerator {
         &self,
         work: &Work,
         inputs: &[Value],
+        needs_float64: bool,
         cancel: &Cancel,
     ) -> Result<Option<Vec<Value>>, ComputeError> {
+        if needs_float64 && self.start.options.gpu.precision != Precision::F64 {
+            return Ok(None);
+        }
+        let spelt_out = match work {
+            Work::Pass(pass) => pass.with_clipping_spelt_out(),
+            _ => None,
+        };
+        let spelt_out = spelt_out.map(|pass| Work::Pass(Cow::Owned(pass)));
+        let work = spelt_out.as_ref().unwrap_or(work);
         let Some(card) = self.card() else {
             self.consider_starting(work, inputs);
             return Ok(None);

@@ -1,14 +1,9 @@
 //! `fedmat glm`.
 
-pub mod progress;
-
-use std::io::{self, Write};
-
 use super::Outcome;
-use super::describe::{TableArgs, with_flags};
+use super::study::{PlotArgs, TableArgs};
 use crate::coordinator::Ties;
 use crate::models::{Family, Model};
-use crate::net::printable;
 
 #[derive(Debug, clap::Args)]
 pub(super) struct GlmArgs {
@@ -29,6 +24,20 @@ pub(super) struct GlmArgs {
     /// The confidence level of the intervals
     #[arg(long, default_value_t = 0.95)]
     level: f64,
+    /// Give sandwich errors: HC0, or Lin and Wei's for a Cox model
+    #[arg(long)]
+    robust: bool,
+    /// Give odds, rate or hazard ratios in place of their logarithms
+    #[arg(long)]
+    exponentiate: bool,
+    /// Where a site refuses, go on without the records of a rare level, or else without the site
+    #[arg(long)]
+    partial: bool,
+    /// Fit the model at each site alone, and pool the estimates with random effects
+    #[arg(long)]
+    by_site: bool,
+    #[command(flatten)]
+    picture: PlotArgs,
     #[command(flatten)]
     table: TableArgs,
 }
@@ -42,16 +51,22 @@ impl GlmArgs {
         };
         let model = Model::new(&self.formula, self.family)?
             .ties(ties)
-            .level(self.level);
+            .level(self.level)
+            .robust(self.robust)
+            .exponentiate(self.exponentiate)
+            .partial(self.partial);
+        let model = self.table.epsilon.into_iter().fold(model, Model::epsilon);
         let model = self.weights.into_iter().fold(
             self.link.into_iter().fold(model, Model::link),
             Model::weights,
         );
-        let table = self.table.show(model.columns(), |data| {
-            Ok(model.fit_with_progress(data, progress::spinner())?)
-        })?;
-        Ok(table.warnings.iter().try_for_each(|warning| {
-            writeln!(io::stderr(), "warning: {}", with_flags(printable(warning)))
-        })?)
+        if self.by_site {
+            return self.table.show(model.columns(), &self.picture, |data| {
+                Ok(model.fit_by_site(data)?)
+            });
+        }
+        self.table.show(model.columns(), &self.picture, |data| {
+            Ok(model.fit_with_progress(data, super::spinner())?)
+        })
     }
 }
