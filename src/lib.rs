@@ -2,7 +2,7 @@
 //!
 //! Sites hold parts of a matrix. Each runs a [`Worker`], which computes on its part with WGSL
 //! kernels, or on the CPU where there is no adapter. An analyst's [`Session`] runs a program over
-//! the whole. By default a site releases only summaries, and never its records.
+//! the whole. By default a worker releases only noisy sums, and never its records.
 //!
 //! # Computing over sites
 //!

@@ -1,10 +1,42 @@
-//! Arg-min and arg-max, sums by label, and counts in bins.
+//! Arg-min and arg-max, sums by label, counts in bins, and clipped sums.
 
 use fedmat::ops::{ArgRule, Binary, Op};
 
 use crate::harness::{INF, NAN, Rig, matrix, noise, planted, quarters};
 
 on_each_device!(in_both_precisions: arg_extremes, sums_by_label, sums_by_nearest_centre, counts_in_bins);
+on_each_device!(clipped_sums);
+
+/// Rows whose squares overflow or vanish keep their direction, and rows that are not finite add 0.
+fn clipped_sums(rig: &Rig) {
+    for (rows, left, right) in [(9, 1, 1), (1203, 5, 1), (301, 37, 19)] {
+        let positive = |cols, seed: usize| {
+            matrix(rows, cols, |row, col| {
+                noise(row * cols + col, seed).abs() + 0.01
+            })
+        };
+        let special = [
+            (0, 0, NAN),
+            (1, 0, INF),
+            (2, 0, 1e300),
+            (3, 0, 1e-300),
+            (4, 0, 0.0),
+            (5, 0, 1e200),
+        ];
+        let x = planted(&positive(left, 1), &special);
+        let y = planted(
+            &positive(right, 2),
+            &[(2, 0, 1e300), (3, 0, 1e300), (5, 0, 1e-200), (6, 0, -INF)],
+        );
+        let bound = matrix(1, 1, |_, _| 0.4 * ((left * right) as f64).sqrt());
+        rig.check_program(&[&x, &y, &bound], 1e-12, |program| {
+            vec![
+                program.push(Op::ClippedSum, [0, 2]),
+                program.push(Op::ClippedSum, [0, 1, 2]),
+            ]
+        });
+    }
+}
 
 /// Quarters make ties.
 fn arg_extremes(rig: &Rig) {

@@ -203,6 +203,29 @@ pub fn apply(op: &Op, inputs: &[View], Shape { rows, cols }: Shape) -> Dense {
             };
             (0..x.shape().rows).filter(is_member).map(term).sum()
         }
+        Op::ClippedSum => {
+            let [operands @ .., bound] = inputs else {
+                unreachable!()
+            };
+            let length = |x: &View, row| {
+                (0..x.shape().cols).fold(0.0, |sum: f64, col| sum.hypot(x.at(row, col)))
+            };
+            let is_finite =
+                |x: &View, row| (0..x.shape().cols).all(|col| x.at(row, col).is_finite());
+            let cols = &[row, col][2 - operands.len()..];
+            let part = |record| {
+                let lengths = Vec::from_iter(operands.iter().map(|x| length(x, record)));
+                let units =
+                    (0..operands.len()).map(|at| operands[at].at(record, cols[at]) / lengths[at]);
+                units.product::<f64>() * lengths.iter().product::<f64>().min(bound.at(0, 0))
+            };
+            let counts = |&record: &usize| {
+                operands
+                    .iter()
+                    .all(|x| is_finite(x, record) && length(x, record) > 0.0)
+            };
+            (0..x.shape().rows).filter(counts).map(part).sum()
+        }
         Op::BinCounts => {
             let bin = |value: f64| {
                 inputs[1]

@@ -80,7 +80,17 @@ class Session:
         key = identity._key if identity else None
         self._builtins = builtins
         self._gate = _native.open_session(
-            folders, datasets, remote, key, home, release, float(budget), (device, precision), listen, wait_for, retry_for
+            folders,
+            datasets,
+            remote,
+            key,
+            home,
+            release,
+            float(budget),
+            (device, precision),
+            listen,
+            wait_for,
+            retry_for,
         )
 
     @property

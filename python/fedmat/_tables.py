@@ -91,8 +91,8 @@ def _column(name: str, column: "pd.Series[Any]") -> "Column":
     if kind in NUMBERS:
         return to_array(column.to_numpy(np.float64, na_value=np.nan)).reshape(len(column), 1)
     if kind in DATES:
-        codes, moments = pd.factorize(pd.to_datetime(column, utc=True))
-        return codes.astype(np.uint32), [str(moment).removesuffix(" 00:00:00") for moment in moments.tz_localize(None)]
+        codes, moments = pd.factorize(pd.to_datetime(column, utc=True).dt.tz_localize(None))
+        return codes.astype(np.uint32), [str(moment).removesuffix(" 00:00:00") for moment in moments]
     if kind != "string":
         raise ArgumentError(f"column {name!r} holds {kind} values: convert it to numbers, dates or text")
     codes, labels = pd.factorize(column)

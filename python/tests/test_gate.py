@@ -51,7 +51,7 @@ def test_each_kind_of_failure_has_its_class(x: fedmat.Matrix, guarded: fedmat.Ma
         x + guarded
     with pytest.raises(fedmat.LimitError):
         x.session.compute(np.outer(x.session.matrix(np.arange(3e6)), np.arange(3e6)))
-    with pytest.raises(fedmat.ArgumentError, match="`summaries` or `rows`"):
+    with pytest.raises(fedmat.ArgumentError, match="`private`, `summaries`, `rows`"):
         fedmat.Session(release="all")
     with pytest.raises(fedmat.ArgumentError, match="`auto`, `cpu`, `gpu`"):
         fedmat.Session(device="tpu")

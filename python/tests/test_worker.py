@@ -17,6 +17,7 @@ import pytest
 import fedmat
 
 ANALYST = fedmat.Identity.generate()
+TRUSTED = {"allow": ANALYST.id, "release": "summaries"}
 
 
 def connect(worker: fedmat.Worker, analyst: fedmat.Identity = ANALYST) -> fedmat.Session:
@@ -95,8 +96,8 @@ def test_a_frame_through_a_file(session: fedmat.Session, tmp_path: Path) -> None
 
 
 def test_data_that_is_neither_numbers_nor_text_is_an_error() -> None:
-    with pytest.raises(fedmat.ArgumentError, match="'day' holds datetime64"):
-        fedmat.Worker({"t": pd.DataFrame({"day": pd.date_range("2020", periods=3)})})
+    with pytest.raises(fedmat.ArgumentError, match="'stay' holds timedelta64"):
+        fedmat.Worker({"t": pd.DataFrame({"stay": pd.to_timedelta([1, 2, 3], "D")})})
     with pytest.raises(fedmat.ShapeError):
         fedmat.Worker({"x": np.ones((2, 2, 2))})
     with pytest.raises(fedmat.ArgumentError, match="memroy"):
@@ -106,7 +107,7 @@ def test_data_that_is_neither_numbers_nor_text_is_an_error() -> None:
 
 
 def test_only_those_admitted_get_in_and_only_to_what_is_granted(tmp_path: Path) -> None:
-    grants = [fedmat.Grant(ANALYST.id, "t", hide=["age"])]
+    grants = [fedmat.Grant(ANALYST.id, "t", "summaries", hide=["age"])]
     log = tmp_path / "audit.jsonl"
     with fedmat.Worker({"t": patients(), "other": np.ones(20)}, grants=grants, audit_log=log) as worker:
         with connect(worker, fedmat.Identity.generate()) as stranger, pytest.raises(fedmat.SiteError):
@@ -115,7 +116,7 @@ def test_only_those_admitted_get_in_and_only_to_what_is_granted(tmp_path: Path) 
             assert session.federated_frame("site/t").columns == ["dose", "smoker", "ward"]
             with pytest.raises(fedmat.DataError):
                 session.federated("site/other")
-            worker.set_grants([*grants, fedmat.Grant(ANALYST.id, "other")])
+            worker.set_grants([*grants, fedmat.Grant(ANALYST.id, "other", "summaries")])
             assert float(session.federated("site/other").sum()) == 20
         assert worker.metrics()["releases"] == 1
     assert any(ANALYST.id in json.loads(line).values() for line in log.read_text().splitlines())
@@ -123,7 +124,7 @@ def test_only_those_admitted_get_in_and_only_to_what_is_granted(tmp_path: Path) 
 
 def test_datasets_are_copies_and_can_be_replaced() -> None:
     cells = np.ones(20)
-    with fedmat.Worker({"x": cells}, allow=ANALYST.id) as worker, connect(worker) as session:
+    with fedmat.Worker({"x": cells}, **TRUSTED) as worker, connect(worker) as session:
         cells[:] = 2
         old = session.federated("site/x")
         worker.set_dataset("x", cells)
@@ -136,7 +137,7 @@ def test_datasets_are_copies_and_can_be_replaced() -> None:
 def test_without_a_copy_the_array_lives_as_long_as_the_worker() -> None:
     cells = np.ones((20, 1))
     alive = weakref.ref(cells)
-    with fedmat.Worker({"x": cells}, allow=ANALYST.id, copy=False) as worker, connect(worker) as session:
+    with fedmat.Worker({"x": cells}, **TRUSTED, copy=False) as worker, connect(worker) as session:
         del cells
         gc.collect()
         assert alive() is not None
@@ -166,7 +167,7 @@ def test_a_worker_that_dials_in_and_keeps_a_result(tmp_path: Path) -> None:
     data.mkdir()
     np.save(data / "x.npy", np.ones((20, 1)))
     with (
-        fedmat.Worker(data=data, output=tmp_path / "output", allow=ANALYST.id, join=address, identity=key),
+        fedmat.Worker(data=data, output=tmp_path / "output", **TRUSTED, join=address, identity=key),
         fedmat.Session({"a": fedmat.Site(None, key.id)}, identity=ANALYST, listen=address, wait_for=60) as session,
     ):
         saved = (session.federated("a/x.npy") * 3).save_at_sites("tripled")
@@ -176,7 +177,7 @@ def test_a_worker_that_dials_in_and_keeps_a_result(tmp_path: Path) -> None:
 @pytest.mark.parametrize(("precision", "least", "most"), [("f64", 0, 1e-14), ("f32", 1e-10, 1e-5)])
 def test_kernels_on_a_gpu(precision: str, least: float, most: float, pooled: np.ndarray) -> None:
     try:
-        worker = fedmat.Worker({"x": pooled}, allow=ANALYST.id, device="gpu", precision=precision)
+        worker = fedmat.Worker({"x": pooled}, **TRUSTED, device="gpu", precision=precision)
     except fedmat.ArgumentError as error:
         if "CI" in os.environ or "no GPU can be used" not in str(error):
             raise

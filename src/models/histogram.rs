@@ -180,16 +180,15 @@ impl Histogram {
                 .filter(|(_, below)| !below.is_nan()),
         );
         let merged = known.len() < edges.len();
-        if let Bins::About(_) = bins {
-            let first = known
-                .iter()
-                .rposition(|&(_, below)| below == 0.0)
-                .unwrap_or(0);
-            let last = known
-                .iter()
-                .position(|&(_, below)| below == count)
-                .unwrap_or(known.len().saturating_sub(1));
-            known = known.get(first..=last).unwrap_or_default().to_vec();
+        // Empty bins at either end are left out, unless their edges were asked for.
+        let is_asked =
+            |edge: f64| !matches!(bins, Bins::About(_)) && (first..=last).contains(&edge);
+        while matches!(known[..], [(edge, _), (_, 0.0), ..] if !is_asked(edge)) {
+            known.remove(0);
+        }
+        while matches!(known[..], [.., (_, below), (edge, _)] if below == count && !is_asked(edge))
+        {
+            known.pop();
         }
         if known.len() < 2 {
             return Err(Error::invalid(format!(

@@ -60,14 +60,29 @@ fn svg(height: u32, draw: impl FnOnce(&Area) -> Drawn) -> Option<String> {
 }
 
 pub fn histogram(histogram: &Histogram) -> Option<String> {
-    let (mut edges, mut heights, last) = (histogram.edges.clone(), histogram.heights(), histogram.counts.len() - 1);
- let narrowest = edges.windows(2).map(|ends| ends[1] - ends[0]).fold(f64::INFINITY, f64::min);
- // A long tail would squeeze the other bins, so it is drawn as one pale bar of the usual width.
- let is_tail = |bin: usize| [0, last].contains(&bin) && histogram.edges[bin + 1] - histogram.edges[bin] > 4.5 * narrowest;
- for (bin, outer, inner, side) in [(0, 0, 1, -1.0), (last, last + 1, last, 1.0)] {
-    if is_tail(bin) { (edges[outer], heights[bin]) = (edges[inner] + side * narrowest, histogram.counts[bin] as f64); }
- }
- let widths = || edges.windows(2).map(|ends| ends[1] - ends[0]);
+    let (mut edges, mut heights, last) = (
+        histogram.edges.clone(),
+        histogram.heights(),
+        histogram.counts.len() - 1,
+    );
+    let narrowest = edges
+        .windows(2)
+        .map(|ends| ends[1] - ends[0])
+        .fold(f64::INFINITY, f64::min);
+    // A long tail would squeeze the other bins, so it is drawn as one pale bar of the usual width.
+    let is_tail = |bin: usize| {
+        [0, last].contains(&bin)
+            && histogram.edges[bin + 1] - histogram.edges[bin] > 4.5 * narrowest
+    };
+    for (bin, outer, inner, side) in [(0, 0, 1, -1.0), (last, last + 1, last, 1.0)] {
+        if is_tail(bin) {
+            (edges[outer], heights[bin]) = (
+                edges[inner] + side * narrowest,
+                histogram.counts[bin] as f64,
+            );
+        }
+    }
+    let widths = || edges.windows(2).map(|ends| ends[1] - ends[0]);
     let measure = match widths().all(|width| width < 1.001 * narrowest) {
         true => "Records".to_owned(),
         false => format!(
@@ -105,14 +120,33 @@ pub fn histogram(histogram: &Histogram) -> Option<String> {
             .y_label_formatter(&|&count| significant(count, 6))
             .draw()?;
         for (bin, (ends, &height)) in edges.windows(2).zip(&heights).enumerate() {
- let styles = [COLOURS[0].mix(if is_tail(bin) { 0.3 } else { 0.75 }).filled(), WHITE.into()];
- chart.draw_series(styles.map(|style| Rectangle::new([(ends[0], 0.0), (ends[1], height)], style)))?;
- if is_tail(bin) {
-    let (text, edge, side) = if bin == 0 { ("all up to", 0, HPos::Left) } else { ("all above", 1, HPos::Right) };
-    let (x, y) = chart.backend_coord(&(ends[edge], height));
-    write(area, &format!("{text} {}", histogram.spell(ends[1 - edge])), (x, y - 12), side, &BLACK)?;
- } }
- Ok(()) })
+            let styles = [
+                COLOURS[0]
+                    .mix(if is_tail(bin) { 0.3 } else { 0.75 })
+                    .filled(),
+                WHITE.into(),
+            ];
+            chart.draw_series(
+                styles.map(|style| Rectangle::new([(ends[0], 0.0), (ends[1], height)], style)),
+            )?;
+            if is_tail(bin) {
+                let (text, edge, side) = if bin == 0 {
+                    ("all up to", 0, HPos::Left)
+                } else {
+                    ("all above", 1, HPos::Right)
+                };
+                let (x, y) = chart.backend_coord(&(ends[edge], height));
+                write(
+                    area,
+                    &format!("{text} {}", histogram.spell(ends[1 - edge])),
+                    (x, y - 12),
+                    side,
+                    &BLACK,
+                )?;
+            }
+        }
+        Ok(())
+    })
 }
 
 pub fn survival(survival: &Survival) -> Option<String> {

@@ -24,6 +24,8 @@ pub(crate) use guarded::run_unrestricted;
 pub use label::{Label, Verdict};
 #[doc(hidden)]
 pub use private::Epsilon;
+#[cfg(test)]
+pub(crate) use private::IS_SILENT;
 pub use private::{Balance, Budgets, InvalidEpsilon, Noise, Rho};
 #[doc(hidden)]
 pub use refusal::{Reason, Refusal};

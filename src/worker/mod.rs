@@ -13,6 +13,8 @@ mod grants;
 mod handle;
 mod limits;
 mod metrics;
+#[cfg(test)]
+mod neighbours;
 mod server;
 mod shared;
 mod source;

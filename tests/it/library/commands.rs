@@ -27,33 +27,36 @@ fn on_study(args: &[&str]) -> Ran {
         .into()
 }
 
-/// What the shell commands in an example's README print, run from its folder.
-fn follow_readme(example: &str) -> String {
-    let (analyst, folder) = (
-        Installation::new(),
-        Path::new(env!("CARGO_MANIFEST_DIR"))
-            .join("examples")
-            .join(example),
-    );
-    let readme = std::fs::read_to_string(folder.join("README.md")).unwrap();
-    let commands: String = readme
-        .split("```sh")
-        .skip(1)
-        .map(|block| block.split("```").next().unwrap())
-        .collect();
+/// What the shell commands on a `page` print, run by `analyst` in a `folder`.
+pub fn follow(page: &str, analyst: &Installation, folder: &Path) -> String {
     let mut shell = Command::new("sh");
     shell
         .arg("-ec")
-        .arg(format!("fedmat() {{ \"$0\" \"$@\"; }}{commands}"))
+        .arg(format!(
+            "fedmat() {{ \"$0\" \"$@\"; }}{}",
+            String::from_iter(blocks(page, "sh"))
+        ))
         .arg(env!("CARGO_BIN_EXE_fedmat"));
-    Ran::from(
-        shell
-            .current_dir(folder)
-            .env("FEDMAT_HOME", analyst.home().path())
-            .output()
-            .unwrap(),
-    )
-    .success()
+    let shell = shell
+        .current_dir(folder)
+        .env("FEDMAT_HOME", analyst.home().path());
+    Ran::from(shell.output().unwrap()).success()
+}
+
+/// The fenced blocks of one `language` on a `page`.
+pub fn blocks<'a>(page: &'a str, language: &str) -> Vec<&'a str> {
+    let fenced = page.split("```").skip(1).step_by(2);
+    fenced
+        .filter_map(|block| block.strip_prefix(language))
+        .collect()
+}
+
+fn follow_readme(example: &str) -> String {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("examples")
+        .join(example);
+    let readme = std::fs::read_to_string(folder.join("README.md")).unwrap();
+    follow(&readme, &Installation::new(), &folder)
 }
 
 #[test]

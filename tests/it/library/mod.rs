@@ -4,10 +4,13 @@
 mod aggregates;
 mod algorithms;
 mod commands;
+mod disclosure;
 mod edges;
+mod noise;
 mod problems;
 mod round_trips;
 mod tables;
+mod trial;
 mod typed;
 
 use std::fs;

@@ -1,6 +1,7 @@
 //! The worker, the network and the commands around them.
 
 mod audit;
+mod budget;
 mod client;
 mod commands;
 mod faults;

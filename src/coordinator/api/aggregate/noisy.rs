@@ -84,7 +84,7 @@ impl Matrix {
         let short = |site| {
             let left = sites.get(&site)?.budget.filter(|&left| left < cost)?;
             Some(format!(
-                "site `{}` has {left}",
+                "{left} at site `{}`",
                 self.session.links().name(site)
             ))
         };
@@ -93,8 +93,8 @@ impl Matrix {
             short => Err(Error::new(
                 ErrorKind::Refused,
                 format!(
-                    "this costs {cost}, but {} left in its privacy budget. Nothing was spent: choose a smaller epsilon, or ask the owner for a larger budget or for `summaries`",
-                    short.join(" and ")
+                    "this costs {cost}, but the privacy budget has only {}. Nothing was spent: choose a smaller epsilon, or ask the owner for a larger budget or for `summaries`",
+                    short.join(", and ")
                 ),
             )),
         }
@@ -168,12 +168,23 @@ impl Matrix {
                     continue;
                 };
                 match seen {
- Seen::Spread { mean, variance } => *scale = Scale { centre: range.start + mean * width, spread: width * variance.sqrt() },
- Seen::Peak(place) => {
-    scale.centre = range.start + place * width;
-    // A peak at 0 is one of zeros, beside values of the size that was found.
-    if scale.centre.abs() > width { open.push((col, scale.centre - 1.5 * width..scale.centre + 1.5 * width)); }
- } }
+                    Seen::Spread { mean, variance } => {
+                        *scale = Scale {
+                            centre: range.start + mean * width,
+                            spread: width * variance.sqrt(),
+                        }
+                    }
+                    Seen::Peak(place) => {
+                        scale.centre = range.start + place * width;
+                        // A peak at 0 is one of zeros, beside values of the size that was found.
+                        if scale.centre.abs() > width {
+                            open.push((
+                                col,
+                                scale.centre - 1.5 * width..scale.centre + 1.5 * width,
+                            ));
+                        }
+                    }
+                }
             }
         }
         Ok((scales, spent))
@@ -229,20 +240,37 @@ fn densest_run(counts: &[f64], toll: f64) -> (Range<usize>, f64) {
 enum Seen {
     /// Most values lie too close to this one to tell their spread.
     Peak(f64),
-    Spread { mean: f64, variance: f64 },
+    Spread {
+        mean: f64,
+        variance: f64,
+    },
 }
 
 /// Missing if none of the `counts` stands out from noise of `sd`.
 fn look(counts: &[f64], sd: f64) -> Option<Seen> {
     let (run, _) = densest_run(counts, 1.5 * sd);
-    let stands_out = |&(index, &count): &(usize, &f64)| count > 4.0 * sd || (run.contains(&index) && count > 0.0);
-    let kept = Vec::from_iter(counts.iter().enumerate().filter(stands_out).map(|(index, &count)| (index as f64, count)));
+    let stands_out = |&(index, &count): &(usize, &f64)| {
+        count > 4.0 * sd || (run.contains(&index) && count > 0.0)
+    };
+    let kept = Vec::from_iter(
+        counts
+            .iter()
+            .enumerate()
+            .filter(stands_out)
+            .map(|(index, &count)| (index as f64, count)),
+    );
     let total: f64 = kept.iter().map(|(_, count)| count).sum();
     let mean = kept.iter().map(|(place, count)| place * count).sum::<f64>() / total;
-    let variance = kept.iter().map(|(place, count)| (place - mean).powi(2) * count).sum::<f64>() / total;
+    let variance = kept
+        .iter()
+        .map(|(place, count)| (place - mean).powi(2) * count)
+        .sum::<f64>()
+        / total;
     let &(top, most) = kept.iter().max_by(|a, b| a.1.total_cmp(&b.1))?;
-    (total > 3.0 * sd * (kept.len() as f64).sqrt()).then_some(match variance < 0.3 || most > 0.6 * total {
-        true => Seen::Peak(if (mean - top).abs() < 0.6 { mean } else { top }),
-        false => Seen::Spread { mean, variance },
-    })
+    (total > 3.0 * sd * (kept.len() as f64).sqrt()).then_some(
+        match variance < 0.3 || most > 0.6 * total {
+            true => Seen::Peak(if (mean - top).abs() < 0.6 { mean } else { top }),
+            false => Seen::Spread { mean, variance },
+        },
+    )
 }
