@@ -56,7 +56,9 @@ def fedmat(binary: str, folder: Path, sites: int, *words: str) -> str:
 def simulated(runs: int, records: int) -> Iterator[list[pd.DataFrame]]:
     random = np.random.default_rng(1)
     for _ in range(runs):
-        x = np.column_stack([random.normal(60, 10, records), random.random(records) < 0.4, random.normal(27, 5, records)])
+        x = np.column_stack(
+            [random.normal(60, 10, records), random.random(records) < 0.4, random.normal(27, 5, records)]
+        )
         linear, logistic = (sm.add_constant(x) @ truth for truth in TRUTH.values())
         data = pd.DataFrame(x, columns=["age", "flag", "bmi"])
         data["y"] = linear + random.normal(size=records)

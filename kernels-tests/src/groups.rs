@@ -1,15 +1,33 @@
 //! Arg-min and arg-max, sums by label, counts in bins, and clipped sums.
 
-use fedmat::ops::{ArgRule, Binary, Op};
+use fedmat::ops::{ArgRule, Binary, Op, Over, Reduction, Unary};
 
 use crate::harness::{INF, NAN, Rig, matrix, noise, planted, quarters};
 
 on_each_device!(in_both_precisions: arg_extremes, sums_by_label, sums_by_nearest_centre, counts_in_bins);
-on_each_device!(clipped_sums);
+on_each_device!(clipped_sums, largest_and_total_magnitudes);
+
+fn largest_and_total_magnitudes(rig: &Rig) {
+    for (rows, cols) in [(3, 8), (1203, 37), (301, 2)] {
+        let x = planted(
+            &quarters(rows, cols),
+            &[(0, 0, NAN), (1, 1, -INF), (2, cols - 1, -99.0)],
+        );
+        rig.check_program(&[&x], 0.0, |program| {
+            let negated = program.push(Op::Unary(Unary::Neg), [0]);
+            let pairs = [0, negated].map(|x| {
+                let magnitudes = program.push(Op::Unary(Unary::Abs), [x]);
+                [Reduction::Max, Reduction::Sum]
+                    .map(|member| program.push(Op::Reduce(member, Over::Rows), [magnitudes]))
+            });
+            pairs.concat()
+        });
+    }
+}
 
 /// Rows whose squares overflow or vanish keep their direction, and rows that are not finite add 0.
 fn clipped_sums(rig: &Rig) {
-    for (rows, left, right) in [(9, 1, 1), (1203, 5, 1), (301, 37, 19)] {
+    for (rows, left, right) in [(9, 1, 1), (5003, 5, 1), (301, 37, 19)] {
         let positive = |cols, seed: usize| {
             matrix(rows, cols, |row, col| {
                 noise(row * cols + col, seed).abs() + 0.01

@@ -22,6 +22,10 @@ pub fn add(
     let mut weighted = narrow.map_or_else(|| vec![1.0; rows], |narrow| narrow.cells().collect());
     let width = weighted.len() / rows;
     let squares = vectorized!(squared_lengths(wide));
+    if width == 1 && vectorized!(clip_ordinary(&mut weighted, &squares, bound)) {
+        let weighted = View::new(&weighted, Shape::new(rows, 1));
+        return add_crossprod(weighted, wide, Cells::All, totals, prefetcher);
+    }
     // The rows are copied only if one of them cannot be multiplied as it is.
     let mut copy: Option<Vec<f64>> = None;
     for (row, (factors, square)) in weighted.chunks_mut(width).zip(squares).enumerate() {
@@ -51,6 +55,22 @@ pub fn add(
     );
 }
 
+/// Clips all the `factors` at once, unless one of them or of the rows' `squares` is not ordinary.
+#[inline(always)]
+fn clip_ordinary(factors: &mut [f64], squares: &[f64], bound: f64) -> bool {
+    let is_ordinary = |square: f64| (*ORDINARY.start() <= square) & (square <= *ORDINARY.end());
+    let mut all = true;
+    for (&factor, &square) in factors.iter().zip(squares) {
+        all &= is_ordinary(square) & (is_ordinary(factor * factor) | (factor == 0.0));
+    }
+    if all {
+        for (factor, square) in factors.iter_mut().zip(squares) {
+            *factor = factor.abs().min(bound / square.sqrt()).copysign(*factor);
+        }
+    }
+    all
+}
+
 /// Divides `row` by its largest cell, and gives that and the length that is left. A row of zeros,
 /// or with NaN or an infinity, becomes zeros of length 1.
 fn normalise(row: &mut [f64]) -> (f64, f64) {
@@ -67,7 +87,7 @@ fn normalise(row: &mut [f64]) -> (f64, f64) {
 fn squared_lengths(x: View) -> Vec<f64> {
     #[inline(always)]
     fn of<const N: usize>(x: View, rows: [usize; N], out: &mut [f64]) {
-        const LANES: usize = 4;
+        const LANES: usize = 8;
         let cells = rows.map(|row| x.row(row).as_chunks::<LANES>());
         let mut sums = [[0.0; LANES]; N];
         for step in 0..x.shape().cols / LANES {
@@ -77,7 +97,8 @@ fn squared_lengths(x: View) -> Vec<f64> {
                 }
             }
         }
-        for ((row, [a, b, c, d]), (_, rest)) in rows.into_iter().zip(sums).zip(cells) {
+        for ((row, sums), (_, rest)) in rows.into_iter().zip(sums).zip(cells) {
+            let [a, b, c, d] = std::array::from_fn(|lane| sums[lane] + sums[lane + 4]);
             out[row] = rest
                 .iter()
                 .fold((a + c) + (b + d), |sum, cell| cell.mul_add(*cell, sum));

@@ -3,7 +3,7 @@
 use super::non_modal::Tally;
 use super::panel_product::{self, Cells};
 use super::simd::Prefetcher;
-use super::{Context, arrange, clipping, groups, reduce};
+use super::{Context, arrange, clipping, groups, magnitudes, reduce};
 use crate::matrix::{Dense, Shape, View};
 use crate::ops::{ComputeError, Op, Over, Pass, Reduction, Slot};
 
@@ -118,6 +118,20 @@ impl Fold {
                     .for_each(|(col, tally)| tally.add_column(first, col, *enough));
             }
         }
+    }
+
+    /// Takes the magnitudes of a panel into this column maximum, and into their `total`.
+    pub fn add_magnitudes(&mut self, total: &mut Self, x: View) {
+        let (
+            Self::Reduce {
+                totals: largest, ..
+            },
+            Self::Reduce { totals, .. },
+        ) = (self, total)
+        else {
+            unreachable!("both steps of a pair are reductions")
+        };
+        magnitudes::add(x, largest, totals);
     }
 
     /// Whether more rows cannot change the result.

@@ -11,6 +11,7 @@ mod fold;
 mod frame;
 mod generate;
 mod groups;
+mod magnitudes;
 mod map;
 mod non_modal;
 mod order;

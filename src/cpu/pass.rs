@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::fold::Fold;
+use super::magnitudes::{self, Pair};
 use super::simd::{Prefetcher, Scratch, Writer};
 use super::threads::TASK_CELLS;
 use super::{Context, arrange, groups, map, panel_product, reduce};
@@ -41,6 +42,7 @@ enum Place {
 
 struct PanelProgram<'a> {
     pass: &'a Pass,
+    pairs: &'a [Pair],
     inputs: Vec<Dense>,
     /// For each step, its operands with their widths, and its result.
     steps: Vec<(Vec<(Place, usize)>, Place)>,
@@ -65,7 +67,11 @@ pub fn run_pass(
     inputs: Vec<Dense>,
     context: Context,
 ) -> Result<Vec<Dense>, ComputeError> {
-    let plan = PanelProgram::new(pass, inputs, context)?;
+    let paired = magnitudes::find(pass);
+    let (pass, pairs) = paired
+        .as_ref()
+        .map_or((pass, &[][..]), |(pass, pairs)| (pass, pairs));
+    let plan = PanelProgram::new(pass, pairs, inputs, context)?;
     let _reserved = plan.reserve(context)?;
     let buffers = plan
         .stored
@@ -97,7 +103,12 @@ pub fn run_pass(
 }
 
 impl<'a> PanelProgram<'a> {
-    fn new(pass: &'a Pass, mut inputs: Vec<Dense>, context: Context) -> Result<Self, ComputeError> {
+    fn new(
+        pass: &'a Pass,
+        pairs: &'a [Pair],
+        mut inputs: Vec<Dense>,
+        context: Context,
+    ) -> Result<Self, ComputeError> {
         let mut last_reader = vec![0; pass.shapes.len()];
         for (slot, step) in pass.program.numbered() {
             step.inputs
@@ -153,7 +164,9 @@ impl<'a> PanelProgram<'a> {
                     scratch_panels - 1
                 }))
             };
-            if !matches!(result, Place::Fold(_)) {
+            if !matches!(result, Place::Fold(_))
+                && (last_reader[slot] > 0 || pass.outputs.contains(&slot))
+            {
                 widest_computed = widest_computed.max(shape.cols);
             }
             for &input in step
@@ -189,6 +202,7 @@ impl<'a> PanelProgram<'a> {
         let settled = folds.iter().map(|_| AtomicBool::new(false)).collect();
         Ok(Self {
             pass,
+            pairs,
             inputs,
             only_for: only_for(pass, &folds),
             steps,
@@ -296,6 +310,11 @@ impl<'a> PanelProgram<'a> {
                     (Place::Fold(_), _) => unreachable!("no step of a pass reads a fold"),
                 };
                 match *result {
+                    Place::Fold(_) if self.pairs.iter().any(|pair| pair.total == slot) => {}
+                    Place::Fold(index) if self.pairs.iter().any(|pair| pair.largest == slot) => {
+                        let (largest, total) = folds.split_at_mut(index + 1);
+                        largest[index].add_magnitudes(&mut total[0], operand(0));
+                    }
                     Place::Fold(index) => {
                         folds[index].add(operand, operands.len(), &mut prefetcher);
                         if folds[index].is_settled() {

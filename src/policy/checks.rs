@@ -171,14 +171,7 @@ impl Checks {
         {
             return;
         }
-        let is_magnitude = self.program.step(operand.slot).is_some_and(|step| {
-            matches!(step.op, Op::Unary(Unary::Abs | Unary::Square | Unary::Exp))
-        });
-        let magnitudes = if is_magnitude {
-            operand.slot
-        } else {
-            self.program.push(Op::Unary(Unary::Abs), [operand.slot])
-        };
+        let magnitudes = self.program.push(Op::Unary(Unary::Abs), [operand.slot]);
         let results = [Reduction::Max, Reduction::Sum].map(|member| {
             self.program
                 .push(Op::Reduce(member, operand.axis.into()), [magnitudes])
