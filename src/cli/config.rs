@@ -32,12 +32,15 @@ pub(super) struct Settings {
     /// The privacy budget, for all datasets and analysts together [default: 4]
     #[arg(long, value_name = "EPSILON")]
     pub budget: Option<Epsilon>,
-    /// The UDP address to listen on [default: 127.0.0.1:4040, or none with --join]
+    /// The UDP address to listen on [default: 127.0.0.1:4040, or none with --join or --relay]
     #[arg(long, value_name = "ADDR")]
     pub listen: Option<SocketAddr>,
     /// Dial an analyst who runs with --listen, and keep retrying
     #[arg(long, value_name = "HOST:PORT")]
     pub join: Vec<String>,
+    /// Wait for analysts at this relay, through $HTTPS_PROXY if that is set
+    #[arg(long, value_name = "URL")]
+    pub relay: Vec<String>,
     /// Let analysts store results in this folder, which lies outside the data folder
     #[arg(long, value_name = "DIR")]
     pub output: Option<PathBuf>,
@@ -54,7 +57,7 @@ pub(super) struct Settings {
     /// The audit log [default: audit.jsonl in $FEDMAT_HOME]
     #[arg(long, value_name = "FILE")]
     pub audit_log: Option<PathBuf>,
-    /// Serve /metrics and /health over HTTP at this loopback address
+    /// Serve /metrics and /health over HTTP at this address, with no authentication
     #[arg(long, value_name = "ADDR")]
     pub metrics: Option<SocketAddr>,
     /// The form of the log on standard error [default: text]
@@ -121,6 +124,7 @@ impl Settings {
             budget: self.budget.or(file.budget),
             listen: self.listen.or(file.listen),
             join: [self.join, file.join].concat(),
+            relay: [self.relay, file.relay].concat(),
             output: self.output.or(file.output),
             device: self.device.or(file.device),
             memory: self.memory.or(file.memory),

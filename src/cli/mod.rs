@@ -12,6 +12,7 @@ mod devices;
 mod glm;
 mod logging;
 mod progress;
+mod relay;
 mod script;
 mod session;
 mod signals;
@@ -74,6 +75,8 @@ enum Command {
     Survival(describe::SurvivalArgs),
     /// Serve a site's data to the analysts that it admits
     Worker(worker::WorkerArgs),
+    /// Join analysts to workers where neither can be reached by UDP
+    Relay(relay::RelayArgs),
     /// Print this installation's public id, making its key at first use
     Id,
     /// Keep the list of known sites
@@ -101,6 +104,7 @@ impl Command {
             Self::Hist(args) => args.run(),
             Self::Survival(args) => args.run(),
             Self::Worker(args) => args.run(),
+            Self::Relay(args) => args.run(),
             Self::Id => Ok(writeln!(
                 io::stdout(),
                 "{}",

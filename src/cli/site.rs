@@ -10,11 +10,11 @@ use crate::net::{Home, Site};
 #[derive(clap::Subcommand)]
 pub(super) enum SiteCommand {
     /// Remember a site and pin its id
-    #[command(override_usage = "fedmat site add <NAME> [HOST:PORT] <ID>")]
+    #[command(override_usage = "fedmat site add <NAME> [HOST:PORT | URL] <ID>")]
     Add {
         /// What scripts will call it, as in NAME/file.csv
         name: String,
-        /// Its HOST:PORT, unless it dials in, and then what `fedmat id` prints there
+        /// Its HOST:PORT or its relay's URL, unless it dials in, and then what `fedmat id` prints there
         #[arg(value_name = "ID", num_args = 1..=2, required = true)]
         address_and_id: Vec<String>,
     },

@@ -177,9 +177,10 @@ fn builder(settings: &Settings, home: &Home) -> Outcome<WorkerBuilder> {
         .audit_log(audit_log);
     let listen = settings
         .listen
-        .or(settings.join.is_empty().then_some(DEFAULT_ADDRESS));
+        .or((settings.join.is_empty() && settings.relay.is_empty()).then_some(DEFAULT_ADDRESS));
     let builder = listen.into_iter().fold(builder, WorkerBuilder::listen);
     let builder = settings.join.iter().fold(builder, WorkerBuilder::join);
+    let builder = settings.relay.iter().fold(builder, WorkerBuilder::relay);
     let builder = settings.output.iter().fold(builder, WorkerBuilder::output);
     let builder = settings
         .metrics

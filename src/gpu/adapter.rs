@@ -1,7 +1,6 @@
 //! The adapters of this machine, and which one to take.
 
 use std::fmt;
-use std::path::Path;
 
 use wgpu::{DeviceType, Features};
 
@@ -128,14 +127,15 @@ impl Survey {
         allow_software: bool,
     ) -> Result<usize, String> {
         choose(&self.reports, index, precision, allow_software).map_err(|reason| {
-            let card_is_hidden =
-                self.reports.iter().all(|x| x.software) && Path::new("/dev/nvidiactl").exists();
-            let advice = "; an NVIDIA card is present, but Vulkan finds no driver for it \
-                          (a container needs NVIDIA_DRIVER_CAPABILITIES=all)";
-            if card_is_hidden {
-                reason + advice
+            let has_no_card = self.reports.iter().all(|x| x.software);
+            let missing = if has_no_card {
+                super::diagnosis::missing()
             } else {
-                reason
+                Vec::new()
+            };
+            match missing.is_empty() {
+                true => reason,
+                false => format!("{reason}; a card is present, but {}", missing.join("; ")),
             }
         })
     }

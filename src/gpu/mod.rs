@@ -9,6 +9,7 @@ mod adapter;
 mod arrange;
 mod clocks;
 mod data;
+mod diagnosis;
 mod expression;
 mod gemm;
 mod graph;

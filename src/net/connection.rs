@@ -61,8 +61,19 @@ pub enum ConnectionError {
     #[error("no UDP socket can be opened: {0}")]
     Socket(io::Error),
     /// Nothing came back.
-    #[error("no answer in {} s: nothing listens there, or a firewall blocks UDP", HANDSHAKE_TIMEOUT.as_secs())]
+    #[error("no answer in {} s: nothing listens there, or a firewall blocks UDP, in which case use `fedmat relay`", HANDSHAKE_TIMEOUT.as_secs())]
     NoAnswer,
+    /// The relay or its proxy does not answer as it should.
+    #[error("the relay cannot be used: {0}")]
+    Relay(String),
+    /// The relay does not know this end's key.
+    #[error("the relay does not admit this key: give its administrator what `fedmat id` prints")]
+    NotRelayed,
+    /// No worker with the site's key waits at the relay.
+    #[error(
+        "its worker is not at the relay: it needs --relay, and the relay needs --allow with its id"
+    )]
+    NotAtRelay,
     /// The peer proved a key that this end does not expect.
     #[error("it holds the key {0}, which is not the expected one")]
     WrongKey(PeerId),
@@ -104,6 +115,8 @@ impl ConnectionError {
             self,
             Self::Lookup(_)
                 | Self::NoAnswer
+                | Self::Relay(_)
+                | Self::NotAtRelay
                 | Self::Lost
                 | Self::Full(_)
                 | Self::Closed(Done | Stopping | Full)

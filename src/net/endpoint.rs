@@ -6,7 +6,8 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use quinn::{
-    ConnectionId, ConnectionIdGenerator, EndpointConfig, MtuDiscoveryConfig, TransportConfig,
+    AsyncUdpSocket, ConnectionId, ConnectionIdGenerator, EndpointConfig, MtuDiscoveryConfig,
+    Runtime, TransportConfig,
 };
 use ring::hmac;
 use tokio::task::JoinSet;
@@ -47,6 +48,10 @@ impl Endpoint {
         // Some systems refuse a size that Linux would cap, and their default still works.
         options.set_recv_buffer_size(SOCKET_BUFFER).ok();
         options.set_send_buffer_size(SOCKET_BUFFER).ok();
+        Self::over(quinn::TokioRuntime.wrap_udp_socket(socket)?, identity)
+    }
+
+    pub(super) fn over(socket: Arc<dyn AsyncUdpSocket>, identity: Identity) -> io::Result<Self> {
         // A restarted worker derives the same key, so it can tell its old peers at once that it has
         // lost them.
         let reset_key = identity.derive(
@@ -59,7 +64,12 @@ impl Endpoint {
             .max_udp_payload_size(MAX_PACKET)
             .map_err(io::Error::other)?;
         config.cid_generator(|| Box::new(RandomIds));
-        let quic = quinn::Endpoint::new(config, None, socket, Arc::new(quinn::TokioRuntime))?;
+        let quic = quinn::Endpoint::new_with_abstract_socket(
+            config,
+            None,
+            socket,
+            Arc::new(quinn::TokioRuntime),
+        )?;
         Ok(Self { quic, identity })
     }
 
@@ -77,6 +87,27 @@ impl Endpoint {
     /// The next peer, or nothing once the endpoint is closed.
     pub async fn accept(&self) -> Option<Incoming> {
         self.quic.accept().await.map(Incoming)
+    }
+
+    pub(super) async fn connect(
+        &self,
+        target: SocketAddr,
+        dialler: Dialler,
+        admit: Admit,
+    ) -> Result<Connection, ConnectionError> {
+        let mut config = quinn::ClientConfig::new(tls::client(&self.identity, dialler, admit));
+        config.transport_config(transport());
+        let connecting = self.quic.connect_with(config, target, "fedmat");
+        connecting
+            .map_err(|cause| ConnectionError::Socket(io::Error::other(cause)))?
+            .await?
+            .try_into()
+    }
+
+    /// Ends when its last connection has.
+    #[cfg(feature = "relay")]
+    pub(super) async fn idle(&self) {
+        self.quic.wait_idle().await;
     }
 
     /// Ends all connections and accepts no more.
@@ -116,15 +147,14 @@ pub(crate) async fn dial(
     let stranger = Arc::new(OnceLock::<PeerId>::new());
     let seen = stranger.clone();
     let admit = Arc::new(move |id| admit(id) || seen.set(id).is_ok_and(|()| false));
-    let mut config = quinn::ClientConfig::new(tls::client(identity, dialler, admit));
-    config.transport_config(transport());
+
     let race = async {
         let mut attempts = JoinSet::new();
         for target in tokio::net::lookup_host(address)
             .await
             .map_err(ConnectionError::Lookup)?
         {
-            attempts.spawn(attempt(target, identity.clone(), config.clone()));
+            attempts.spawn(attempt(target, identity.clone(), dialler, admit.clone()));
         }
         let mut failure = ConnectionError::NoAnswer;
         while let Some(Ok(outcome)) = attempts.join_next().await {
@@ -149,7 +179,8 @@ pub(crate) async fn dial(
 async fn attempt(
     target: SocketAddr,
     identity: Identity,
-    config: quinn::ClientConfig,
+    dialler: Dialler,
+    admit: Admit,
 ) -> Result<Connection, ConnectionError> {
     let local = match target {
         _ if target.ip().is_loopback() && target.is_ipv4() => {
@@ -159,14 +190,10 @@ async fn attempt(
         SocketAddr::V6(_) => (Ipv6Addr::UNSPECIFIED, 0).into(),
     };
     let endpoint = UdpSocket::bind(local).and_then(|socket| Endpoint::new(socket, identity));
-    let connecting = endpoint
+    endpoint
         .map_err(ConnectionError::Socket)?
-        .quic
-        .connect_with(config, target, "fedmat");
-    connecting
-        .map_err(|cause| ConnectionError::Socket(io::Error::other(cause)))?
-        .await?
-        .try_into()
+        .connect(target, dialler, admit)
+        .await
 }
 
 fn transport() -> Arc<TransportConfig> {

@@ -66,6 +66,14 @@ struct SiteEntry {
     id: PeerId,
 }
 
+/// A group may read a key that is read-only or is root's, as a container's secrets are.
+#[cfg(unix)]
+fn is_exposed(key: &fs::Metadata) -> bool {
+    use std::os::unix::fs::MetadataExt;
+    let is_mounted = key.permissions().readonly() || key.uid() == 0;
+    key.mode() & if is_mounted { 0o037 } else { 0o077 } != 0
+}
+
 /// Where an installation keeps its key, its known sites and its logs. Nothing is made until it is
 /// needed.
 #[derive(Clone, Debug)]
@@ -127,8 +135,7 @@ impl Home {
             }
         }
         #[cfg(unix)]
-        if std::os::unix::fs::MetadataExt::mode(&fs::metadata(&path).map_err(failed)?) & 0o077 != 0
-        {
+        if is_exposed(&fs::metadata(&path).map_err(failed)?) {
             return Err(HomeError::Exposed(path));
         }
         let key: KeyFile = read(&path)?;

@@ -27,6 +27,14 @@ pub struct PeerId(pub(super) [u8; KEY_BYTES]);
 #[error("this is not an id as `fedmat id` prints it: it is mistyped or cut short")]
 pub struct InvalidId;
 
+#[cfg(feature = "relay")]
+impl PeerId {
+    pub(super) fn has_signed(&self, text: &[u8], signature: &[u8]) -> bool {
+        let key = ring::signature::UnparsedPublicKey::new(&ring::signature::ED25519, self.0);
+        key.verify(text, signature).is_ok()
+    }
+}
+
 impl fmt::Display for PeerId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let checksum = digest::digest(&digest::SHA256, &self.0);
@@ -113,6 +121,12 @@ impl Identity {
     /// The id to give to peers.
     pub fn id(&self) -> PeerId {
         self.id
+    }
+
+    #[cfg(feature = "relay")]
+    pub(super) fn sign(&self, text: &[u8]) -> Vec<u8> {
+        let pair = Ed25519KeyPair::from_pkcs8_maybe_unchecked(&self.pkcs8);
+        pair.expect("it was read once").sign(text).as_ref().to_vec()
     }
 
     /// A secret that follows from this key, the purpose and the context, so it outlives a restart.

@@ -9,6 +9,8 @@ mod identity;
 mod links;
 mod message;
 mod reassembly;
+#[cfg(feature = "relay")]
+pub(crate) mod relay;
 mod site;
 mod tls;
 mod wire;
@@ -31,8 +33,10 @@ pub use message::{
     Failure, FailureKind, Fragment, Input, Listed, Open, Opened, Reply, Request, Save, Usage,
     ValueId,
 };
+#[cfg(feature = "relay")]
+pub use relay::Relay;
 pub use site::{InvalidSite, Site};
-pub(crate) use site::{check_address, check_name};
+pub(crate) use site::{check_address, check_name, check_url};
 pub(crate) use tls::{Admit, Dialler};
 pub use wire::PROTOCOL_VERSION;
 pub(crate) use wire::{Encoded, RequestHead, read_response};

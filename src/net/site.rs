@@ -13,6 +13,12 @@ pub enum InvalidSite {
     /// The address is not a host and a port.
     #[error("`{0}` is not an address of the form HOST:PORT")]
     Address(String),
+    /// The address of a relay is not a URL.
+    #[error("`{0}` is not a relay's address: write https://HOST or http://HOST:PORT")]
+    Url(String),
+    /// The address is a relay's, and this build has no relays.
+    #[error("this build of fedmat lacks the feature `relay`")]
+    NoRelays,
 }
 
 /// A site's name, where its worker listens, and the id that the worker must prove.
@@ -24,7 +30,8 @@ pub struct Site {
 }
 
 impl Site {
-    /// A site at `address`, given as `HOST:PORT`. A site with no address is one that dials in.
+    /// A site at `address`, given as `HOST:PORT` or as the URL of its relay. A site with no address is
+    /// one that dials in.
     pub fn new(
         name: impl Into<String>,
         address: Option<String>,
@@ -32,7 +39,11 @@ impl Site {
     ) -> Result<Self, InvalidSite> {
         let name = name.into();
         check_name(&name)?;
-        address.as_deref().map(check_address).transpose()?;
+        match address.as_deref() {
+            Some(url) if is_url(url) => check_url(url)?,
+            Some(address) => check_address(address)?,
+            None => {}
+        }
         Ok(Self { name, address, id })
     }
 
@@ -41,7 +52,7 @@ impl Site {
         &self.name
     }
 
-    /// Where its worker listens, unless it dials in.
+    /// Where its worker or its relay listens, unless it dials in.
     pub fn address(&self) -> Option<&str> {
         self.address.as_deref()
     }
@@ -62,6 +73,25 @@ pub(crate) fn check_name(name: &str) -> Result<(), InvalidSite> {
     } else {
         Err(InvalidSite::Name(name.to_owned()))
     }
+}
+
+pub(super) fn is_url(address: &str) -> bool {
+    address.contains("://")
+}
+
+#[cfg(feature = "relay")]
+pub(crate) fn check_url(url: &str) -> Result<(), InvalidSite> {
+    let is_web = url.starts_with("https://") || url.starts_with("http://");
+    let has_host = |uri: http::Uri| uri.host().is_some_and(|host| !host.is_empty());
+    match is_web && url.parse().is_ok_and(has_host) {
+        true => Ok(()),
+        false => Err(InvalidSite::Url(url.to_owned())),
+    }
+}
+
+#[cfg(not(feature = "relay"))]
+pub(crate) fn check_url(_: &str) -> Result<(), InvalidSite> {
+    Err(InvalidSite::NoRelays)
 }
 
 pub(crate) fn check_address(address: &str) -> Result<(), InvalidSite> {

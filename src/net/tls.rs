@@ -90,10 +90,16 @@ pub(super) fn proved_id(connection: &quinn::Connection) -> Option<PeerId> {
     peer_id(keys.first()?).ok()
 }
 
+/// All of ring's ciphers, as a relay's HTTPS needs.
 #[allow(
     deprecated,
     reason = "ring has no post-quantum key exchange, which docs/security.md states"
 )]
+pub(super) fn web_provider() -> Arc<CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
+}
+
+#[allow(deprecated, reason = "the suites are ring's, as above")]
 fn provider() -> Arc<CryptoProvider> {
     // AES-128 comes first because it is the fastest where the processor has AES instructions.
     let cipher_suites = vec![
@@ -102,7 +108,7 @@ fn provider() -> Arc<CryptoProvider> {
     ];
     Arc::new(CryptoProvider {
         cipher_suites,
-        ..rustls::crypto::ring::default_provider()
+        ..Arc::unwrap_or_clone(web_provider())
     })
 }
 

@@ -18,7 +18,7 @@ use super::{
     Worker,
 };
 use crate::engine::{CustomOp, DeviceError, DeviceOptions, Engine, EngineOptions};
-use crate::net::{Dialler, Endpoint, Identity, InvalidSite, PeerId, check_address};
+use crate::net::{Dialler, Endpoint, Identity, InvalidSite, PeerId, check_address, check_url};
 use crate::policy::private::Ledger;
 use crate::policy::{Budgets, Level, Thresholds};
 
@@ -35,15 +35,13 @@ pub enum StartError {
     /// The device that was asked for cannot be had.
     #[error(transparent)]
     Device(#[from] DeviceError),
-    /// An address to join is not valid.
+    /// An address to join, or that of a relay, is not valid.
     #[error(transparent)]
     Join(#[from] InvalidSite),
     /// A port cannot be opened.
     #[error("cannot listen on {0}: {1}")]
     Listen(SocketAddr, io::Error),
-    /// Metrics have no authentication, so they stay on this machine.
-    #[error("metrics are served on loopback only, and {0} is not a loopback address")]
-    PublicMetrics(SocketAddr),
+
     /// The audit log cannot be written.
     #[error("cannot write the audit log {path}: {1}", path = .0.display())]
     Audit(PathBuf, io::Error),
@@ -64,6 +62,7 @@ pub struct WorkerBuilder {
     listen: Option<SocketAddr>,
     socket: Option<UdpSocket>,
     join: Vec<String>,
+    relays: Vec<String>,
     metrics: Option<SocketAddr>,
     runtime: Option<Handle>,
     allowed: Vec<PeerId>,
@@ -145,7 +144,14 @@ impl WorkerBuilder {
         self
     }
 
-    /// Serves `/metrics` and `/health` over HTTP at this loopback address.
+    /// Waits for analysts at the [relay](crate::net::Relay) with this URL. The worker then listens on no
+    /// port unless it is told to.
+    pub fn relay(mut self, url: impl Into<String>) -> Self {
+        self.relays.push(url.into());
+        self
+    }
+
+    /// Serves `/metrics` and `/health` over HTTP, to anyone who can reach this address.
     pub fn metrics(self, address: SocketAddr) -> Self {
         Self {
             metrics: Some(address),
@@ -269,10 +275,13 @@ impl WorkerBuilder {
         self.join
             .iter()
             .try_for_each(|address| check_address(address))?;
+        self.relays.iter().try_for_each(|url| check_url(url))?;
         let (socket, http) = self.bind()?;
         let address = socket.as_ref().map(UdpSocket::local_addr).transpose()?;
         let metrics_address = http.as_ref().map(TcpListener::local_addr).transpose()?;
         let (join, host_runtime) = (std::mem::take(&mut self.join), self.runtime.take());
+        let relays = std::mem::take(&mut self.relays);
+        let relay = relays.first().cloned();
         let shared = Arc::new(self.into_shared()?);
 
         let open_ports = |runtime: &Handle| {
@@ -291,6 +300,7 @@ impl WorkerBuilder {
                 Ports {
                     endpoint,
                     join,
+                    relays,
                     metrics,
                 },
             ))
@@ -317,6 +327,7 @@ impl WorkerBuilder {
         Ok(Worker {
             shared,
             address,
+            relay,
             metrics_address,
             stopped: Mutex::new(stopped),
             is_hosted,
@@ -324,10 +335,10 @@ impl WorkerBuilder {
     }
 
     fn bind(&mut self) -> Result<(Option<UdpSocket>, Option<TcpListener>), StartError> {
-        let listen = self.listen.or(self
-            .join
-            .is_empty()
-            .then(|| (Ipv4Addr::LOCALHOST, 0).into()));
+        let listen = self
+            .listen
+            .or((self.join.is_empty() && self.relays.is_empty())
+                .then(|| (Ipv4Addr::LOCALHOST, 0).into()));
         let socket = match (self.socket.take(), listen) {
             (None, Some(at)) => {
                 Some(UdpSocket::bind(at).map_err(|cause| StartError::Listen(at, cause))?)
@@ -335,7 +346,6 @@ impl WorkerBuilder {
             (socket, _) => socket,
         };
         let http = match self.metrics {
-            Some(at) if !at.ip().is_loopback() => return Err(StartError::PublicMetrics(at)),
             Some(at) => Some(TcpListener::bind(at).map_err(|cause| StartError::Listen(at, cause))?),
             None => None,
         };

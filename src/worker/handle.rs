@@ -27,6 +27,7 @@ use crate::net::{InvalidSite, PeerId, Site};
 pub struct Worker {
     pub(super) shared: Arc<Shared>,
     pub(super) address: Option<SocketAddr>,
+    pub(super) relay: Option<String>,
     pub(super) metrics_address: Option<SocketAddr>,
     /// Disconnects when the worker has stopped.
     pub(super) stopped: Mutex<mpsc::Receiver<Infallible>>,
@@ -64,7 +65,9 @@ impl Worker {
         };
         Site::new(
             name,
-            self.address.map(|address| reachable(address).to_string()),
+            self.address
+                .map(|address| reachable(address).to_string())
+                .or_else(|| self.relay.clone()),
             self.id(),
         )
     }

@@ -1,4 +1,4 @@
-//! A worker's counts, and the loopback port that shows them. None depends on a cell's value.
+//! A worker's counts, and the port that shows them. None depends on a cell's value.
 
 use std::io;
 use std::time::Duration;
@@ -26,6 +26,8 @@ macro_rules! metrics {
             pub healthy: bool,
             /// Each privacy budget. There are none while the ledger cannot be read.
             pub budgets: Vec<Balance>,
+            /// How long requests took, from their first byte until their reply was ready.
+            pub request_seconds: Latencies,
             $(#[doc = $help] pub $field: u64,)*
         }
 
@@ -33,7 +35,7 @@ macro_rules! metrics {
             /// The counts in Prometheus's text format.
             pub fn to_prometheus(&self) -> String {
                 let healthy = sample("healthy", "gauge", "1 while the worker can serve.", self.healthy.into());
-                [healthy, $(sample(stringify!($field), $kind, $help, self.$field),)* budget_samples(&self.budgets)].concat()
+                [healthy, $(sample(stringify!($field), $kind, $help, self.$field),)* self.request_seconds.samples(), budget_samples(&self.budgets)].concat()
             }
         }
     };
@@ -44,6 +46,7 @@ metrics! {
     running_requests "gauge" "Requests that are being worked on.",
     memory_bytes "gauge" "Memory in datasets, results and uploads.",
     memory_limit_bytes "gauge" "The limit on that memory.",
+    gpu_memory_bytes "gauge" "Memory in the buffers that are in use on the GPU.",
     accepted_connections "counter" "Connections that were accepted.",
     refused_connections "counter" "Connections that were turned away.",
     requests "counter" "Requests that were answered.",
@@ -62,6 +65,47 @@ fn sample(name: &str, kind: &str, help: &str, value: u64) -> String {
         if kind == "counter" { "_total" } else { "" }
     );
     format!("# HELP {name} {help}\n# TYPE {name} {kind}\n{name} {value}\n")
+}
+
+/// A histogram of durations.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Latencies {
+    /// How many were at most each of the [`BOUNDS`](Self::BOUNDS).
+    pub at_most: [u64; Self::BOUNDS.len()],
+    /// How many there were.
+    pub count: u64,
+    /// Their total.
+    pub total_micros: u64,
+}
+
+impl Latencies {
+    /// In seconds.
+    pub const BOUNDS: [f64; 11] = [
+        0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0,
+    ];
+
+    pub(super) fn add(&mut self, took: Duration) {
+        self.count += 1;
+        self.total_micros += took.as_micros() as u64;
+        for (count, bound) in self.at_most.iter_mut().zip(Self::BOUNDS) {
+            *count += u64::from(took.as_secs_f64() <= bound);
+        }
+    }
+
+    fn samples(&self) -> String {
+        let (name, count, sum) = (
+            "fedmat_request_seconds",
+            self.count,
+            self.total_micros as f64 / 1e6,
+        );
+        let bucket = |(bound, count)| format!("{name}_bucket{{le=\"{bound}\"}} {count}\n");
+        let buckets = String::from_iter(Self::BOUNDS.iter().zip(self.at_most).map(bucket));
+        format!(
+            "# HELP {name} How long requests took.\n# TYPE {name} histogram\n{buckets}\
+             {name}_bucket{{le=\"+Inf\"}} {count}\n{name}_sum {sum}\n{name}_count {count}\n"
+        )
+    }
 }
 
 fn budget_samples(budgets: &[Balance]) -> String {

@@ -25,5 +25,5 @@ pub use datasets::DatasetError;
 pub use grants::{Access, Admission, ColumnRef, Grant, Grants};
 pub use handle::Worker;
 pub use limits::{ByteSize, InvalidSize, Limits};
-pub use metrics::Metrics;
+pub use metrics::{Latencies, Metrics};
 pub use source::{DataSource, Dataset, SourceError};

@@ -26,6 +26,9 @@ const DRAIN_LIMIT: Duration = Duration::from_secs(30);
 const REDIAL_PAUSE: Duration = Duration::from_millis(250);
 /// The pause after an analyst has answered with a refusal, which will not change in a moment.
 const REBUFFED_PAUSE: Duration = Duration::from_secs(2);
+/// So many analysts can call through a relay at once without waiting for a new line.
+#[cfg(feature = "relay")]
+const WAITING_LINES: usize = 4;
 const MAX_HANDSHAKES: usize = 256;
 /// Idle buffers go back to the operating system once nobody has been connected for this many
 /// seconds.
@@ -35,6 +38,8 @@ const SECONDS_BEFORE_TRIM: u32 = 3;
 pub(super) struct Ports {
     pub endpoint: Option<Endpoint>,
     pub join: Vec<String>,
+    #[cfg_attr(not(feature = "relay"), expect(dead_code))]
+    pub relays: Vec<String>,
     pub metrics: Option<TcpListener>,
 }
 
@@ -47,6 +52,12 @@ pub(super) async fn serve(shared: Arc<Shared>, ports: Ports) {
     }
     for address in ports.join {
         chores.spawn(join(shared.clone(), address));
+    }
+    #[cfg(feature = "relay")]
+    for url in ports.relays {
+        for line in 0..WAITING_LINES {
+            chores.spawn(wait_at_relay(shared.clone(), url.clone(), line == 0));
+        }
     }
     if let Some(listener) = ports.metrics {
         let shared = shared.clone();
@@ -163,6 +174,33 @@ async fn join(shared: Arc<Shared>, address: String) {
     }
 }
 
+/// Keeps one line waiting at a relay. The line that `reports` logs each change in what happens.
+#[cfg(feature = "relay")]
+async fn wait_at_relay(shared: Arc<Shared>, url: String, reports: bool) {
+    let mut last_complaint = Some(String::new());
+    while *shared.phase.borrow() == Phase::Serving {
+        let called = async {
+            let line = crate::net::relay::Waiting::at(&url, &shared.identity).await?;
+            if last_complaint.take().is_some() && reports {
+                tracing::info!("waiting for analysts at the relay {url}");
+            }
+            line.ring(shared.doorkeeper()).await
+        };
+        match called.await {
+            Ok(handshake) => {
+                let shared = shared.clone();
+                tokio::spawn(async move { attend(&shared, handshake.await?).await });
+            }
+            Err(cause) => {
+                if last_complaint.replace(cause.to_string()) != last_complaint && reports {
+                    tracing::warn!("{url}: {cause}; retrying");
+                }
+                sleep(REBUFFED_PAUSE).await;
+            }
+        }
+    }
+}
+
 /// Serves one connection to its end. It is an error if that comes before any request could.
 async fn attend(shared: &Arc<Shared>, connection: Connection) -> Result<(), ConnectionError> {
     let (analyst, address) = (connection.peer(), connection.address());
@@ -268,12 +306,14 @@ async fn answer_calls(
             },
             () = drained => return CloseReason::Stopping,
         };
+        let started = std::time::Instant::now();
         let outcome = answer(shared, &mut call, client).await;
         if !client.is_still_granted() {
             return CloseReason::Revoked;
         }
         shared.count(|counts| {
             counts.requests += 1;
+            counts.request_seconds.add(started.elapsed());
             counts.failed_requests += u64::from(outcome.is_err());
         });
         let response = Encoded::response(&Response {

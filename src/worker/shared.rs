@@ -81,6 +81,8 @@ impl Shared {
     pub fn metrics(&self) -> Metrics {
         let kernels = self.engine.devices().kernel_counts();
         let connections = self.permits.borrow().values().sum::<usize>() as u64;
+        #[cfg(feature = "gpu")]
+        let gpu_memory_bytes = self.engine.devices().gpu_counters().bytes_in_use;
         let budgets = self.ledger.balances().unwrap_or_default();
         let tally = self.tally.lock();
         Metrics {
@@ -88,6 +90,8 @@ impl Shared {
             healthy: *self.phase.borrow() == Phase::Serving && tally.audit_failure.is_none(),
             connections,
             memory_bytes: self.engine.pool().in_use() as u64,
+            #[cfg(feature = "gpu")]
+            gpu_memory_bytes,
             cpu_kernels: kernels.cpu,
             gpu_kernels: kernels.gpu,
             ..tally.metrics.clone()

@@ -100,7 +100,7 @@ impl DialInListener {
                 }
                 let (sites, address) = (missing.join(", "), self.address);
                 tracing::warn!(
-                    "nothing from {sites} yet: its worker is not running, or a firewall blocks UDP to {address}"
+                    "nothing from {sites} yet: its worker is not running, or a firewall blocks UDP to {address}, in which case use `fedmat relay`"
                 );
             }
             announced = missing;

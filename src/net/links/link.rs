@@ -171,6 +171,12 @@ impl Link {
     async fn connect(&mut self, context: &Context) -> Result<Connection, LinkError> {
         let pinned = self.site.id();
         let connection = match (self.site.address(), &context.listener) {
+            #[cfg(feature = "relay")]
+            (Some(url), _) if crate::net::site::is_url(url) => {
+                let called = crate::net::relay::call(url, &context.identity, pinned).await;
+                let connection = called.map_err(|cause| self.blame(cause))?;
+                connection.greet(Hello::ours()).await.map(|()| connection)
+            }
             (Some(address), _) => {
                 let dialled = dial(
                     address,

@@ -81,6 +81,10 @@ impl Moments {
     }
 }
 
+/// The count, the mean and the standard deviation over the sites that describe a column, the sites
+/// that do not, and each site's count.
+type PartialMoments = ([f64; 3], Vec<Withholding>, Vec<Option<f64>>);
+
 impl Matrix {
     /// Each column's moments. A session that only plans takes every column to be empty.
     pub(super) fn moments(&self) -> Result<Vec<Moments>> {
@@ -127,9 +131,8 @@ impl Matrix {
             .collect())
     }
 
-    /// The count, the mean and the standard deviation of a column over the sites that describe it,
-    /// the sites that do not, and each site's count.
-    pub(crate) fn partial_moments(&self) -> Result<([f64; 3], Vec<Withholding>, Vec<Option<f64>>)> {
+    /// The moments of a single column.
+    pub(crate) fn partial_moments(&self) -> Result<PartialMoments> {
         let moments = self.moments()?.remove(0);
         Ok((
             [moments.count, moments.mean, moments.sd()],
