@@ -72,8 +72,8 @@
 //!
 //! # Features
 //!
-//! `gpu` brings in wgpu and the WGSL kernels, `plots` the pictures of `models`, and `cli` the
-//! `fedmat` command. All are on by default.
+//! `gpu` brings in wgpu and the WGSL kernels, `plots` the pictures of `models`, `relay` the
+//! way round firewalls, and `cli` the `fedmat` command. All are on by default.
 
 #![warn(missing_docs)]
 

@@ -102,7 +102,7 @@ def main() -> None:
         printed = {}
         for device, flags in devices.items():
             analyst = Installation(args.fedmat, Path(folder, device))
-            with site.worker("site", data, [analyst], *flags):
+            with site.worker("site", data, [analyst], "--release", "summaries", *flags):
                 for name, (call, *warm_ups) in CALLS.items():
                     timed[name][device] = time_call(analyst, "site", call, warm_ups[device == "gpu"])
             printed[device], sites = main_job(analyst, site, ["--device", device, *card])

@@ -55,7 +55,8 @@ def peak_is_bounded(site: Installation, analyst: Installation, data: Path, file:
 
 
 def loop_is_flat(site: Installation, analyst: Installation, data: Path) -> bool:
-    with site.worker("site", data, [analyst]) as worker, analyst.start("run", analyst.script(LOOP)) as run:
+    serving = site.worker("site", data, [analyst], "--release", "summaries")
+    with serving as worker, analyst.start("run", analyst.script(LOOP)) as run:
         assert run.stdout and run.stderr
         resident = []
         for _ in range(10):

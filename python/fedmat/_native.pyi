@@ -55,7 +55,7 @@ def start_worker(
     grants: Sequence[Options],
     identity: Key | None,
     listen: str | None,
-    join: list[str],
+    dialled: tuple[list[str], list[str]],
     kernels: Device,
     threads: int | None,
     audit_log: Path | None,

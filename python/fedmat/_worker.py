@@ -31,8 +31,9 @@ class Worker:
         allow: The ids of analysts who may use every dataset.
         release: What may leave for those analysts: by default only noisy sums, and with `summaries` exact ones.
         grants: Finer permissions. Nobody is admitted without `allow` or one of these.
-        listen: The UDP address, as `IP:PORT`. By default a free port on loopback, or none with `join`.
+        listen: The UDP address, as `IP:PORT`. By default a free port on loopback, or none with `join` or `relay`.
         join: Analysts to dial, as `HOST:PORT`.
+        relay: Relays at which to wait for analysts, as URLs.
         identity: The key to prove. By default the worker makes one, which ends with it.
         data: A folder whose files are served too.
         output: A folder where analysts may leave results. It needs `data`.
@@ -64,6 +65,7 @@ class Worker:
         grants: Iterable[Grant] = (),
         listen: str | None = None,
         join: Names = (),
+        relay: Names = (),
         identity: Identity | None = None,
         data: Path | None = None,
         output: Path | None = None,
@@ -79,13 +81,14 @@ class Worker:
         ledger: Path | None = None,
         copy: bool = True,
     ) -> None:
+        self._relays = listed(relay)
         self._serving, self.id, self.address = _native.start_worker(
             [(name, to_table(cells, copy=copy)) for name, cells in (datasets or {}).items()],
             (data, output),
             _plain([*(Grant(analyst, release=release) for analyst in listed(allow)), *grants]),
             identity._key if identity else None,
             listen,
-            listed(join),
+            (listed(join), self._relays),
             (device, precision),
             threads,
             audit_log,
@@ -97,8 +100,8 @@ class Worker:
 
     @property
     def site(self) -> Site:
-        """This worker, as an analyst who can reach its address knows it."""
-        return Site(self.address, self.id)
+        """This worker, as an analyst who can reach its address or its relay knows it."""
+        return Site(self.address or next(iter(self._relays), None), self.id)
 
     def set_dataset(self, name: str, data: Data, *, copy: bool = True) -> None:
         """Serves `data` in place of any dataset with this name. Analysts who have the old one open keep it."""

@@ -69,7 +69,7 @@ pub fn start_worker(
     grants: Plain<Vec<Grant>>,
     identity: Option<&Key>,
     listen: Option<Parsed<SocketAddr>>,
-    join: Vec<String>,
+    dialled: (Vec<String>, Vec<String>),
     kernels: Device,
     threads: Option<NonZeroUsize>,
     audit_log: Option<PathBuf>,
@@ -100,7 +100,8 @@ pub fn start_worker(
         .into_iter()
         .fold(builder, |builder, address| builder.listen(address.0));
     builder = ledger.into_iter().fold(builder, WorkerBuilder::ledger);
-    builder = join.into_iter().fold(builder, WorkerBuilder::join);
+    builder = dialled.0.into_iter().fold(builder, WorkerBuilder::join);
+    builder = dialled.1.into_iter().fold(builder, WorkerBuilder::relay);
     builder = threads.into_iter().fold(builder, WorkerBuilder::threads);
     builder = audit_log
         .map(AuditLog::new)

@@ -4,12 +4,14 @@ mod custom;
 mod device;
 mod fusion;
 mod schedule;
+mod stream;
 mod value;
 
 use std::num::NonZeroUsize;
 
 pub use custom::CustomOp;
 pub use device::*;
+pub(crate) use stream::RowSource;
 pub use value::Value;
 
 use crate::matrix::{Block, Pool};
@@ -26,6 +28,18 @@ pub(crate) struct Policy<'a> {
     pub is_dense: bool,
     /// A GPU that computes in float32 is passed over.
     pub needs_float64: bool,
+}
+
+impl Policy<'_> {
+    const NONE: Self = Self {
+        compute: &|_, _, _| {
+            Err(ComputeError::Domain(
+                "only the release policy computes this operation",
+            ))
+        },
+        is_dense: false,
+        needs_float64: false,
+    };
 }
 
 /// The settings of an [`Engine`].
@@ -88,17 +102,7 @@ impl Engine {
         outputs: &[Slot],
         cancel: &Cancel,
     ) -> Result<Vec<Value>, ProgramError> {
-        let refuse = |_, _: &_, _| {
-            Err(ComputeError::Domain(
-                "only the release policy computes this operation",
-            ))
-        };
-        let policy = Policy {
-            compute: &refuse,
-            is_dense: false,
-            needs_float64: false,
-        };
-        self.run_guarded(program, inputs, outputs, cancel, &policy)
+        self.run_guarded(program, inputs, outputs, cancel, &Policy::NONE)
     }
 
     /// The same, on the terms of a `policy`.
@@ -115,7 +119,15 @@ impl Engine {
 
     /// Brings `values` to host memory, with at most one read-back.
     pub fn fetch(&self, values: &[Value]) -> Result<Vec<Block>, ComputeError> {
-        self.devices.fetch(values)
+        let runner = stream::Runner {
+            engine: self,
+            policy: &Policy::NONE,
+            cancel: &Cancel::default(),
+        };
+        let stored = values
+            .iter()
+            .map(|value| stream::store(runner, value, "this step"));
+        self.devices.fetch(&stored.collect::<Result<Vec<_>, _>>()?)
     }
 
     /// Where host memory for matrices comes from.

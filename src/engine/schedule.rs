@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::device::Work;
 use super::fusion::{self, Kind, Task};
-use super::{Engine, Policy, Value};
+use super::{Engine, Policy, Value, stream};
 use crate::matrix::{Block, Shape};
 use crate::ops::{Cancel, ComputeError, Op, Program, ProgramError, Slot};
 
@@ -31,6 +31,14 @@ pub fn run(
         return Err(ComputeError::Domain("an output is not a value of the program").into());
     }
     let inputs = stored(engine, policy, inputs)?;
+    if inputs.iter().any(|input| input.stream().is_some()) {
+        let runner = stream::Runner {
+            engine,
+            policy,
+            cancel,
+        };
+        return stream::run(runner, program, inputs, outputs, &shapes);
+    }
     let is_dense: Vec<bool> = inputs.iter().map(Value::is_dense).collect();
     let values = inputs
         .into_iter()

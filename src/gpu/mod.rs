@@ -353,6 +353,11 @@ impl Gpu {
         self.stock.lock().count(queued)
     }
 
+    /// Unlike the counters, this does not wait for a thread that records work.
+    pub fn bytes_in_use(&self) -> u64 {
+        self.stock.lock().count(Counters::default()).bytes_in_use
+    }
+
     /// On paper nothing is done, and the result is a default.
     fn with_queue<T: Default>(&self, work: impl FnOnce(&mut Queue) -> Result<T>) -> Result<T> {
         match &*self.target {

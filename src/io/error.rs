@@ -99,6 +99,14 @@ pub enum Problem {
     /// It changed while it was being read.
     #[error("the file changed while it was being read")]
     Changed,
+    /// One file of a folder does not have the columns of the others.
+    #[error("the part has other columns than the parts before it")]
+    OtherColumns,
+    /// One file of a folder has numbers where another has text.
+    #[error(
+        "the column holds another kind of value than in the parts before it: correct it, or name it in `textColumns`"
+    )]
+    OtherKind,
 }
 
 /// A question that a file leaves open, with the setting that answers it.

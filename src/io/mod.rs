@@ -12,7 +12,9 @@ mod metadata;
 mod npy;
 mod options;
 mod parquet;
+mod parts;
 mod source;
+mod stream;
 mod table;
 mod triples;
 mod write;
@@ -30,6 +32,8 @@ pub(crate) use federated::Federation;
 pub(crate) use lax_json::from_lax_json;
 pub(crate) use metadata::{SUFFIX as METADATA_SUFFIX, listed_levels};
 pub use options::{Format, ReadOptions, Trust, UnknownFormat, WriteOptions};
+pub(crate) use parts::{Files, Parts, find_parts};
+pub(crate) use stream::Stream;
 pub use table::Table;
 #[doc(hidden)]
 pub use table::{Schema, normalize};
@@ -44,7 +48,7 @@ use source::Source;
 /// From here on, float64 skips whole numbers.
 const INEXACT_FROM: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
 
-/// Reads a matrix or frame. `PATH.mtd`, if there is one, supplies the settings that `options`
+/// Reads a matrix or frame from a file, or from a folder of parts. `PATH.mtd`, if there is one, supplies the settings that `options`
 /// leaves open.
 pub fn read(
     path: impl AsRef<Path>,
@@ -52,6 +56,9 @@ pub fn read(
     pool: &Pool,
 ) -> Result<Table, ReadError> {
     let path = path.as_ref();
+    if path.is_dir() {
+        return Parts::local(path)?.read(options, Trust::Full, pool);
+    }
     let name = path.display().to_string();
     let failed = |error| ReadError::from(error).in_file(&name);
     let metadata = match File::open(metadata::path_of(path)) {
@@ -59,7 +66,8 @@ pub fn read(
         opened => Some(opened.map_err(failed)?),
     };
     Opened {
-        name: &name,
+        name: name.clone(),
+        is_part: false,
         file: File::open(path).map_err(failed)?,
         metadata,
         checksums: None,
@@ -70,7 +78,9 @@ pub fn read(
 /// A file, and its `.mtd` file if it has one.
 pub(crate) struct Opened<'a> {
     /// The name by which errors call it.
-    pub name: &'a str,
+    pub name: String,
+    /// Whether it is one part of a table, whose settings count the rows of all parts.
+    pub is_part: bool,
     pub file: File,
     pub metadata: Option<File>,
     /// Where to note what is read of the file.
@@ -88,6 +98,24 @@ struct Request<'a> {
 }
 
 impl Request<'_> {
+    /// Applies the settings for single columns to what a format's reader gave.
+    fn apply(&self, mut table: Table, format: Format) -> Result<Table, ReadError> {
+        let rules = Rules::new(
+            &self.options,
+            table.names.as_deref(),
+            table.block.shape().cols,
+        )?;
+        if !matches!(format, Format::Csv | Format::Tsv) {
+            table.block = rules.blank(table.block, self.pool)?;
+        }
+        if self.options.frame {
+            table.block = Block::Frame(table.block.to_columns(self.pool)?);
+        }
+        rules.convert(&mut table, self.pool)?;
+        dates::respell(&mut table, &self.options, &rules, self.pool)?;
+        Ok(table)
+    }
+
     /// Rewrites separators that the readers cannot take into ones that they can.
     fn simplify_separators(&mut self, format: Format, source: &mut Source) -> Result<(), Problem> {
         let replaced = |options: &ReadOptions| match format {
@@ -130,24 +158,32 @@ impl Request<'_> {
     }
 }
 
-impl Opened<'_> {
+/// A file whose format and settings are known.
+struct Prepared<'s, 'a> {
+    source: Source<'s>,
+    request: Request<'a>,
+    format: Format,
+}
+
+impl<'s> Opened<'s> {
     pub(crate) fn read(
         self,
         options: &ReadOptions,
         trust: Trust,
         pool: &Pool,
     ) -> Result<Table, ReadError> {
-        let name = self.name;
-        self.read_unnamed(options, trust, pool)
-            .map_err(|error| error.in_file(name))
+        let name = self.name.clone();
+        self.prepare(options, trust, pool)
+            .and_then(Prepared::read)
+            .map_err(|error| error.in_file(&name))
     }
 
-    fn read_unnamed(
+    fn prepare<'a>(
         self,
         asked: &ReadOptions,
         trust: Trust,
-        pool: &Pool,
-    ) -> Result<Table, ReadError> {
+        pool: &'a Pool,
+    ) -> Result<Prepared<'s, 'a>, ReadError> {
         let mut source = Source::open(self.file, self.checksums, pool)?;
         let own = self
             .metadata
@@ -157,7 +193,7 @@ impl Opened<'_> {
         let head = source.head()?;
         let head = head.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&head);
         let declared = Format::of_signature(head)?;
-        let by_name = || Format::of_path(self.name.strip_suffix(".gz").unwrap_or(self.name));
+        let by_name = || Format::of_path(self.name.strip_suffix(".gz").unwrap_or(&self.name));
         let own_format = declared
             .or(own.format)
             .or_else(by_name)
@@ -168,25 +204,44 @@ impl Opened<'_> {
             return Err(Problem::OwnerDecides.into());
         }
         // A file that describes itself may lie beside the description of an earlier one.
-        let own = if declared.is_some() {
+        let mut own = if declared.is_some() {
             ReadOptions::default()
         } else {
             own
         };
+        own.rows.take_if(|_| self.is_part);
+        let mut options = asked.or(&own);
+        options.rows.take_if(|_| self.is_part);
+        options.frame = asked.frame;
         let mut request = Request {
-            options: asked.or(&own),
+            options,
             binding: (trust == Trust::Guarded).then_some(own),
             pool,
         };
         request.simplify_separators(format, &mut source)?;
 
-        let mut table = match format {
+        // A spreadsheet that saves such a file again may use its own separator and leave the name
+        // alone.
+        let has_no_tabs =
+            format == Format::Tsv && request.options.format.is_none() && !head.contains(&b'\t');
+        Ok(Prepared {
+            source,
+            request,
+            format: if has_no_tabs { Format::Csv } else { format },
+        })
+    }
+}
+
+impl Prepared<'_, '_> {
+    fn read(self) -> Result<Table, ReadError> {
+        let Self {
+            source,
+            request,
+            format,
+        } = self;
+        let pool = request.pool;
+        let table = match format {
             Format::Csv => csv::read(&source, &request, None),
-            // A spreadsheet that saves such a file again may use its own separator and leave the
-            // name alone.
-            Format::Tsv if request.options.format.is_none() && !head.contains(&b'\t') => {
-                csv::read(&source, &request, None)
-            }
             Format::Tsv => csv::read(&source, &request, Some('\t')),
             Format::Npy => npy::read(&source, pool),
             Format::Parquet => parquet::read(&source, &request),
@@ -198,14 +253,6 @@ impl Opened<'_> {
             )
             .into()),
         }?;
-        let rules = Rules::new(
-            &request.options,
-            table.names.as_deref(),
-            table.block.shape().cols,
-        )?;
-        if !matches!(format, Format::Csv | Format::Tsv) {
-            table.block = rules.blank(table.block, pool)?;
-        }
         let found = table.block.shape();
         for (what, stated, found) in [
             ("rows", request.options.rows, found.rows),
@@ -220,7 +267,7 @@ impl Opened<'_> {
                 .into());
             }
         }
-        if asked.frame && !matches!(table.block, Block::Frame(_)) {
+        if request.options.frame && !matches!(table.block, Block::Frame(_)) {
             // A frame stores every cell and describes every column, which the file may have left
             // out.
             let claimed = found
@@ -231,11 +278,8 @@ impl Opened<'_> {
                 claimed,
                 (source.len() as usize).saturating_mul(256).max(1 << 22),
             )?;
-            table.block = Block::Frame(table.block.to_columns(pool)?);
         }
-        rules.convert(&mut table, pool)?;
-        dates::respell(&mut table, &request.options, &rules, pool)?;
-        Ok(table)
+        request.apply(table, format)
     }
 }
 

@@ -1,6 +1,7 @@
 //! NumPy's `.npy` files of any real numeric type, in either order.
 
 use std::io::{self, Write};
+use std::ops::Range;
 
 use half::f16;
 use ndarray_npy::WritableElement;
@@ -86,67 +87,110 @@ fn header(head: &[u8]) -> Result<(Header, usize), Problem> {
 }
 
 pub(super) fn read(source: &Source, pool: &Pool) -> Result<Table, ReadError> {
-    let (header, start) = header(&source.head()?)?;
-    let descriptor = header
-        .type_descriptor
-        .as_string()
-        .map_or("", String::as_str);
-    let (size, decode) = element(descriptor).ok_or(Problem::Unsupported(
-        "an array of something other than real numbers",
-    ))?;
-    let shape = match header.shape[..] {
-        [] => Shape::SCALAR,
-        [rows] => Shape::new(rows, 1),
-        [rows, cols] => Shape::new(rows, cols),
-        _ => return Err(Problem::Unsupported("an array of more than two dimensions").into()),
-    };
-    if shape.cells().saturating_mul(size) as u64 != source.len() - start as u64 {
-        return Err(Problem::Damaged("its length is not what its header says").into());
-    }
-    super::check_claim(shape, source.len())?;
+    let array = Array::open(source)?;
+    Ok(array.read(source, 0..array.shape.rows, pool)?.into())
+}
 
-    let mut values = pool.take(shape.cells())?;
-    let native = cfg!(target_endian = "little") && descriptor == "<f8";
-    let fetch = |first: usize, out: &mut [f64], scratch: &mut Vec<u8>| {
-        let from = (start + first * size) as u64;
-        if native {
-            return Ok(source.fill(from, bytemuck::cast_slice_mut(out))?);
+/// What a file's header says.
+pub(super) struct Array {
+    pub shape: Shape,
+    start: usize,
+    size: usize,
+    decode: Decode,
+    is_native: bool,
+    is_by_columns: bool,
+}
+
+impl Array {
+    pub fn open(source: &Source) -> Result<Self, ReadError> {
+        let (header, start) = header(&source.head()?)?;
+        let descriptor = header
+            .type_descriptor
+            .as_string()
+            .map_or("", String::as_str);
+        let (size, decode) = element(descriptor).ok_or(Problem::Unsupported(
+            "an array of something other than real numbers",
+        ))?;
+        let shape = match header.shape[..] {
+            [] => Shape::SCALAR,
+            [rows] => Shape::new(rows, 1),
+            [rows, cols] => Shape::new(rows, cols),
+            _ => return Err(Problem::Unsupported("an array of more than two dimensions").into()),
+        };
+        if shape.cells().saturating_mul(size) as u64 != source.len() - start as u64 {
+            return Err(Problem::Damaged("its length is not what its header says").into());
         }
-        source
-            .window(from..from + (out.len() * size) as u64, scratch)
-            .map(|bytes| decode(bytes, out))
-    };
-    if header.layout.is_fortran() && shape.rows.min(shape.cols) > 1 {
-        // Each thread gathers a stretch of a few columns at a time, and deals them out to its rows.
-        const GROUP: usize = 16;
-        let rows = PANEL / GROUP;
-        values
-            .par_chunks_mut(rows * shape.cols)
-            .enumerate()
-            .try_for_each(|(panel, out)| {
-                let (len, mut scratch) = (out.len() / shape.cols, Vec::new());
-                let mut gathered = vec![0.0; len * GROUP];
-                (0..shape.cols).step_by(GROUP).try_for_each(|first| {
-                    let cols = first..shape.cols.min(first + GROUP);
-                    for (col, stretch) in cols.clone().zip(gathered.chunks_mut(len)) {
-                        fetch(col * shape.rows + panel * rows, stretch, &mut scratch)?;
-                    }
-                    for (row, out) in out.chunks_mut(shape.cols).enumerate() {
-                        out[cols.clone()]
-                            .iter_mut()
-                            .zip(gathered[row..].iter().step_by(len))
-                            .for_each(|(to, &from)| *to = from);
-                    }
-                    Ok::<_, Problem>(())
-                })
-            })?;
-    } else {
-        let panels = values.par_chunks_mut(PANEL).enumerate();
-        panels.try_for_each_init(Vec::new, |scratch, (panel, out)| {
-            fetch(panel * PANEL, out, scratch)
-        })?;
+        super::check_claim(shape, source.len())?;
+
+        Ok(Self {
+            shape,
+            start,
+            size,
+            decode,
+            is_native: cfg!(target_endian = "little") && descriptor == "<f8",
+            is_by_columns: header.layout.is_fortran() && shape.rows.min(shape.cols) > 1,
+        })
     }
-    Ok(Dense::new(shape, values).into())
+
+    pub fn read(
+        &self,
+        source: &Source,
+        wanted: Range<usize>,
+        pool: &Pool,
+    ) -> Result<Dense, ReadError> {
+        let Self {
+            shape,
+            start,
+            size,
+            decode,
+            ..
+        } = *self;
+        let mut values = pool.take(wanted.len() * shape.cols)?;
+        let fetch = |first: usize, out: &mut [f64], scratch: &mut Vec<u8>| {
+            let from = (start + first * size) as u64;
+            if self.is_native {
+                return Ok(source.fill(from, bytemuck::cast_slice_mut(out))?);
+            }
+            source
+                .window(from..from + (out.len() * size) as u64, scratch)
+                .map(|bytes| decode(bytes, out))
+        };
+        if self.is_by_columns {
+            // Each thread gathers a stretch of a few columns at a time, and deals them out to its rows.
+            const GROUP: usize = 16;
+            let rows = PANEL / GROUP;
+            values
+                .par_chunks_mut(rows * shape.cols)
+                .enumerate()
+                .try_for_each(|(panel, out)| {
+                    let (len, mut scratch) = (out.len() / shape.cols, Vec::new());
+                    let mut gathered = vec![0.0; len * GROUP];
+                    (0..shape.cols).step_by(GROUP).try_for_each(|first| {
+                        let cols = first..shape.cols.min(first + GROUP);
+                        for (col, stretch) in cols.clone().zip(gathered.chunks_mut(len)) {
+                            fetch(
+                                col * shape.rows + wanted.start + panel * rows,
+                                stretch,
+                                &mut scratch,
+                            )?;
+                        }
+                        for (row, out) in out.chunks_mut(shape.cols).enumerate() {
+                            out[cols.clone()]
+                                .iter_mut()
+                                .zip(gathered[row..].iter().step_by(len))
+                                .for_each(|(to, &from)| *to = from);
+                        }
+                        Ok::<_, Problem>(())
+                    })
+                })?;
+        } else {
+            let panels = values.par_chunks_mut(PANEL).enumerate();
+            panels.try_for_each_init(Vec::new, |scratch, (panel, out)| {
+                fetch(wanted.start * shape.cols + panel * PANEL, out, scratch)
+            })?;
+        }
+        Ok(Dense::new(Shape::new(wanted.len(), shape.cols), values))
+    }
 }
 
 pub(super) fn write(out: &mut dyn Write, dense: &Dense) -> io::Result<()> {

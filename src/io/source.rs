@@ -70,10 +70,10 @@ pub(super) struct Source<'a> {
     windows: Mutex<Reservation>,
 }
 
-/// A source from its start to its end.
-struct Stream<'a>(&'a Source<'a>, u64);
+/// A source from some byte to its end.
+pub(super) struct Stream<S>(pub S, pub u64);
 
-impl Read for Stream<'_> {
+impl<'s, S: std::ops::Deref<Target = Source<'s>>> Read for Stream<S> {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
         let len = (self.0.len() - self.1).min(out.len() as u64);
         self.0.fill(self.1, &mut out[..len as usize])?;
@@ -149,6 +149,11 @@ impl<'s> Source<'s> {
     /// Counts `bytes` against the memory limit until the reading ends.
     pub fn reserve(&self, bytes: usize) -> Result<(), OutOfMemory> {
         self.scratch.lock().grow(bytes)
+    }
+
+    pub fn has_room_for(&self, bytes: usize) -> bool {
+        let mut scratch = self.scratch.lock();
+        scratch.grow(bytes).map(|()| scratch.shrink(bytes)).is_ok()
     }
 
     /// A copy of the whole.

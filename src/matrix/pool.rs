@@ -165,6 +165,16 @@ impl Pool {
         self.0.lock().check(bytes)
     }
 
+    /// Gives the system what other libraries have freed. glibc would keep that for each thread, and so
+    /// hold several times what was ever reserved.
+    pub(crate) fn return_freed() {
+        #[cfg(all(target_os = "linux", target_env = "gnu"))]
+        // SAFETY: it touches only memory that is free, and takes the allocator's own locks.
+        unsafe {
+            libc::malloc_trim(0);
+        }
+    }
+
     /// The bytes in buffers and reservations that have not been dropped.
     pub fn in_use(&self) -> usize {
         self.0.lock().in_use

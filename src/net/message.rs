@@ -201,7 +201,8 @@ pub(crate) struct Response {
 impl From<ProgramError> for Failure {
     fn from(ProgramError { slot, cause }: ProgramError) -> Self {
         let kind = match cause {
-            ComputeError::Memory(_) => FailureKind::Limit,
+            ComputeError::Memory(_) | ComputeError::CannotStream(_) => FailureKind::Limit,
+            ComputeError::Unreadable(_) => FailureKind::Dataset,
             ComputeError::Cancelled => FailureKind::Cancelled,
             _ => FailureKind::Compute,
         };

@@ -56,6 +56,14 @@ pub enum ComputeError {
         /// What went wrong.
         problem: String,
     },
+    /// This needs a value in memory, where the value is streamed and does not fit.
+    #[error(
+        "{0} needs all of its data in memory, and cannot stream it: select fewer rows or columns first, or ask the site's owner for a higher --memory"
+    )]
+    CannotStream(String),
+    /// The files of a streamed value cannot be read.
+    #[error("{0}")]
+    Unreadable(String),
     /// Whoever asked for the work no longer wants it.
     #[error("the work was cancelled")]
     Cancelled,

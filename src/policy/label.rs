@@ -92,6 +92,19 @@ fn file_of(dataset: &str) -> String {
     normalize(dataset).to_lowercase()
 }
 
+/// Whether one dataset is the other, or a folder with the other among its parts.
+pub(crate) fn overlap(a: &str, b: &str) -> bool {
+    let (a, b) = (file_of(a) + "/", file_of(b) + "/");
+    a.starts_with(&b) || b.starts_with(&a)
+}
+
+/// Whether no record can lie in two of the `datasets`.
+fn are_apart<'a>(datasets: impl Iterator<Item = &'a str>) -> bool {
+    let mut names = Vec::from_iter(datasets.map(|dataset| file_of(dataset) + "/"));
+    names.sort_unstable();
+    names.windows(2).all(|pair| !pair[1].starts_with(&pair[0]))
+}
+
 /// The sources of the result of `op`, each once.
 fn sources(op: &Op, inputs: &[&Label], shapes: &[Shape]) -> Vec<Source> {
     let (mut sources, mut offset) = (Vec::new(), 0);
@@ -120,10 +133,8 @@ fn sources(op: &Op, inputs: &[&Label], shapes: &[Shape]) -> Vec<Source> {
 
 /// Why a noisy sum of values from `sources` would not bound what one record adds.
 fn entanglement(sources: &[Source], inputs: &[&Label]) -> Option<&'static str> {
-    let mut files = BTreeSet::new();
-    if !sources
-        .iter()
-        .all(|source| source.start.is_some() && files.insert(file_of(&source.dataset)))
+    if sources.iter().any(|source| source.start.is_none())
+        || !are_apart(sources.iter().map(|source| &*source.dataset))
     {
         return Some("one dataset was stacked in two ways, or opened in two versions");
     }
@@ -241,12 +252,10 @@ impl Label {
                 .map(|source| source.table)
                 .collect::<BTreeSet<u64>>()
         };
-        let mut seen = BTreeSet::new();
         parts.iter().all(|part| {
             matches!(part.kind, Kind::Records { axis: along, touched_by: None, .. } if along == axis)
                 && tables(part) == tables(parts[0])
-                && part.datasets().all(|dataset| seen.insert(file_of(dataset)))
-        })
+                }) && are_apart(parts.iter().flat_map(|part| part.datasets()))
     }
 
     /// What to call a column of the value.

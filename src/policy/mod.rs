@@ -21,13 +21,14 @@ pub use gate::{Gate, GateError, Held, Outcome, Release};
 pub use guarded::Withheld;
 pub(crate) use guarded::run_unrestricted;
 #[doc(hidden)]
+pub(crate) use label::overlap;
+#[doc(hidden)]
 pub use label::{Label, Verdict};
 #[doc(hidden)]
 pub use private::Epsilon;
 #[cfg(test)]
 pub(crate) use private::IS_SILENT;
 pub use private::{Balance, Budgets, InvalidEpsilon, Noise, Rho};
-#[doc(hidden)]
 pub use refusal::{Reason, Refusal};
 
 /// What an analyst may receive from a dataset. The stricter level sorts first.

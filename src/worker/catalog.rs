@@ -3,16 +3,17 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use parking_lot::RwLock;
 
 use super::datasets::{self, Datasets};
 use super::{Access, ColumnRef, DataSource, Dataset, DatasetError, Grants, StartError};
-use crate::engine::{Engine, Value};
-use crate::io::{ReadOptions, Schema, Table, Trust};
+use crate::engine::{Cancel, Engine, RowSource, Value};
+use crate::io::{Problem, ReadOptions, Schema, Stream, Table, Trust};
 use crate::matrix::{Block, Column, ColumnKind, DensifyError, Pool};
 use crate::net::{Failure, FailureKind};
-use crate::ops::{ComputeError, ProgramError};
+use crate::ops::{ComputeError, FrameOp, Op, Program, ProgramError};
 use crate::policy::Level;
 
 pub(super) struct Catalog {
@@ -88,6 +89,14 @@ impl Catalog {
         }
     }
 
+    /// The files of a dataset in the data folder.
+    pub fn paths(&self, name: &str) -> Vec<String> {
+        let files = self.files().filter(|_| !self.is_hosted(name));
+        files
+            .and_then(|files| files.paths(name))
+            .unwrap_or_default()
+    }
+
     /// The same grants, in terms of [names](Self::name).
     pub fn resolve(&self, grants: Grants) -> Grants {
         let Some((root, _)) = &self.folder else {
@@ -136,7 +145,7 @@ impl Catalog {
                     tracing::warn!("{}", cause.with_content());
                     return Err(DatasetError::Read(cause.without_record()).into());
                 }
-                dataset => dataset?.into(),
+                dataset => dataset?,
             },
             (.., None) => return Err(DatasetError::NotFound(name.to_owned()).into()),
         };
@@ -187,9 +196,10 @@ fn read(
     name: &str,
     options: &ReadOptions,
     access: &Access,
-) -> Result<datasets::Dataset, DatasetError> {
+) -> Result<Dataset, DatasetError> {
     if access.hidden.is_empty() {
-        return files.load(
+        return load_or_stream(
+            files,
             name,
             options,
             if access.level == Level::Rows {
@@ -209,7 +219,8 @@ fn read(
             ColumnRef::Number(number) => Schema::default_name(number.saturating_sub(1)),
         })
         .collect();
-    files.load(
+    load_or_stream(
+        files,
         name,
         &ReadOptions {
             frame: true,
@@ -219,6 +230,41 @@ fn read(
         },
         Trust::Guarded,
     )
+}
+
+fn load_or_stream(
+    files: &Datasets,
+    name: &str,
+    options: &ReadOptions,
+    trust: Trust,
+) -> Result<Dataset, DatasetError> {
+    let stream = || {
+        let as_dataset = |(stream, version): (Arc<Stream>, String)| Dataset {
+            names: stream.names.as_deref().map(Into::into),
+            value: (stream as Arc<dyn RowSource>).into(),
+            version,
+        };
+        Ok::<_, DatasetError>(files.stream(name, options, trust)?.map(as_dataset))
+    };
+    if files.is_too_large(name)
+        && let Some(dataset) = stream()?
+    {
+        return Ok(dataset);
+    }
+    match files.load(name, options, trust) {
+        Err(DatasetError::Read(cause)) if matches!(cause.problem(), Problem::Memory(_)) => {
+            stream()?.ok_or(cause.into())
+        }
+        dataset => Ok(dataset?.into()),
+    }
+}
+
+/// One of a frame's operations on `value`, which stays streamed if it is.
+fn apply(op: FrameOp, value: Value, engine: &Engine) -> Result<Value, Failure> {
+    let mut program = Program::new(1);
+    let result = program.push(Op::Frame(op), [0]);
+    let results = engine.run(&program, vec![value], &[result], &Cancel::default());
+    Ok(results.map_err(|error| computing(error.cause))?.remove(0))
 }
 
 fn hide(
@@ -254,11 +300,9 @@ fn hide(
     let shown: Vec<usize> = all
         .filter(|&col| !hidden.iter().any(|column| is(col, column)))
         .collect();
-    let columns = on_host(&dataset.value, engine)?
-        .to_columns(engine.pool())
-        .map_err(computing)?;
+    let frame = apply(FrameOp::ToFrame, dataset.value, engine)?;
     Ok(Dataset {
-        value: Block::from(columns.select(shown.iter().copied())).into(),
+        value: apply(FrameOp::Select(shown.clone().into()), frame, engine)?,
         names: dataset
             .names
             .map(|names| shown.iter().map(|&col| names[col].clone()).collect()),
@@ -276,28 +320,26 @@ pub(super) fn conform(
 ) -> Result<Dataset, Failure> {
     let is_private = level == Level::Private;
     let is_text = |column: &Column| column.stored_kind() == ColumnKind::Text;
-    let block: Block = match (dataset.value.on_host(), options.frame) {
-        (Some(Block::Sparse(sparse)), false) if is_private => {
-            sparse.to_dense(engine.pool()).map_err(computing)?.into()
-        }
-        (Some(Block::Frame(frame)), false) if is_private && frame.columns().iter().any(is_text) => {
+    let value = match (dataset.value.empty_frame(), options.frame) {
+        (Some(frame), false) if is_private && frame.columns().iter().any(is_text) => {
             return Err(Failure::new(FailureKind::Dataset, DensifyError::Text));
         }
-        (Some(Block::Frame(frame)), false) => match frame.to_dense(engine.pool()) {
-            Ok(dense) => dense.into(),
-            Err(DensifyError::Memory(cause)) => return Err(computing(cause)),
-            Err(text) => return Err(Failure::new(FailureKind::Dataset, text)),
-        },
-        (Some(Block::Frame(_)), true) | (_, false) => return Ok(dataset),
-        (_, true) => on_host(&dataset.value, engine)?
-            .to_columns(engine.pool())
-            .map_err(computing)?
-            .into(),
+        (Some(_), false) => apply(FrameOp::ToMatrix, dataset.value, engine).map_err(|failure| {
+            match failure.kind {
+                FailureKind::Compute => Failure::new(FailureKind::Dataset, DensifyError::Text),
+                _ => failure,
+            }
+        })?,
+        (None, true) => apply(FrameOp::ToFrame, dataset.value, engine)?,
+        _ => dataset.value,
     };
-    Ok(Dataset {
-        value: block.into(),
-        ..dataset
-    })
+    let value = match value.on_host() {
+        Some(Block::Sparse(sparse)) if is_private => {
+            sparse.to_dense(engine.pool()).map_err(computing)?.into()
+        }
+        _ => value,
+    };
+    Ok(Dataset { value, ..dataset })
 }
 
 pub(super) fn on_host(value: &Value, engine: &Engine) -> Result<Block, Failure> {
@@ -314,19 +356,15 @@ fn computing(cause: impl Into<ComputeError>) -> Failure {
 impl Dataset {
     pub(super) fn schema(&self, level: Level) -> Schema {
         let names = self.names.as_deref().map(<[String]>::to_vec);
-        match self.value.on_host() {
+        match (self.value.on_host(), self.value.empty_frame()) {
             // Whether a column is empty depends on a single record.
-            Some(Block::Frame(frame)) if level == Level::Private => Schema {
-                shape: frame.shape(),
-                names,
-                kinds: Some(frame.columns().iter().map(Column::stored_kind).collect()),
-                nonzeros: None,
-            },
-            Some(block) => Table { block, names }.schema(),
-            None => Schema {
+            (Some(block), frame) if frame.is_none() || level != Level::Private => {
+                Table { block, names }.schema()
+            }
+            (_, frame) => Schema {
                 shape: self.value.shape(),
                 names,
-                kinds: None,
+                kinds: frame.map(|frame| frame.columns().iter().map(Column::stored_kind).collect()),
                 nonzeros: None,
             },
         }
@@ -344,7 +382,7 @@ impl From<DatasetError> for Failure {
         if matches!(cause, DatasetError::Read(_) | DatasetError::Save { .. }) {
             tracing::warn!("{}", cause.for_site_log());
         }
-        let is_memory = matches!(&cause, DatasetError::Read(read) if matches!(read.problem(), crate::io::Problem::Memory(_)));
+        let is_memory = matches!(&cause, DatasetError::Read(read) if matches!(read.problem(), Problem::Memory(_)));
         Self::new(
             if is_memory {
                 FailureKind::Limit

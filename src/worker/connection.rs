@@ -13,7 +13,7 @@ use super::shared::{ConnectionPermit, Shared};
 use super::{Access, Action, AuditEvent, Dataset, DatasetError};
 use crate::engine::Cancel;
 use crate::io::Table;
-use crate::matrix::{Block, OutOfMemory};
+use crate::matrix::OutOfMemory;
 use crate::net::{
     Failure, FailureKind, Fragment, Input, Listed, Open, Opened, Reply, Request, RequestHead, Save,
     Usage, ValueId,
@@ -259,6 +259,13 @@ impl AnalystConnection {
         if let Some((access, name)) = name
             .as_ref()
             .and_then(|name| Some((self.access(name)?, name)))
+            // A host's own admission may know only of the parts.
+            .filter(|(access, name)| {
+                catalog
+                    .paths(name)
+                    .iter()
+                    .all(|path| self.access(path).is_some_and(|own| own.covers(access)))
+            })
         {
             self.shared()
                 .has_private_data
@@ -354,7 +361,7 @@ impl AnalystConnection {
         };
         let outcome = match attempt(inputs.clone()) {
             Err(GateError::Failed(ProgramError {
-                cause: ComputeError::Memory(_),
+                cause: ComputeError::Memory(_) | ComputeError::CannotStream(_),
                 ..
             })) if shared.make_room() => attempt(inputs),
             outcome => outcome,
@@ -478,9 +485,7 @@ impl AnalystConnection {
         let mut reliance = self.reliance.lock().clone();
         reliance.retain(|dataset, _| label.datasets().any(|source| source == dataset));
         // A file keeps only the labels that some record has, so its kinds would tell of the records.
-        if strictest(&reliance) == Level::Private
-            && matches!(value.on_host(), Some(Block::Frame(_)))
-        {
+        if strictest(&reliance) == Level::Private && value.empty_frame().is_some() {
             return Err(Failure::new(
                 FailureKind::Refused,
                 "at release level `private` a site saves matrices, and no frames",

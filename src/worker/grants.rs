@@ -6,7 +6,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::net::PeerId;
-use crate::policy::Level;
+use crate::policy::{Level, overlap};
 
 /// A site's decisions about its analysts. [`Grants`] is the usual one, and a host can supply its
 /// own.
@@ -180,13 +180,24 @@ impl Admission for Grants {
 
     fn access(&self, analyst: PeerId, dataset: &str) -> Option<Access> {
         let theirs = self.0.iter().filter(|grant| grant.analyst == analyst);
+        // A folder of parts gives no more than the grants for the files inside it.
+        let inner = theirs.clone().filter(|grant| {
+            grant.specificity(dataset).is_none() && overlap(&grant.dataset, dataset)
+        });
         let covering = theirs.filter_map(|grant| Some((grant.specificity(dataset)?, grant)));
         let (_, deciding) = covering
             .clone()
             .min_by_key(|&(depth, grant)| (std::cmp::Reverse(depth), grant.level))?;
         Some(Access {
-            level: deciding.level,
-            hidden: covering.flat_map(|(_, grant)| grant.hide.clone()).collect(),
+            level: inner
+                .clone()
+                .map(|grant| grant.level)
+                .fold(deciding.level, Level::min),
+            hidden: covering
+                .map(|(_, grant)| grant)
+                .chain(inner)
+                .flat_map(|grant| grant.hide.clone())
+                .collect(),
         })
     }
 }

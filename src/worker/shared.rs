@@ -82,7 +82,7 @@ impl Shared {
         let kernels = self.engine.devices().kernel_counts();
         let connections = self.permits.borrow().values().sum::<usize>() as u64;
         #[cfg(feature = "gpu")]
-        let gpu_memory_bytes = self.engine.devices().gpu_counters().bytes_in_use;
+        let gpu_memory_bytes = self.engine.devices().gpu_bytes_in_use();
         let budgets = self.ledger.balances().unwrap_or_default();
         let tally = self.tally.lock();
         Metrics {

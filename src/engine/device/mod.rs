@@ -104,7 +104,7 @@ impl Devices {
         &self.cpu.pool
     }
 
-    pub(super) fn threads(&self) -> &Threads {
+    pub(super) fn threads(&self) -> &std::sync::Arc<Threads> {
         &self.cpu.threads
     }
 

@@ -100,7 +100,7 @@ impl DialInListener {
                 }
                 let (sites, address) = (missing.join(", "), self.address);
                 tracing::warn!(
-                    "nothing from {sites} yet: its worker is not running, or a firewall blocks UDP to {address}, in which case use `fedmat relay`"
+                    "nothing from {sites} yet: its worker is not running, or you need `fedmat relay` because a firewall blocks UDP to {address}"
                 );
             }
             announced = missing;

@@ -31,7 +31,7 @@ const OPENING_TIMEOUT: Duration = Duration::from_secs(10);
 const PING_INTERVAL: Duration = Duration::from_secs(5);
 /// A line that is silent this long is gone. A QUIC connection speaks every second.
 const SILENCE: Duration = Duration::from_secs(20);
-/// Ten packets of the largest size, and their length.
+/// Ten packets of the largest size, with their size and checksum.
 const MAX_MESSAGE: usize = 1 << 16;
 
 trait Transport: AsyncRead + AsyncWrite + Send + Unpin {}

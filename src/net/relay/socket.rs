@@ -1,5 +1,5 @@
-//! A line as quinn's socket. A message is a packet size in two bytes, and then packets of that
-//! size, of which the last may be shorter.
+//! A line as quinn's socket. A message is a packet size in two bytes, packets of that size of which
+//! the last may be shorter, and a checksum.
 
 use std::io::{self, IoSliceMut};
 use std::net::SocketAddr;
@@ -45,9 +45,19 @@ pub fn over(
     };
     let read = async move {
         while let Some(Ok(message)) = reader.next().await {
-            if let Message::Binary(packets) = message {
-                received.send(packets).await.ok();
-            }
+            let Message::Binary(message) = message else {
+                continue;
+            };
+            match message.split_last_chunk() {
+                Some((packets, &sum)) if sum == checksum(packets) => {
+                    received.send(message.slice(..packets.len())).await.ok()
+                }
+                _ => {
+                    return tracing::warn!(
+                        "the relay, or something on the way to it, has altered a message"
+                    );
+                }
+            };
         }
     };
     let socket = Socket {
@@ -60,6 +70,14 @@ pub fn over(
     })
 }
 
+/// QUIC drops an altered packet and sends it again, without end if the fault persists. TCP alters
+/// nothing by chance, so the first such message ends the line.
+fn checksum(bytes: &[u8]) -> [u8; 4] {
+    let mut crc = flate2::Crc::new();
+    crc.update(bytes);
+    crc.sum().to_le_bytes()
+}
+
 impl AsyncUdpSocket for Socket {
     fn create_io_poller(self: Arc<Self>) -> Pin<Box<dyn UdpPoller>> {
         Box::pin(Room(Mutex::new(PollSender::new(self.outgoing.clone()))))
@@ -68,7 +86,12 @@ impl AsyncUdpSocket for Socket {
     fn try_send(&self, transmit: &Transmit) -> io::Result<()> {
         let size = transmit.segment_size.unwrap_or(transmit.contents.len()) as u16;
         match self.outgoing.try_reserve() {
-            Ok(place) => place.send([&size.to_le_bytes(), transmit.contents].concat().into()),
+            Ok(place) => {
+                let mut message = [&size.to_le_bytes(), transmit.contents, &[0; 4]].concat();
+                let (packets, sum) = message.split_at_mut(2 + transmit.contents.len());
+                sum.copy_from_slice(&checksum(packets));
+                place.send(message.into());
+            }
             Err(TrySendError::Full(())) => return Err(io::ErrorKind::WouldBlock.into()),
             // The endpoint is about to be closed.
             Err(TrySendError::Closed(())) => {}

@@ -1,5 +1,7 @@
 //! The levels of a column, and counts of them from which no small one can be worked out.
 
+use rustc_hash::FxHashMap;
+
 use super::{Context, Result};
 use crate::cpu::value_counts;
 use crate::engine::Value;
@@ -8,15 +10,35 @@ use crate::ops::{Code, Coding, FrameOp, Op};
 use crate::policy::Rho;
 use crate::policy::private::frequent_levels;
 
+const BYTES_A_LEVEL: usize = 128;
+
 impl Context<'_> {
     /// The values that at least `least` records have, each with their number.
     fn levels(&self, x: &Value, least: usize) -> Result<Vec<(String, usize)>> {
+        let (mut counts, mut reservation) = (
+            FxHashMap::<String, usize>::default(),
+            self.engine.pool().reserve(0)?,
+        );
+        self.engine.for_each_panel(x, self.cancel, |panel| {
+            let least = if panel.shape() == x.shape() { least } else { 1 };
+            for (level, count) in self.levels_in_memory(panel, least)? {
+                *counts.entry(level).or_default() += count;
+            }
+            Ok(reservation.grow_to(counts.len() * BYTES_A_LEVEL)?)
+        })?;
+        Ok(counts
+            .into_iter()
+            .filter(|&(_, count)| count >= least)
+            .collect())
+    }
+
+    fn levels_in_memory(&self, x: &Value, least: usize) -> Result<Vec<(String, usize)>> {
         let is_wanted = |count: usize| count >= least;
-        // It follows from the number of records alone, so running out of memory tells nothing.
+
         let _reserved = self
             .engine
             .pool()
-            .reserve(x.shape().rows.saturating_mul(128))?;
+            .reserve(x.shape().rows.saturating_mul(BYTES_A_LEVEL))?;
         Ok(match &self.columns(x)?.columns()[0] {
             Column::Text(text) => {
                 let wanted = text.levels().filter(|&(_, count)| is_wanted(count));
@@ -59,6 +81,10 @@ impl Context<'_> {
     }
 
     pub(super) fn noisy_levels(&self, x: &Value, most: usize, cost: Rho) -> Result<Value> {
+        // This follows from the number of records alone, so running out of memory tells nothing.
+        self.engine
+            .pool()
+            .check(x.shape().rows.saturating_mul(BYTES_A_LEVEL))?;
         self.listed(
             frequent_levels(
                 self.levels(x, 1)?,
@@ -81,11 +107,7 @@ impl Context<'_> {
         let encode = Op::Frame(FrameOp::Encode([coding.clone()].into()));
         let [codes] = self.run(vec![x.clone()], |program| [program.push(encode, [0])])?;
         let column = self.columns(x)?.columns()[coding.source].clone();
-        let listed = if let Code::Levels(levels) = &coding.code {
-            levels.len()
-        } else {
-            0
-        };
+        let listed = listed(coding);
         let place = move |row: usize| match codes.view().at(row, 0) {
             code if code >= 1.0 => Some(code as usize - 1),
             _ => (!column.is_missing(row)).then_some(listed),
@@ -94,13 +116,8 @@ impl Context<'_> {
     }
 
     pub(super) fn counts(&self, x: &Value, codings: &[Coding]) -> Result<Dense> {
-        let (levels, rows) = self.places(x, &codings[0])?;
-        let (mut groups, cols) = match codings.get(1) {
-            Some(coding) => self
-                .places(x, coding)
-                .map(|(places, cols)| (Some(places), cols))?,
-            None => (None, 1),
-        };
+        let side = |coding: &Coding| listed(coding) + 1;
+        let (rows, cols) = (side(&codings[0]), codings.get(1).map_or(1, side));
         let shape = Shape::new(rows, cols);
         let _reserved = self
             .engine
@@ -108,15 +125,23 @@ impl Context<'_> {
             .reserve(shape.bytes().saturating_mul(4))?;
         // Column by column. A group's size includes the records that have no level.
         let (mut counts, mut sizes) = (vec![0; shape.cells()], vec![0; cols]);
-        for level in levels {
-            if let Some(col) = groups
-                .as_mut()
-                .map_or(Some(0), |groups| groups.next().flatten())
-            {
-                sizes[col] += 1;
-                level.inspect(|row| counts[col * rows + row] += 1);
+        self.engine.for_each_panel(x, self.cancel, |panel| {
+            let mut groups = codings
+                .get(1)
+                .map(|coding| self.places(panel, coding))
+                .transpose()?
+                .map(|(places, _)| places);
+            for level in self.places(panel, &codings[0])?.0 {
+                if let Some(col) = groups
+                    .as_mut()
+                    .map_or(Some(0), |groups| groups.next().flatten())
+                {
+                    sizes[col] += 1;
+                    level.inspect(|row| counts[col * rows + row] += 1);
+                }
             }
-        }
+            Ok(())
+        })?;
         let (group, is_too_few) = (self.min_group(), self.is_too_few(x.shape().rows));
         let (mut is_hidden, mut is_size_hidden) =
             (vec![is_too_few; counts.len()], vec![false; cols]);
@@ -140,6 +165,13 @@ impl Context<'_> {
             shape,
             Pooled::collect(self.engine.pool(), (0..shape.cells()).map(cell))?,
         ))
+    }
+}
+
+fn listed(coding: &Coding) -> usize {
+    match &coding.code {
+        Code::Levels(levels) => levels.len(),
+        _ => 0,
     }
 }
 

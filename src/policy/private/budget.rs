@@ -241,13 +241,24 @@ impl Budgets {
 
     /// The accounts that pay for what `analyst` learns of `dataset`.
     pub(super) fn payers(&self, analyst: &str, dataset: &str) -> Vec<String> {
-        let mut own = vec![Self::of_dataset(dataset), Self::of_analyst(analyst)];
-        own.retain(|account| self.own.contains_key(account));
-        if own.is_empty() {
-            vec![Self::WORKER.to_owned()]
-        } else {
-            own
+        let (analyst, prefix) = (Self::of_analyst(analyst), Self::of_dataset(""));
+        let pays = |account: &&String| {
+            **account == analyst
+                || account
+                    .strip_prefix(&prefix)
+                    .is_some_and(|path| crate::policy::overlap(path, dataset))
+        };
+        let mut own = Vec::from_iter(self.own.keys().filter(pays).cloned());
+        // A folder's other parts have no budget of their own, and a part's does not cover them.
+        let covers = |account: &String| {
+            account
+                .strip_prefix(&prefix)
+                .is_none_or(|path| path.len() <= dataset.len())
+        };
+        if !own.iter().any(covers) {
+            own.push(Self::WORKER.to_owned());
         }
+        own
     }
 }
 

@@ -2,7 +2,7 @@
 //! value, and noisy sums of those. Every verdict here follows from public facts.
 
 use crate::engine::Value;
-use crate::matrix::{Axis, Block, ColumnKind};
+use crate::matrix::{Axis, Column, ColumnKind, Columns};
 use crate::ops::{Code, FrameOp, Guarded, Op};
 use crate::policy::{Label, Reason, Verdict};
 
@@ -39,16 +39,8 @@ pub struct Kinds(Option<Vec<ColumnKind>>);
 
 impl Kinds {
     pub fn of(value: &Value) -> Self {
-        match value.on_host() {
-            Some(Block::Frame(frame)) => Self(Some(
-                frame
-                    .columns()
-                    .iter()
-                    .map(|column| column.stored_kind())
-                    .collect(),
-            )),
-            _ => Self(None),
-        }
+        let kinds = |frame: Columns| frame.columns().iter().map(Column::stored_kind).collect();
+        Self(value.empty_frame().map(kinds))
     }
 
     fn at(&self, col: usize) -> ColumnKind {

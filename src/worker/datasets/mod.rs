@@ -2,6 +2,7 @@
 
 mod output;
 mod stamp;
+mod streams;
 
 use std::collections::HashMap;
 use std::io;
@@ -14,8 +15,8 @@ use parking_lot::Mutex;
 
 use self::stamp::Stamp;
 use crate::io::{
-    Checksums, METADATA_SUFFIX, Opened, Problem, ReadError, ReadOptions, Schema, Table, Trust,
-    WriteError, listed_levels,
+    Checksums, METADATA_SUFFIX, Opened, Problem, ReadError, ReadOptions, Schema, Stream, Table,
+    Trust, WriteError, listed_levels,
 };
 use crate::matrix::Pool;
 
@@ -101,6 +102,8 @@ struct Cached {
     /// The changes that have been found in the file while its stamp stayed the same.
     rewrites: usize,
     readings: Vec<Reading>,
+    /// The latest way of reading it where it did not fit.
+    stream: Option<(ReadOptions, Trust, Arc<Stream>)>,
 }
 
 struct Reading {
@@ -114,7 +117,7 @@ struct Reading {
 
 /// A site's data folder, and its output folder if it has one.
 pub struct Datasets {
-    root: Dir,
+    root: Arc<Dir>,
     root_path: PathBuf,
     output: Option<PathBuf>,
     pool: Pool,
@@ -131,7 +134,7 @@ impl Datasets {
         let root_path = folder.as_ref().canonicalize().map_err(failed)?;
         let root = Dir::open_ambient_dir(&root_path, ambient_authority()).map_err(failed)?;
         Ok(Self {
-            root,
+            root: Arc::new(root),
             root_path,
             output: None,
             pool,
@@ -139,7 +142,8 @@ impl Datasets {
         })
     }
 
-    /// The one name of the file that `path` leads to, with links followed. Grants go by this name.
+    /// The one name of the file, or the folder of parts, that `path` leads to, with links followed.
+    /// Grants go by this name.
     pub fn name(&self, path: &str) -> Result<String, DatasetError> {
         // A link that leads outside looks like no file at all, so that it shows nothing about what
         // is there.
@@ -147,10 +151,10 @@ impl Datasets {
             .root
             .canonicalize(relative(path)?)
             .ok()
-            .filter(|real| self.root.is_file(real));
+            .filter(|real| self.root.is_file(real) || self.root.is_dir(real));
         let name = real
             .and_then(|real| relative(real.to_str()?).ok())
-            .filter(|name| is_offered(name));
+            .filter(|name| is_offered(name) && self.paths(name).is_some());
         name.ok_or_else(|| DatasetError::NotFound(path.to_owned()))
     }
 
@@ -170,7 +174,7 @@ impl Datasets {
                 .find(|reading| (&reading.options, reading.trust) == (options, trust));
             found.map(|reading| reading.table.clone())
         };
-        let stamp = Stamp::of(&self.root, &name);
+        let (stamp, is_folder) = (self.stamp(&name), self.root.is_dir(&name));
         // Whoever comes second waits here, and then finds the first one's reading.
         let mut cached = entry.lock();
         if cached.stamp != stamp {
@@ -186,6 +190,8 @@ impl Datasets {
         }
         let table = match find(&cached) {
             Some(table) => table,
+            // A folder has no checksums, so it is read afresh until its stamp can be trusted.
+            None if is_folder && is_recent => self.read(&name, &stamp, options, trust, None)?,
             None => {
                 let read = || {
                     let checksums = is_recent.then(Checksums::default);
@@ -193,7 +199,10 @@ impl Datasets {
                     Ok::<_, ReadError>((table, checksums))
                 };
                 let (table, unconfirmed) = match read() {
-                    Err(error) if matches!(error.problem(), Problem::Memory(_)) => {
+                    Err(error)
+                        if matches!(error.problem(), Problem::Memory(_))
+                            && stamp.bytes() <= self.pool.limit() as u64 =>
+                    {
                         cached.readings.clear();
                         self.evict();
                         read()
@@ -255,16 +264,20 @@ impl Datasets {
             .transpose();
         let opened = open(name).and_then(|file| {
             Ok(Opened {
-                name,
+                name: name.to_owned(),
+                is_part: false,
                 file,
                 metadata: metadata?,
                 checksums,
             })
         });
-        let table = opened
-            .map_err(|error| ReadError::from(error).in_file(name))?
-            .read(options, trust, &self.pool);
-        if Stamp::of(&self.root, name) != *stamp {
+        let table = match self.root.is_dir(name) {
+            true => self.parts(name).read(options, trust, &self.pool),
+            false => opened
+                .map_err(|error| ReadError::from(error).in_file(name))?
+                .read(options, trust, &self.pool),
+        };
+        if self.stamp(name) != *stamp {
             return Err(ReadError::from(Problem::Changed).in_file(name));
         }
         table
@@ -288,7 +301,8 @@ impl Datasets {
             .for_each(|mut cached| cached.readings.clear());
     }
 
-    /// Every file on offer, by name. Hidden files and `.mtd` files are not.
+    /// Every file on offer, by name. Hidden files and `.mtd` files are not, and a folder of files such
+    /// as `part-0.csv` is listed in their place.
     pub fn list(&self) -> Vec<Listed> {
         let (mut listed, mut folders) = (Vec::new(), vec![".".to_owned()]);
         while let Some(folder) = folders.pop() {
@@ -298,6 +312,10 @@ impl Datasets {
                     .to_str()
                     .and_then(|name| relative(&format!("{folder}/{name}")).ok());
                 match (name.filter(|name| is_offered(name)), entry.metadata()) {
+                    (Some(name), _) if self.is_written_in_parts(&name) => listed.push(Listed {
+                        bytes: self.stamp(&name).bytes(),
+                        name,
+                    }),
                     (Some(name), Ok(metadata)) if metadata.is_dir() => folders.push(name),
                     (Some(name), Ok(metadata)) if metadata.is_file() => listed.push(Listed {
                         name,

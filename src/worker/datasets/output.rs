@@ -128,7 +128,8 @@ impl Datasets {
             ..ReadOptions::default()
         };
         let block = Opened {
-            name: &name,
+            name: name.clone(),
+            is_part: false,
             file,
             metadata: None,
             checksums: None,

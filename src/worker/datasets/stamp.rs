@@ -41,12 +41,12 @@ impl From<Metadata> for Version {
     }
 }
 
-/// The versions of a file and of its `.mtd` file.
+/// The versions of a dataset's `.mtd` file, and then of its file or its parts.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(super) struct Stamp([Option<Version>; 2]);
+pub(super) struct Stamp(Vec<Option<Version>>);
 
 impl Stamp {
-    pub fn of(folder: &Dir, name: &str) -> Self {
+    pub fn of(folder: &Dir, name: &str, paths: &[String]) -> Self {
         let version = |name: String| {
             folder
                 .metadata(name)
@@ -54,16 +54,35 @@ impl Stamp {
                 .filter(Metadata::is_file)
                 .map(Version::from)
         };
-        Self([name.to_owned(), format!("{name}{METADATA_SUFFIX}")].map(version))
+        Self(
+            [format!("{name}{METADATA_SUFFIX}")]
+                .into_iter()
+                .chain(paths.iter().cloned())
+                .map(version)
+                .collect(),
+        )
     }
 
     pub fn has_metadata(&self) -> bool {
-        self.0[1].is_some()
+        self.0[0].is_some()
+    }
+
+    /// The size of the data.
+    pub fn bytes(&self) -> u64 {
+        self.0[1..]
+            .iter()
+            .flatten()
+            .map(|version| version.bytes)
+            .sum()
     }
 
     /// Whether the file may be changing now, although its stamp stays the same.
     pub fn is_recent(&self) -> bool {
-        let modified = self.0[0].as_ref().and_then(|version| version.modified);
+        let modified = self.0[1..]
+            .iter()
+            .flatten()
+            .filter_map(|version| version.modified)
+            .max();
         // A file server's clock may be ahead.
         modified
             .is_none_or(|time| time.elapsed().unwrap_or_else(|ahead| ahead.duration()) < UNSETTLED)

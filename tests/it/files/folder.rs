@@ -46,7 +46,7 @@ fn nothing_outside_the_folder_opens() {
         "parent/other.csv",
         ".hidden",
         "sub/x.csv.mtd",
-        "sub",
+        "parent",
         "",
         "a\0b",
     ] {

@@ -79,6 +79,9 @@ impl Installation {
         command
             .current_dir(self.0.path())
             .env("FEDMAT_HOME", self.home().path());
+        for proxy in ["ALL_PROXY", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"] {
+            command.env_remove(proxy).env_remove(proxy.to_lowercase());
+        }
         command
             .stdin(Stdio::null())
             .stdout(Stdio::piped())
@@ -104,7 +107,6 @@ impl Installation {
     /// Starts `fedmat worker` on the CPU and waits until it serves. Unless `args` say otherwise, it
     /// gets a free port.
     pub fn plain_worker(&self, args: &[&str]) -> WorkerProcess {
-        let log = self.path("worker.log");
         let mut command = self.command();
         command
             .args([
@@ -117,9 +119,18 @@ impl Installation {
                 "127.0.0.1:0",
             ])
             .args(args);
-        if !args.iter().any(|arg| ["--listen", "--join"].contains(arg)) {
+        if !args
+            .iter()
+            .any(|arg| ["--listen", "--join", "--relay"].contains(arg))
+        {
             command.args(["--listen", "127.0.0.1:0"]);
         }
+        self.serve(command)
+    }
+
+    /// Starts a worker or a relay that logs JSON, and waits until it serves.
+    pub fn serve(&self, mut command: Command) -> WorkerProcess {
+        let log = self.path("worker.log");
         let child = command.stderr(File::create(&log).unwrap()).spawn().unwrap();
         let mut worker = WorkerProcess {
             child,

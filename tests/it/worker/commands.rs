@@ -144,8 +144,8 @@ fn a_worker_that_is_set_up_wrongly_says_why_and_does_not_start() {
         &["cannot write the audit log"],
     );
     assert_mentions(
-        allowing(&[free, "--data", "data", "--metrics", "0.0.0.0:0"]),
-        &["loopback"],
+        allowing(&[free, "--data", "data", "--relay", "relay:443"]),
+        &["https://HOST"],
     );
     assert_mentions(
         allowing(&["--data", "data", "--listen", &taken]),

@@ -12,5 +12,7 @@ mod limits;
 #[cfg(target_os = "linux")]
 mod memory;
 mod privacy;
+mod relay;
 mod runs;
+mod streaming;
 mod transport;

@@ -270,6 +270,10 @@ impl Devices {
             .unwrap_or_default()
     }
 
+    pub(crate) fn gpu_bytes_in_use(&self) -> u64 {
+        self.gpu.card().map_or(0, |card| card.gpu.bytes_in_use())
+    }
+
     /// Puts a dense `value` on the GPU, if one is in use and has room, and waits until it is there.
     /// It stays for as long as there is room, as does any value that a kernel has read there.
     pub fn upload(&self, value: &Value) -> Result<(), GpuError> {

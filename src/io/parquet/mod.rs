@@ -1,0 +1,242 @@
+//! Apache Parquet files of flat columns.
+
+mod cursor;
+mod leaf;
+mod write;
+
+use std::io::BufReader;
+use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use arrow_schema::{DataType as ArrowType, TimeUnit as ArrowUnit};
+use bytes::Bytes;
+use parquet::arrow::parquet_to_arrow_schema;
+use parquet::basic::{ConvertedType, Type as Physical};
+use parquet::errors::ParquetError;
+use parquet::file::reader::{ChunkReader, FileReader, Length, SerializedFileReader};
+use rayon::prelude::*;
+
+use self::cursor::Cursor;
+use self::leaf::Leaf;
+pub(super) use self::write::write;
+use super::columns::not_numbers;
+use super::source::{Source, Stream};
+use super::{Problem, ReadError, Request, Table, check_count, normalize};
+use crate::matrix::{Column, Columns, Dense, Pool, Shape};
+
+const DAMAGED: Problem =
+    Problem::Damaged("its Parquet data is cut short, corrupt, or compressed in an unknown way");
+const BATCH: usize = 1 << 14;
+
+/// Runs of equal values take almost no room, but no real file holds more cells a byte than this.
+const MAX_CELLS_A_BYTE: usize = 1 << 12;
+
+/// The library's messages can quote values, so they go only to the file's owner.
+fn damaged(error: ParquetError) -> ReadError {
+    ReadError::from(DAMAGED).holding(error.to_string())
+}
+
+/// The library panics on some corrupt pages.
+fn guarded<T>(work: impl FnOnce() -> Result<T, ReadError>) -> Result<T, ReadError> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| Err(DAMAGED.into()))
+}
+
+pub(super) fn read(source: &Source, request: &Request<'_>) -> Result<Table, ReadError> {
+    let mut reader = Reader::new(Bytes::from(source.to_vec()?))?;
+    let all = Vec::from_iter(0..reader.names.len());
+    let mut table = reader.read(0..reader.rows, &all, request)?;
+    if !request.options.frame {
+        table.block = table
+            .block
+            .to_dense(request.pool)
+            .map_err(not_numbers)?
+            .into();
+    }
+    Ok(table)
+}
+
+/// A file, and a place in each of its columns.
+pub(super) struct Reader {
+    file: Box<dyn FileReader>,
+    rows: usize,
+    pub names: Vec<String>,
+    /// For each column: its number in the file, and the places of a second if it holds durations.
+    columns: Vec<(usize, Option<i32>, Cursor)>,
+}
+
+impl Drop for Reader {
+    fn drop(&mut self) {
+        // A pass that ends early leaves its readers open.
+        if self.held() > 0 {
+            self.columns.clear();
+            Pool::return_freed();
+        }
+    }
+}
+
+impl Reader {
+    /// Reads pages from the disk as they are needed.
+    pub fn over(source: Source<'static>) -> Result<Self, ReadError> {
+        Self::new(OnDisk(Arc::new(source)))
+    }
+
+    fn new(bytes: impl ChunkReader + 'static) -> Result<Self, ReadError> {
+        guarded(|| {
+            let limit = (bytes.len() as usize).saturating_mul(MAX_CELLS_A_BYTE);
+            let file = SerializedFileReader::new(bytes).map_err(damaged)?;
+            let metadata = file.metadata().file_metadata();
+            let (schema, rows) = (
+                metadata.schema_descr(),
+                usize::try_from(metadata.num_rows()).map_err(|_| DAMAGED)?,
+            );
+            let leaves = schema.columns();
+            check_count("cells", rows.saturating_mul(leaves.len().max(1)), limit)?;
+            let in_groups = file
+                .metadata()
+                .row_groups()
+                .iter()
+                .map(|group| i128::from(group.num_rows()));
+            if in_groups.sum::<i128>() != rows as i128 {
+                return Err(DAMAGED.into());
+            }
+            // Only Arrow's own schema, which writers store beside Parquet's, tells a duration from a count.
+            let arrow = parquet_to_arrow_schema(schema, metadata.key_value_metadata()).ok();
+            let duration_scale = |index| match arrow
+                .as_ref()?
+                .fields()
+                .get(schema.get_column_root_idx(index))?
+                .data_type()
+            {
+                ArrowType::Duration(ArrowUnit::Millisecond) => Some(3),
+                ArrowType::Duration(ArrowUnit::Microsecond) => Some(6),
+                ArrowType::Duration(ArrowUnit::Nanosecond) => Some(9),
+                _ => None,
+            };
+            // pandas stores its row names in such columns.
+            let kept =
+                (0..leaves.len()).filter(|&at| !leaves[at].name().starts_with("__index_level_"));
+            let column = |at: usize| {
+                (
+                    normalize(&leaves[at].path().parts()[0]),
+                    (at, duration_scale(at), Cursor::default()),
+                )
+            };
+            let (names, columns) = kept.map(column).unzip();
+            Ok(Self {
+                file: Box::new(file),
+                rows,
+                names,
+                columns,
+            })
+        })
+    }
+
+    pub fn shape(&self) -> Shape {
+        Shape::new(self.rows, self.names.len())
+    }
+
+    /// Whether a column's type alone shows that it holds numbers.
+    pub fn holds_numbers(&self, col: usize) -> bool {
+        let leaf = self
+            .file
+            .metadata()
+            .file_metadata()
+            .schema_descr()
+            .column(self.columns[col].0);
+        match leaf.physical_type() {
+            Physical::DOUBLE | Physical::FLOAT => true,
+            Physical::INT32 => {
+                ![ConvertedType::DATE, ConvertedType::TIME_MILLIS].contains(&leaf.converted_type())
+            }
+            _ => false,
+        }
+    }
+
+    fn held(&self) -> usize {
+        self.columns.iter().map(|(.., cursor)| cursor.bytes()).sum()
+    }
+
+    /// A frame of these `rows`, in which all columns but `cols` are missing.
+    pub fn read(
+        &mut self,
+        rows: Range<usize>,
+        cols: &[usize],
+        request: &Request,
+    ) -> Result<Table, ReadError> {
+        let (pool, width) = (request.pool, self.names.len());
+        let reservation = Columns::reserve(width, pool)?;
+        let held_before = self.held();
+        let mut is_wanted = vec![false; width];
+        cols.iter().for_each(|&col| is_wanted[col] = true);
+        let gaps = if cols.len() < width { rows.len() } else { 0 };
+        let gaps = Column::Numbers(Dense::new(
+            Shape::new(gaps, 1),
+            pool.filled(gaps, f64::NAN)?,
+        ));
+        let read =
+            |(col, &mut (index, duration_scale, ref mut cursor)): (usize, &mut (_, _, Cursor))| {
+                if !is_wanted[col] {
+                    return Ok(gaps.clone());
+                }
+                let mut leaf = Leaf {
+                    reader: &*self.file,
+                    index,
+                    rows: rows.clone(),
+                    cursor,
+                    duration_scale,
+                    pool,
+                };
+                let column =
+                    guarded(|| leaf.read()).and_then(|column| match request.options.frame {
+                        true => Ok(column),
+                        false => column
+                            .to_numbers(pool)
+                            .map(Column::Numbers)
+                            .map_err(not_numbers),
+                    });
+                cursor.rest(pool);
+                column.map_err(|error| error.in_column(&self.names[col]))
+            };
+        let columns: Vec<_> = self.columns.par_iter_mut().enumerate().map(read).collect();
+        if held_before.saturating_sub(self.held()) > pool.limit() / 16 {
+            Pool::return_freed();
+        }
+        let frame = Columns::new(rows.len(), columns.into_iter().collect::<Result<_, _>>()?)?;
+        Ok(Table {
+            block: frame.holding(reservation).into(),
+            names: Some(self.names.clone()),
+        })
+    }
+}
+
+/// The library's own reader of files shares one position among the threads.
+struct OnDisk(Arc<Source<'static>>);
+
+impl Length for OnDisk {
+    fn len(&self) -> u64 {
+        self.0.len()
+    }
+}
+
+impl ChunkReader for OnDisk {
+    type T = BufReader<Stream<Arc<Source<'static>>>>;
+
+    fn get_read(&self, start: u64) -> Result<Self::T, ParquetError> {
+        Ok(BufReader::with_capacity(
+            256,
+            Stream(self.0.clone(), start.min(self.len())),
+        ))
+    }
+
+    fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes, ParquetError> {
+        if length as u64 > self.len().saturating_sub(start) || !self.0.has_room_for(length) {
+            return Err(ParquetError::EOF(
+                "a page lies past the end, or is too large".to_owned(),
+            ));
+        }
+        let mut bytes = vec![0; length];
+        self.0.fill(start, &mut bytes)?;
+        Ok(bytes.into())
+    }
+}
