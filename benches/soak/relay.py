@@ -109,7 +109,7 @@ def main() -> None:
         verdicts = []
         for job in (
             ["run", EXAMPLES / "main_job.dml"],
-            ["glm", "C1 ~ C2 + C5", "--family=gamma", "--data=tumours.csv"],
+            ["glm", "mean_radius ~ mean_texture", "--family=gamma", "--data=tumours.csv"],
         ):
             verdicts.append(relayed(*job) == analyst.output(*job, *embedded))
             print(f"{job[0]} gives the same answer: {verdicts[-1]}")
