@@ -97,6 +97,8 @@ pub mod ops;
 pub mod policy;
 pub mod worker;
 
+/// The release of Arrow's arrays that [`worker::Dataset::from_arrow`] takes.
+pub use arrow_array as arrow;
 pub use coordinator::{Error, ErrorKind, Frame, Matrix, Result, Session};
 pub use matrix::{Axis, Rect, Shape};
 pub use ops::{Binary, Over, Reduction, Scan, Unary};

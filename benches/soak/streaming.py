@@ -79,9 +79,7 @@ def main() -> None:
                     took = time.perf_counter() - started
                     verdicts.append(np.allclose(np.array(printed.split(), float), expected[job], 1e-5, 1e-7))
                     verdicts.append((dataset, job) != ("x.npy", "pass") or took <= 2 * reading)
-                    print(
-                        f"{dataset:6} {job:5} {took:6.2f} s, right: {verdicts[-2]}, peak {worker.megabytes('VmHWM'):.0f} MB"
-                    )
+                    print(f"{dataset:6} {job:5} {took:6.2f} s, right: {verdicts[-2]}")
                 started = time.perf_counter()
                 table = json.loads(
                     analyst.output("glm", "C2 ~ C3 + C4", "--family=binomial", "--data", dataset, "--json")

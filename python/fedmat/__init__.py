@@ -20,6 +20,7 @@ from ._frame import Frame
 from ._lazy import Piece
 from ._matrix import Matrix
 from ._models import ModelTable
+from ._operation import Operation
 from ._report import Report
 from ._script import Plan
 from ._session import Session
@@ -39,6 +40,7 @@ __all__ = [
     "LimitError",
     "Matrix",
     "ModelTable",
+    "Operation",
     "Piece",
     "Plan",
     "PlanningError",

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Unpack, overload
 
 from . import _native
 from ._dtypes import BOOL
-from ._errors import ShapeError, stops_as_argument_errors
+from ._errors import ShapeError, stops_as_argument_errors, warn
 from ._lazy import Lazy, WriteOptions
 from ._matrix import Matrix, Operand
 from ._models import Family, FitSettings, ModelTable, description, model_table, with_defaults
@@ -192,6 +192,19 @@ class Frame(Lazy):
     def to_pandas(self) -> "pd.DataFrame":
         """Computes it and brings it here, where the sites allow that."""
         return to_pandas(len(self), self.columns, _native.collect_frame(self._handle))
+
+    def to_arrow(self) -> Any:
+        """`to_pandas()` as a pyarrow table."""
+        import pyarrow as pa
+
+        columns = [pa.array(column, from_pandas=True) for _, column in self.to_pandas().items()]
+        return pa.table(columns, names=self.columns)
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        table = self.to_arrow()
+        if self.is_federated:
+            warn(f"this collects {len(self)} records from the sites: call `to_arrow()` if that is meant")
+        return table.__arrow_c_stream__(requested_schema)
 
     def write(self, path: Path, **options: Unpack[WriteOptions]) -> None:
         """Collects it into a file on this machine."""

@@ -443,6 +443,10 @@ class Matrix(Lazy):
         cells = _native.collect(self._handle)
         return cells.reshape(cells.shape[: self.ndim]).astype(self.dtype, copy=False)
 
+    def to_arrow(self) -> Any:
+        """`to_numpy()` as a pyarrow table with the columns C1, C2 and so on."""
+        return self.to_frame().to_arrow()
+
     def tolist(self) -> Any:
         """`to_numpy()` as lists of Python's numbers."""
         return self.to_numpy().tolist()
@@ -484,6 +488,12 @@ class Matrix(Lazy):
         if self.is_federated:
             warn(f"this collects {self.shape} record-level values from the sites: call `to_numpy()` if that is meant")
         return np.asarray(cells, dtype)
+
+    def __dlpack__(self, **options: Any) -> object:
+        return self.__array__(copy=options.get("copy")).__dlpack__(**options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return np.empty(0).__dlpack_device__()
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         return self.session._call_ufunc(ufunc, method, inputs, options)

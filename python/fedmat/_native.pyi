@@ -1,4 +1,4 @@
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NewType, TypeAlias
 
 import numpy as np
@@ -13,11 +13,13 @@ Serving = NewType("Serving", object)
 
 Cells: TypeAlias = tuple[tuple[int, int], tuple[int, int]]
 Column: TypeAlias = NDArray[np.float64] | tuple[NDArray[np.uint32], list[str]]
-Table: TypeAlias = tuple[NDArray[np.float64] | list[Column], list[str] | None]
+Sparse: TypeAlias = tuple[int, NDArray[np.uintp], NDArray[np.uint32], NDArray[np.float64]]
+Table: TypeAlias = tuple[NDArray[np.float64] | list[Column] | Sparse, list[str] | None] | tuple[object, bool]
 Value: TypeAlias = bool | int | float | str | tuple[str, Handle] | list[tuple[str | None, Value]]
 Job: TypeAlias = tuple[Path | None, str, Path | None, list[tuple[str, Value]], list[tuple[str, Value]]]
 Options: TypeAlias = Mapping[str, object]
-Device: TypeAlias = tuple[str, str]
+Device: TypeAlias = tuple[str, str, int | None]
+Hook: TypeAlias = Callable[..., object]
 
 VERSION: str
 
@@ -63,6 +65,7 @@ def start_worker(
     thresholds: Options,
     budgets: tuple[float, dict[str, float], dict[str, float]],
     ledger: Path | None,
+    hooks: tuple[list[tuple[Options, Hook]], tuple[list[str], Hook], Hook | None],
     /,
 ) -> tuple[Serving, str, str | None]: ...
 def close_worker(serving: Serving, drain: bool, /) -> None: ...

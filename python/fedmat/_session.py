@@ -14,7 +14,7 @@ from ._lazy import Lazy, ReadOptions
 from ._matrix import Matrix
 from ._script import Plan, from_dml, to_dml
 from ._sites import Device, Identity, Names, Path, Precision, Release, Site, listed
-from ._tables import Data, is_tabular, of_array, to_array, to_table
+from ._tables import Data, is_sparse, is_tabular, of_array, to_array, to_table
 
 if TYPE_CHECKING:
     from ._native import Cells, Handle, Job
@@ -44,6 +44,7 @@ class Session:
         budget: The privacy budget of each of those, as an epsilon.
         device: Where kernels run, for local matrices and for those workers.
         precision: The precision of kernels on a GPU there.
+        gpu: The adapter, as `fedmat devices` numbers them. By default the best.
         identity: The key to prove. With one, the default home folder is not read.
         home: The folder with the key and the known sites, by default `$FEDMAT_HOME` or the platform's usual one.
         builtins: A folder in which scripts find a function `name` as `name.dml`.
@@ -60,6 +61,7 @@ class Session:
         budget: float = 4,
         device: Device = "auto",
         precision: Precision = "f64",
+        gpu: int | None = None,
         identity: Identity | None = None,
         home: Path | None = None,
         builtins: Path | None = None,
@@ -87,7 +89,7 @@ class Session:
             home,
             release,
             float(budget),
-            (device, precision),
+            (device, precision, gpu),
             listen,
             wait_for,
             retry_for,
@@ -132,6 +134,8 @@ class Session:
             raise TypeError("a frame is no matrix: call its `to_matrix()`")
         if is_tabular(values):
             return self.frame(values).to_matrix()
+        if is_sparse(values):
+            return Matrix(self, _native.local(self._gate, to_table(values)), 2)
         array = np.asanyarray(values)
         # Arrays of integers are data, whose arithmetic should not overflow.
         is_count = array.dtype.kind in "iu" and array.ndim == 0

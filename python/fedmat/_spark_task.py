@@ -67,6 +67,7 @@ class Job:
                 data=empty,
                 output=output,
                 threads=max(1, int(task.cpus())),
+                gpu=int(card.addresses[0]) if (card := task.resources().get("gpu")) else None,
                 copy=False,
                 **self.worker_settings,
             ) as worker:

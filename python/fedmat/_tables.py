@@ -25,6 +25,7 @@ Data: TypeAlias = "ArrayLike | pd.DataFrame | ArrowTable"
 
 # What pandas calls a column of Python objects that are all numbers.
 NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
+NEEDS_A_COPY = "with `copy=False`, the data must be a row-major float64 array or an Arrow batch of float64"
 DATES = {"date", "datetime", "datetime64"}
 
 
@@ -32,19 +33,31 @@ def is_tabular(data: object) -> "TypeGuard[pd.DataFrame | ArrowTable]":
     """Whether `data` has named columns."""
     pandas = sys.modules.get("pandas")
     is_pandas = pandas is not None and isinstance(data, pandas.DataFrame)
-    return is_pandas or (hasattr(data, "__arrow_c_stream__") and len(getattr(data, "shape", ())) == 2)
+    # A series or a chunked array exports a stream too. A reader of batches has no shape, and is no array.
+    is_table = len(getattr(data, "shape", ())) == 2 or not hasattr(data, "__array__")
+    return is_pandas or (hasattr(data, "__arrow_c_stream__") and is_table)
+
+
+def is_sparse(data: object) -> TypeGuard[Any]:
+    """Whether `data` is one of SciPy's sparse matrices or arrays."""
+    return "scipy.sparse" in sys.modules and bool(sys.modules["scipy.sparse"].issparse(data))
 
 
 def to_array(data: object, *, copy: bool = True) -> NDArray[np.float64]:
     """`data` in row-major float64. Work on it is lazy, so only a copy is safe from later changes."""
     if isinstance(data, np.ma.MaskedArray):
+        if not copy:
+            raise ArgumentError(NEEDS_A_COPY)
         data = np.ma.filled(data.astype(np.float64), np.nan)
     array = np.asarray(data)
     if array.dtype.kind not in "biuf":
         raise TypeError(f"a matrix holds real numbers, and this {type(data).__name__} holds {array.dtype.name}")
     if array.ndim > 2:
         raise ShapeError(f"a matrix has at most two dimensions, but got the shape {array.shape}")
-    return np.array(array, np.float64, order="C", copy=True if copy or not array.flags.aligned else None)
+    is_own = array.size == 0 or (array.dtype == np.float64 and array.flags.c_contiguous and array.flags.aligned)
+    if not copy and not (is_own and isinstance(data, np.ndarray | memoryview)):
+        raise ArgumentError(NEEDS_A_COPY)
+    return np.array(array, np.float64, order="C", copy=copy or None)
 
 
 def of_array(array: NDArray[np.float64]) -> "Table":
@@ -54,23 +67,26 @@ def of_array(array: NDArray[np.float64]) -> "Table":
 
 def to_table(data: Data, *, copy: bool = True) -> "Table":
     """The cells of `data`, and the names of its columns if it has any."""
+    if is_sparse(data) and copy:
+        rows = (data if data.ndim == 2 else data.reshape(-1, 1)).tocsr(copy=True)
+        rows.sum_duplicates()
+        rows.eliminate_zeros()
+        return (rows.shape[1], rows.indptr.astype(np.uintp), rows.indices.astype(np.uint32), to_array(rows.data)), None
+    if is_sparse(data):
+        raise ArgumentError(NEEDS_A_COPY)
     if not is_tabular(data):
         return of_array(to_array(data, copy=copy))
     import pandas as pd
 
-    if isinstance(data, pd.DataFrame):
-        frame = data
-    else:
-        import pyarrow as pa
-
-        # Whole numbers beside missing values would otherwise be rounded to float64 here.
-        whole = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
-        frame = pa.table(data).to_pandas(ignore_metadata=True, types_mapper=whole.get)
-    names = [str(name) for name in frame.columns]
-    whole_numbers = (frame.iloc[:, at] for at, dtype in enumerate(frame.dtypes) if dtype.kind in "iu")
-    if all(dtype.kind in "biuf" for dtype in frame.dtypes) and not any(map(_has_identifiers, whole_numbers)):
-        return to_array(frame.to_numpy(np.float64, na_value=np.nan), copy=copy), names
-    return [_column(str(name), column) for name, column in frame.items()], names
+    if not isinstance(data, pd.DataFrame):
+        return data.__arrow_c_stream__(), copy
+    if not copy:
+        raise ArgumentError(NEEDS_A_COPY)
+    names = [str(name) for name in data.columns]
+    whole_numbers = (data.iloc[:, at] for at, dtype in enumerate(data.dtypes) if dtype.kind in "iu")
+    if all(dtype.kind in "biuf" for dtype in data.dtypes) and not any(map(_has_identifiers, whole_numbers)):
+        return to_array(data.to_numpy(np.float64, na_value=np.nan)), names
+    return [_column(str(name), column) for name, column in data.items()], names
 
 
 def _has_identifiers(whole_numbers: "pd.Series[Any]") -> bool:

@@ -1,10 +1,11 @@
 """A worker inside this process."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
 from . import _native
+from ._operation import Operation
 from ._sites import Device, Identity, Names, Path, Precision, Release, Site, listed
 from ._tables import Data, to_table
 
@@ -27,7 +28,7 @@ class Worker:
     """Serves data to the analysts that it admits, from threads of its own, until it is closed.
 
     Args:
-        datasets: NumPy arrays, pandas frames and Arrow tables, by name. Rows are records.
+        datasets: NumPy arrays, SciPy's sparse matrices, pandas frames and Arrow tables, by name. Rows are records.
         allow: The ids of analysts who may use every dataset.
         release: What may leave for those analysts: by default only noisy sums, and with `summaries` exact ones.
         grants: Finer permissions. Nobody is admitted without `allow` or one of these.
@@ -40,6 +41,7 @@ class Worker:
         audit_log: A file that gets a line for each connection, release and refusal.
         device: Where kernels run.
         precision: The precision of kernels on a GPU.
+        gpu: The adapter, as `fedmat devices` numbers them. By default the best.
         threads: The threads for one job. By default one for each core.
         limits: The keys of `[limits]` in a worker's configuration file, such as `{"memory": "8GiB"}`.
         thresholds: The keys of `[thresholds]` there.
@@ -48,7 +50,11 @@ class Worker:
         analyst_budgets: Analysts with a budget of their own, by id.
         ledger: The file that records what the budgets have paid. By default it is in the home of a stored `identity`,
             and with neither the worker forgets what it has paid when it stops.
-        copy: With `False`, a row-major float64 array is served from its own memory, and must not be changed.
+        sources: Functions that load a dataset, by its name, each time that an analyst opens it.
+        operations: The host's own operations.
+        on_audit: Hears each audit event before it takes effect. If it raises, the event does not happen.
+        copy: With `False`, the data is served from its own memory and must not be changed. That takes a row-major
+            float64 array, or one Arrow batch of float64 with no nulls.
     """
 
     id: str
@@ -72,6 +78,7 @@ class Worker:
         audit_log: Path | None = None,
         device: Device = "auto",
         precision: Precision = "f64",
+        gpu: int | None = None,
         threads: int | None = None,
         limits: Mapping[str, int | str] | None = None,
         thresholds: Mapping[str, float] | None = None,
@@ -79,8 +86,12 @@ class Worker:
         dataset_budgets: Mapping[str, float] | None = None,
         analyst_budgets: Mapping[str, float] | None = None,
         ledger: Path | None = None,
+        sources: Mapping[str, Callable[[], Data]] | None = None,
+        operations: Iterable[Operation] = (),
+        on_audit: Callable[[dict[str, Any]], object] | None = None,
         copy: bool = True,
     ) -> None:
+        loaders = dict(sources or {})
         self._relays = listed(relay)
         self._serving, self.id, self.address = _native.start_worker(
             [(name, to_table(cells, copy=copy)) for name, cells in (datasets or {}).items()],
@@ -89,13 +100,18 @@ class Worker:
             identity._key if identity else None,
             listen,
             (listed(join), self._relays),
-            (device, precision),
+            (device, precision, gpu),
             threads,
             audit_log,
             dict(limits or {}),
             dict(thresholds or {}),
             (budget, dict(dataset_budgets or {}), dict(analyst_budgets or {})),
             ledger,
+            (
+                [(operation._signature(), operation._compute) for operation in operations],
+                (list(loaders), lambda name: to_table(loaders[name]())),
+                on_audit,
+            ),
         )
 
     @property

@@ -7,6 +7,7 @@ mod failure;
 mod fork;
 mod frame;
 mod gate;
+mod hooks;
 mod interrupt;
 mod matrix;
 mod models;

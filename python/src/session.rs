@@ -16,16 +16,17 @@ use crate::gate::{Gate, Held};
 use crate::settings::{Parsed, Plain, plain};
 use crate::table::Given;
 
-/// The device and the precision, by name.
-pub type Device = (Plain<DeviceChoice>, Plain<Precision>);
+/// The device and the precision by name, and the number of the adapter.
+pub type Device = (Plain<DeviceChoice>, Plain<Precision>, Option<usize>);
 
-pub fn device((choice, precision): Device) -> DeviceOptions {
+pub fn device((choice, precision, index): Device) -> DeviceOptions {
     // The command keeps the results of tuning in the same place.
     let cache = Home::from_env().ok().map(|home| home.path().join("gpu"));
     DeviceOptions {
         choice: choice.0,
         gpu: GpuOptions {
             precision: precision.0,
+            index,
             cache,
             ..GpuOptions::default()
         },

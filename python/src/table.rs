@@ -2,14 +2,15 @@
 
 use std::ptr::NonNull;
 
-use fedmat::io::{Table, normalize};
-use fedmat::matrix::{Block, Column, Columns, Dense, Labels, Pool, Pooled, Text};
+use arrow_array::ffi_stream::RecordBatchStreamReader;
+use fedmat::io::{Problem, Table, from_arrow, normalize};
+use fedmat::matrix::{Block, Column, Columns, Dense, Labels, Pool, Pooled, Sparse, Text};
 use fedmat::{ErrorKind, Shape};
 use pyo3::IntoPyObjectExt;
 use pyo3::buffer::{Element, PyBuffer};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyList, PyMemoryView, PyTuple};
+use pyo3::types::{PyCapsule, PyList, PyMemoryView, PyTuple};
 
 use crate::failure::Failure;
 
@@ -35,7 +36,7 @@ impl AsRef<[f64]> for Lent {
 }
 
 /// A row-major float64 array of two dimensions, without a copy.
-fn lend(array: &Bound<PyAny>) -> PyResult<Dense> {
+pub fn lend(array: &Bound<PyAny>) -> PyResult<Dense> {
     let (rows, cols) = array.getattr("shape")?.extract()?;
     let shape = Shape::new(rows, cols);
     if shape.cells() == 0 {
@@ -74,13 +75,67 @@ fn column(object: &Bound<PyAny>) -> PyResult<Column> {
     Ok(Column::Text(Text::new(codes, labels.into_vec())))
 }
 
-/// A `Table` of `_tables.py`: an array or a list of columns, and their names if they have any.
+/// The table in the capsule of an Arrow stream. Unless it `may_copy`, it shares all its memory.
+fn arrow(capsule: &Bound<PyCapsule>, may_copy: bool) -> PyResult<Table> {
+    let stream = capsule.pointer_checked(Some(c"arrow_array_stream"))?;
+    // SAFETY: Arrow's Python protocol puts a stream in a capsule of this name, and lets its consumer move it out.
+    let batches = unsafe { RecordBatchStreamReader::from_raw(stream.cast().as_ptr()) }
+        .map_err(Failure::argument)?;
+    let pool = if may_copy {
+        Pool::default()
+    } else {
+        Pool::with_limit(0)
+    };
+    // The producer may have threads of its own that need the interpreter.
+    let mut table =
+        capsule
+            .py()
+            .detach(|| from_arrow(batches, &pool))
+            .map_err(|cause| match cause.problem() {
+                Problem::Memory(_) => Failure::argument(
+                    "with `copy=False`, an Arrow table must be one batch of float64 with no nulls",
+                ),
+                _ => Failure::argument(cause),
+            })?;
+    // Arrow's memory can be a NumPy array's, which its owner may change.
+    if may_copy {
+        let frame = table
+            .block
+            .to_columns(&pool)
+            .and_then(|frame| frame.take(0..frame.shape().rows, &pool));
+        table.block = frame
+            .map_err(|cause| Failure::new(ErrorKind::Limit, cause))?
+            .into();
+    }
+    Ok(table)
+}
+
+/// The number of columns and the three arrays of a matrix in compressed sparse rows.
+fn sparse(parts: &Bound<PyAny>) -> PyResult<Sparse> {
+    fn copy<T: Element + bytemuck::Pod>(array: &Bound<PyAny>) -> PyResult<Pooled<T>> {
+        let cells = PyBuffer::<T>::get(array)?.to_vec(array.py())?;
+        Ok(Pooled::collect(&Pool::default(), cells.into_iter())
+            .map_err(|cause| Failure::new(ErrorKind::Limit, cause))?)
+    }
+    let (cols, starts, columns, values): (usize, Bound<PyAny>, Bound<PyAny>, Bound<PyAny>) =
+        parts.extract()?;
+    Ok(
+        Sparse::new(cols, copy(&starts)?, copy(&columns)?, copy(&values)?)
+            .map_err(Failure::argument)?,
+    )
+}
+
+/// A `Table` of `_tables.py`: an array, a list of columns or a sparse matrix, and the columns' names
+/// if they have any. Or an Arrow stream, and whether it may be copied.
 pub struct Given(pub Table);
 
 impl FromPyObject<'_, '_> for Given {
     type Error = PyErr;
 
     fn extract(object: Borrowed<PyAny>) -> PyResult<Self> {
+        if let Ok((capsule, may_copy)) = object.extract::<(Bound<PyCapsule>, bool)>() {
+            return arrow(&capsule, may_copy).map(Self);
+        }
         let (cells, names): (Bound<PyAny>, Option<Vec<String>>) = object.extract()?;
         let block = match cells.cast::<PyList>() {
             Ok(list) => {
@@ -92,6 +147,7 @@ impl FromPyObject<'_, '_> for Given {
                     .map_err(Failure::argument)?
                     .into()
             }
+            Err(_) if cells.is_instance_of::<PyTuple>() => sparse(&cells)?.into(),
             Err(_) => Block::from(lend(&cells)?),
         };
         Ok(Self(Table {

@@ -14,6 +14,7 @@ use pyo3::prelude::*;
 
 use crate::failure::Failure;
 use crate::fork::Owner;
+use crate::hooks::{self, Hooks};
 use crate::session::{Device, Key, device};
 use crate::settings::{Parsed, Plain, plain};
 use crate::table::Given;
@@ -77,9 +78,10 @@ pub fn start_worker(
     thresholds: Plain<Thresholds>,
     budgets: Plain<BudgetSettings>,
     ledger: Option<PathBuf>,
+    hooks: Hooks,
 ) -> PyResult<(Serving, String, Option<String>)> {
     let (budget, of_datasets, of_analysts) = budgets.0;
-    let mut builder = Worker::builder()
+    let mut builder = hooks::attach(Worker::builder(), hooks)
         .budgets(Budgets::from_settings(budget, &of_datasets, &of_analysts))
         .device(device(kernels))
         .limits(limits.0)

@@ -99,6 +99,9 @@ pub enum Problem {
     /// It changed while it was being read.
     #[error("the file changed while it was being read")]
     Changed,
+    /// A column of an Arrow table has this type, which is not read.
+    #[error("the column's type is {0}: cast it to numbers, dates or text")]
+    ArrowType(String),
     /// One file of a folder does not have the columns of the others.
     #[error("the part has other columns than the parts before it")]
     OtherColumns,

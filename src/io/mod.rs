@@ -1,6 +1,7 @@
 //! File formats. What a file's own contents settle needs no setting, and what they leave open is an
 //! error.
 
+mod arrow;
 mod atomic;
 mod columns;
 mod csv;
@@ -23,6 +24,7 @@ use std::fs::File;
 use std::io::ErrorKind;
 use std::path::Path;
 
+pub use arrow::from_arrow;
 pub(crate) use atomic::{is_stream, write_atomically};
 #[cfg(feature = "cli")]
 pub(crate) use columns::for_one_column;

@@ -13,9 +13,10 @@ use tokio::sync::watch;
 use super::catalog::Catalog;
 use super::server::{self, Ports};
 use super::shared::{AuditHook, Phase, Shared};
+use super::source::Awaited;
 use super::{
-    Admission, AuditEvent, AuditLog, DataSource, Dataset, DatasetError, Grant, Grants, Limits,
-    Worker,
+    Admission, AsyncDataSource, AuditEvent, AuditLog, DataSource, Dataset, DatasetError, Grant,
+    Grants, Limits, Worker,
 };
 use crate::engine::{CustomOp, DeviceError, DeviceOptions, Engine, EngineOptions};
 use crate::net::{Dialler, Endpoint, Identity, InvalidSite, PeerId, check_address, check_url};
@@ -117,6 +118,11 @@ impl WorkerBuilder {
             source: Some(Box::new(source)),
             ..self
         }
+    }
+
+    /// The same, for a source that loads with `async` code.
+    pub fn async_source(self, source: impl AsyncDataSource) -> Self {
+        self.source(Awaited(source))
     }
 
     /// The UDP address to listen on. By default it is a free port on loopback, or none if the

@@ -130,16 +130,29 @@ impl Catalog {
         } else {
             options.clone()
         };
+        // Leaving columns out would move those that are hidden or named by their position.
+        let is_position = |name: &String| {
+            name.strip_prefix('C')
+                .is_some_and(|rest| rest.parse::<usize>().is_ok())
+        };
+        let wanted = options.used_columns.as_deref().filter(|used| {
+            access.hidden.is_empty() && !used.is_empty() && !used.iter().any(is_position)
+        });
         let in_memory = self.memory.read().get(name).cloned();
         let dataset = match (in_memory, self.source_of(name), self.files()) {
             (Some(dataset), ..) => dataset,
-            (_, Some(source), _) => source.load(name).map_err(|cause| {
-                tracing::warn!(dataset = name, %cause, "the host's source failed");
-                Failure::new(
-                    FailureKind::Dataset,
-                    format!("the site cannot load {name:?}: its log says why"),
+            (_, Some(source), _) => wanted
+                .map_or_else(
+                    || source.load(name),
+                    |wanted| source.load_columns(name, wanted),
                 )
-            })?,
+                .map_err(|cause| {
+                    tracing::warn!(dataset = name, %cause, "the host's source failed");
+                    Failure::new(
+                        FailureKind::Dataset,
+                        format!("the site cannot load {name:?}: its log says why"),
+                    )
+                })?,
             (.., Some(files)) => match engine.install(|| read(files, name, options, access)) {
                 Err(DatasetError::Read(cause)) if is_private => {
                     tracing::warn!("{}", cause.with_content());

@@ -26,4 +26,4 @@ pub use grants::{Access, Admission, ColumnRef, Grant, Grants};
 pub use handle::Worker;
 pub use limits::{ByteSize, InvalidSize, Limits};
 pub use metrics::{Latencies, Metrics};
-pub use source::{DataSource, Dataset, SourceError};
+pub use source::{AsyncDataSource, DataSource, Dataset, SourceError};

@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
+use arrow_array::RecordBatchReader;
 use ndarray::{ArcArray2, Array2};
+use tokio::runtime::Handle;
 
 use crate::engine::Value;
-use crate::io::Table;
-use crate::matrix::{Block, Dense, Shape};
+use crate::io::{ReadError, Table, from_arrow};
+use crate::matrix::{Block, Dense, Pool, Shape};
 
 /// Why a [`DataSource`] could not load a dataset. Only the site's own log shows it.
 pub type SourceError = Box<dyn std::error::Error + Send + Sync>;
@@ -18,6 +20,43 @@ pub trait DataSource: Send + Sync + 'static {
 
     /// Loads one of them, for an analyst who has a grant for it. It may block.
     fn load(&self, name: &str) -> Result<Dataset, SourceError>;
+
+    /// The same, where the analyst uses only the `wanted` columns, so the others may be left out.
+    /// The names are the analyst's own text: their letter case may differ, and they may not exist.
+    fn load_columns(&self, name: &str, wanted: &[String]) -> Result<Dataset, SourceError> {
+        let _ = wanted;
+        self.load(name)
+    }
+}
+
+/// A [`DataSource`] that loads with `async` code, on the worker's runtime.
+pub trait AsyncDataSource: Send + Sync + 'static {
+    /// As for [`DataSource::names`]. It must be quick.
+    fn names(&self) -> Vec<String>;
+
+    /// Loads one of them. `wanted` is as for [`DataSource::load_columns`].
+    fn load(
+        &self,
+        name: &str,
+        wanted: Option<&[String]>,
+    ) -> impl Future<Output = Result<Dataset, SourceError>>;
+}
+
+/// Requests run on the runtime's blocking threads, which may wait for a future.
+pub(super) struct Awaited<S>(pub S);
+
+impl<S: AsyncDataSource> DataSource for Awaited<S> {
+    fn names(&self) -> Vec<String> {
+        self.0.names()
+    }
+
+    fn load(&self, name: &str) -> Result<Dataset, SourceError> {
+        Handle::try_current()?.block_on(self.0.load(name, None))
+    }
+
+    fn load_columns(&self, name: &str, wanted: &[String]) -> Result<Dataset, SourceError> {
+        Handle::try_current()?.block_on(self.0.load(name, Some(wanted)))
+    }
 }
 
 /// A matrix or frame in memory, whose rows are records. Clones share its storage.
@@ -31,6 +70,12 @@ pub struct Dataset {
 }
 
 impl Dataset {
+    /// The table in some record batches, [without a copy](crate::io::from_arrow) where their layout
+    /// allows.
+    pub fn from_arrow(batches: impl RecordBatchReader) -> Result<Self, ReadError> {
+        from_arrow(batches, &Pool::default()).map(Self::from)
+    }
+
     /// Names its columns.
     ///
     /// # Panics

@@ -30,7 +30,7 @@ fn scaled(whole: i128, scale: i32) -> f64 {
 }
 
 /// [`scaled`], by way of the digits, which rounds correctly at any width.
-fn parse_scaled(whole: impl std::fmt::Display, scale: i32) -> f64 {
+pub fn parse_scaled(whole: impl std::fmt::Display, scale: i32) -> f64 {
     format!("{whole}e{}", -i64::from(scale))
         .parse()
         .unwrap_or(f64::NAN)

@@ -19,6 +19,7 @@ use rayon::prelude::*;
 
 use self::cursor::Cursor;
 use self::leaf::Leaf;
+pub(super) use self::leaf::parse_scaled;
 pub(super) use self::write::write;
 use super::columns::not_numbers;
 use super::source::{Source, Stream};

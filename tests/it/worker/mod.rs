@@ -1,5 +1,6 @@
 //! The worker, the network and the commands around them.
 
+mod arrow;
 mod audit;
 mod budget;
 mod client;
