@@ -1,7 +1,6 @@
 //! The C interface. It turns C's arguments into those of the Rust API, and has no logic of its own.
 
 #![expect(
-    clippy::missing_safety_doc,
     clippy::undocumented_unsafe_blocks,
     reason = "all that is unsafe here rests on the caller's promises about pointers, which cbindgen.toml states once"
 )]

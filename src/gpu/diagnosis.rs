@@ -11,9 +11,8 @@ const NODE_REMEDY: &str =
 /// Each thing that is missing on this machine, with its remedy.
 pub fn missing() -> Vec<String> {
     // SAFETY: these are system libraries that Vulkan's loader has just tried to load as well.
-    missing_under(Path::new("/"), |name| {
-        unsafe { libloading::Library::new(name) }.is_ok()
-    })
+    let loads = |name: &str| unsafe { libloading::Library::new(name) }.is_ok();
+    missing_under(Path::new("/"), loads)
 }
 
 fn missing_under(root: &Path, loads: impl Fn(&str) -> bool) -> Vec<String> {

@@ -34,7 +34,7 @@ pub(crate) struct Parts {
 /// names in a folder, each with whether it is a folder itself.
 pub(crate) fn find_parts(
     folder: &str,
-    list: &dyn Fn(&str) -> io::Result<Vec<(String, bool)>>,
+    list: impl Fn(&str) -> io::Result<Vec<(String, bool)>>,
 ) -> Option<Vec<String>> {
     let (mut folders, mut paths) = (vec![folder.to_owned()], Vec::new());
     while let Some(folder) = folders.pop() {
@@ -104,7 +104,7 @@ impl Parts {
             .in_file(&name)
         };
         Ok(Self {
-            paths: find_parts(&name, &list).ok_or_else(no_table)?,
+            paths: find_parts(&name, list).ok_or_else(no_table)?,
             name,
             files: Box::new(Local),
         })

@@ -47,7 +47,7 @@ impl Datasets {
         match self.root.is_file(name) {
             true => Some(vec![name.to_owned()]),
             false if name.is_empty() => None,
-            false => find_parts(name, &|folder| {
+            false => find_parts(name, |folder| {
                 self.root.read_dir(folder)?.map(entry).collect()
             }),
         }
