@@ -16,7 +16,7 @@ pub(super) use plan::{run, store};
 
 use self::sweep::Sweep;
 use super::{Engine, Policy, Value};
-use crate::matrix::{Block, Columns, Rect, Shape};
+use crate::matrix::{Block, Columns, Rect, Reservation, Shape};
 use crate::ops::{Cancel, ComputeError, Op, Program};
 
 /// A table that can be read from its first row to its last, any number of times.
@@ -43,6 +43,8 @@ pub(super) struct Stream {
     pub empty_frame: Option<Columns>,
     /// The longest chain of recipes that leads here.
     depth: usize,
+    /// For the recipe itself, which outlives the request that made it.
+    _reservation: Option<Reservation>,
 }
 
 #[derive(Debug)]
@@ -64,6 +66,7 @@ impl From<Arc<dyn RowSource>> for Value {
             recipe: Recipe::Columns(source, Vec::from_iter(0..shape.cols)),
             empty_frame,
             depth: 0,
+            _reservation: None,
         };
         Self::streamed(shape, stream)
     }

@@ -9,6 +9,8 @@ use crate::ops::{ComputeError, Flow, FrameOp, Op, Program, ProgramError, Slot};
 
 /// A longer recipe, as a loop makes, is stored instead. This also bounds the recursion over one.
 const MAX_DEPTH: usize = 500;
+/// About what a recipe takes for itself, for each operand, and for each column of a frame.
+const BYTES_A_PLACE: usize = 192;
 
 pub fn run(
     runner: Runner,
@@ -192,12 +194,20 @@ fn begin(
                 .map(Begun::Value);
         }
     };
+    let columns = empty_frame.as_ref().map_or(0, |_| shape.cols);
+    let _reservation = Some(
+        runner
+            .engine
+            .pool()
+            .reserve((1 + shapes.len() + columns) * BYTES_A_PLACE)?,
+    );
     Ok(Begun::Value(Value::streamed(
         shape,
         Stream {
             recipe,
             empty_frame,
             depth,
+            _reservation,
         },
     )))
 }

@@ -8,11 +8,14 @@ use rustc_hash::FxHashMap;
 use super::feed::Feed;
 use super::{Recipe, RowSource, Runner, on_panel};
 use crate::engine::Value;
-use crate::matrix::{Block, Rect};
+use crate::matrix::{Block, Rect, Reservation};
 use crate::ops::{ComputeError, Op, Program};
 
 /// So many panels fit in the memory limit. A few are read ahead, and a few more are being computed.
 const PANELS_IN_MEMORY: usize = 32;
+/// Filters of filters open sweeps of their own, each with a thread. Each takes a share of the memory
+/// limit, so that there cannot be more than this.
+const MAX_SWEEPS: usize = 256;
 const PANEL_BYTES: std::ops::RangeInclusive<usize> = 1 << 12..=1 << 24;
 
 /// What a sweep gives for each panel.
@@ -119,6 +122,7 @@ pub struct Sweep<'a> {
     rearranged: Vec<Feed<'a>>,
     panel_rows: usize,
     done: usize,
+    _reservation: Reservation,
 }
 
 impl<'a> Sweep<'a> {
@@ -135,6 +139,8 @@ impl<'a> Sweep<'a> {
         rows: usize,
         targets: impl Iterator<Item = Target<'t>>,
     ) -> Result<Self, ComputeError> {
+        let pool = runner.engine.pool();
+        let _reservation = pool.reserve(pool.limit() / MAX_SWEEPS)?;
         let mut graph = Graph {
             rows,
             ..Graph::default()
@@ -143,8 +149,8 @@ impl<'a> Sweep<'a> {
             Target::Value(value) => graph.value(value, true),
             Target::Fold(op, inputs) => graph.step(op, inputs),
         }));
-        let bytes = (runner.engine.pool().limit() / PANELS_IN_MEMORY)
-            .clamp(*PANEL_BYTES.start(), *PANEL_BYTES.end());
+        let bytes =
+            (pool.limit() / PANELS_IN_MEMORY).clamp(*PANEL_BYTES.start(), *PANEL_BYTES.end());
         // A narrow source can feed a good many columns of flags and codes, which frames store.
         let panel_rows = (bytes / size_of::<f64>() / (graph.widest + 8)).max(1);
         let open = |(source, cols): (_, BTreeSet<usize>)| {
@@ -170,6 +176,7 @@ impl<'a> Sweep<'a> {
             sources,
             panel_rows,
             done: 0,
+            _reservation,
         })
     }
 

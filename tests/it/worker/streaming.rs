@@ -3,7 +3,7 @@
 use fedmat::io::{self, ReadOptions, Table, WriteOptions};
 use fedmat::matrix::{Axis, Block, Dense, Pool, Rect, Shape};
 use fedmat::net::{FailureKind, Fragment, Identity, Input};
-use fedmat::ops::{Guarded, Number, Op, Over, Program, Reduction};
+use fedmat::ops::{Binary, Guarded, Number, Op, Over, Program, Reduction};
 
 use super::client::{Client, SUM, failure};
 use crate::support::{Installation, WorkerProcess, assert_mentions};
@@ -215,7 +215,7 @@ fn panels_run_on_the_gpu() {
 }
 
 #[test]
-fn a_streamed_file_that_changes_or_a_miscounted_filter_is_an_error() {
+fn miscounted_filters_endless_ones_and_a_changed_file_are_errors() {
     let (site, analyst) = (site(), Identity::generate());
     let worker = site.worker(&[
         "--data=data",
@@ -241,6 +241,24 @@ fn a_streamed_file_that_changes_or_a_miscounted_filter_is_an_error() {
     assert_mentions(
         failure(FailureKind::Compute, miscounted),
         &["number of rows"],
+    );
+
+    // Each level doubles the sweeps that would be open at once.
+    let mut program = Program::new(1);
+    let nested = (0..60).fold(0, |x, _| {
+        let mask = program.push(Op::Reduce(Reduction::Sum, Over::Cols), [x]);
+        let twins = [0, 1].map(|_| program.push(Op::Filter { rows: ROWS }, [x, mask]));
+        program.push(Op::Binary(Binary::Add), twins)
+    });
+    let (inputs, fetch) = (vec![Input::Held(x)], vec![program.push(SUM, [nested])]);
+    failure(
+        FailureKind::Limit,
+        client.run(Fragment {
+            inputs,
+            program,
+            fetch,
+            ..Fragment::default()
+        }),
     );
 
     let ones = Block::from(Dense::new(Shape::new(ROWS, 10), vec![1.0; ROWS * 10]));
