@@ -46,6 +46,8 @@ use crate::matrix::{Axis, Block, Column, Pool, Shape};
 use columns::Rules;
 pub(crate) use source::Checksums;
 use source::Source;
+#[cfg(feature = "relay")]
+pub(crate) use source::checksum;
 
 /// From here on, float64 skips whole numbers.
 const INEXACT_FROM: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;

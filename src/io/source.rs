@@ -25,7 +25,7 @@ const MAX_CHECKED: usize = 1 << 20;
 #[derive(Default)]
 pub(crate) struct Checksums(Mutex<Vec<(u64, usize, u32)>>);
 
-fn checksum(bytes: &[u8]) -> u32 {
+pub(crate) fn checksum(bytes: &[u8]) -> u32 {
     let mut crc = Crc::new();
     crc.update(bytes);
     crc.sum()

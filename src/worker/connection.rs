@@ -187,7 +187,9 @@ impl AnalystConnection {
             );
             let (schema, budget) = (
                 dataset.schema(level),
-                self.budget_left(&sources).filter(|_| level != Level::Rows),
+                (level != Level::Rows)
+                    .then(|| self.budget_left(&sources))
+                    .flatten(),
             );
             let own = shared
                 .catalog
@@ -439,9 +441,9 @@ impl AnalystConnection {
                     },
                     &refusal.reason,
                 );
-                let left = self
-                    .budget_left(&refusal.datasets)
-                    .filter(|_| refusal.level == Level::Private);
+                let left = (refusal.level == Level::Private)
+                    .then(|| self.budget_left(&refusal.datasets))
+                    .flatten();
                 let left =
                     left.map(|left| format!(". Nothing was spent, and the budget has {left} left"));
                 Failure::new(

@@ -131,12 +131,7 @@ fn begin(
             .map(stored)
             .collect::<Result<Vec<_>, _>>()
     };
-    let depth = 1 + inputs
-        .iter()
-        .filter_map(Value::stream)
-        .map(|stream| stream.depth)
-        .max()
-        .unwrap_or(0);
+    let depth = depth_after(&inputs);
     let may_rearrange = is_streamed && depth <= MAX_DEPTH;
     let empty_frame = inputs.iter().find_map(Value::empty_frame);
     let (recipe, empty_frame, depth) = match (op, flow, rows) {
@@ -155,11 +150,7 @@ fn begin(
         (_, Flow::Rowwise(_), Some(rows)) => {
             let inputs = in_memory(inputs)?;
             let frame = frame_after(runner, op, &inputs, rows)?;
-            let depths = inputs
-                .iter()
-                .filter_map(Value::stream)
-                .map(|stream| stream.depth);
-            let depth = 1 + depths.max().unwrap_or(0);
+            let depth = depth_after(&inputs);
             (
                 fewer_columns(op, &inputs).unwrap_or_else(|| Recipe::Step(op.clone(), inputs)),
                 frame,
@@ -210,6 +201,12 @@ fn begin(
             _reservation,
         },
     )))
+}
+
+/// The depth of a recipe that reads `inputs`.
+fn depth_after(inputs: &[Value]) -> usize {
+    let streams = inputs.iter().filter_map(Value::stream);
+    1 + streams.map(|stream| stream.depth).max().unwrap_or(0)
 }
 
 /// A choice among the columns of a source, as a source itself.

@@ -17,6 +17,7 @@ use tokio_tungstenite::tungstenite::Message;
 use tokio_util::sync::PollSender;
 
 use super::Line;
+use crate::io::checksum;
 
 const PACKETS_A_MESSAGE: usize = 10;
 /// A full queue holds the sender back, so no packet is dropped and TCP alone sets the rate.
@@ -48,8 +49,10 @@ pub fn over(
             let Message::Binary(message) = message else {
                 continue;
             };
+            // QUIC drops an altered packet and sends it again, without end if the fault persists. TCP
+            // alters nothing by chance, so the first such message ends the line.
             match message.split_last_chunk() {
-                Some((packets, &sum)) if sum == checksum(packets) => {
+                Some((packets, &sum)) if sum == checksum(packets).to_le_bytes() => {
                     received.send(message.slice(..packets.len())).await.ok()
                 }
                 _ => {
@@ -70,14 +73,6 @@ pub fn over(
     })
 }
 
-/// QUIC drops an altered packet and sends it again, without end if the fault persists. TCP alters
-/// nothing by chance, so the first such message ends the line.
-fn checksum(bytes: &[u8]) -> [u8; 4] {
-    let mut crc = flate2::Crc::new();
-    crc.update(bytes);
-    crc.sum().to_le_bytes()
-}
-
 impl AsyncUdpSocket for Socket {
     fn create_io_poller(self: Arc<Self>) -> Pin<Box<dyn UdpPoller>> {
         Box::pin(Room(Mutex::new(PollSender::new(self.outgoing.clone()))))
@@ -89,7 +84,7 @@ impl AsyncUdpSocket for Socket {
             Ok(place) => {
                 let mut message = [&size.to_le_bytes(), transmit.contents, &[0; 4]].concat();
                 let (packets, sum) = message.split_at_mut(2 + transmit.contents.len());
-                sum.copy_from_slice(&checksum(packets));
+                sum.copy_from_slice(&checksum(packets).to_le_bytes());
                 place.send(message.into());
             }
             Err(TrySendError::Full(())) => return Err(io::ErrorKind::WouldBlock.into()),

@@ -106,6 +106,18 @@ struct Cached {
     stream: Option<(ReadOptions, Trust, Arc<Stream>)>,
 }
 
+impl Cached {
+    /// Forgets what was read of any other version.
+    fn move_to(&mut self, stamp: &Stamp) {
+        if self.stamp != *stamp {
+            *self = Self {
+                stamp: stamp.clone(),
+                ..Self::default()
+            };
+        }
+    }
+}
+
 struct Reading {
     options: ReadOptions,
     trust: Trust,
@@ -166,7 +178,7 @@ impl Datasets {
         trust: Trust,
     ) -> Result<Dataset, DatasetError> {
         let name = self.name(path)?;
-        let entry = self.cache.lock().entry(name.clone()).or_default().clone();
+        let entry = self.entry(&name);
         let find = |cached: &Cached| {
             let found = cached
                 .readings
@@ -177,12 +189,7 @@ impl Datasets {
         let (stamp, is_folder) = (self.stamp(&name), self.root.is_dir(&name));
         // Whoever comes second waits here, and then finds the first one's reading.
         let mut cached = entry.lock();
-        if cached.stamp != stamp {
-            *cached = Cached {
-                stamp: stamp.clone(),
-                ..Cached::default()
-            };
-        }
+        cached.move_to(&stamp);
         let is_recent = stamp.is_recent();
         if !self.confirm(&name, &mut cached.readings, is_recent) {
             cached.readings.clear();
@@ -226,6 +233,14 @@ impl Datasets {
             table,
             fingerprint: stamp.fingerprint(cached.rewrites),
         })
+    }
+
+    fn entry(&self, name: &str) -> Arc<Mutex<Cached>> {
+        self.cache
+            .lock()
+            .entry(name.to_owned())
+            .or_default()
+            .clone()
     }
 
     /// Whether the file still holds what the unconfirmed `readings` saw. Unless it `is_recent`,

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use cap_std::fs::Dir;
 
 use super::stamp::Stamp;
-use super::{Cached, DatasetError, Datasets};
+use super::{DatasetError, Datasets};
 use crate::io::{Files, Parts, ReadOptions, Stream, Trust, find_parts};
 
 /// A dataset's files, as they were when it was opened.
@@ -102,19 +102,9 @@ impl Datasets {
         options: &ReadOptions,
         trust: Trust,
     ) -> Result<Option<(Arc<Stream>, String)>, DatasetError> {
-        let entry = self
-            .cache
-            .lock()
-            .entry(name.to_owned())
-            .or_default()
-            .clone();
+        let entry = self.entry(name);
         let (stamp, mut cached) = (self.stamp(name), entry.lock());
-        if cached.stamp != stamp {
-            *cached = Cached {
-                stamp: stamp.clone(),
-                ..Cached::default()
-            };
-        }
+        cached.move_to(&stamp);
         cached
             .stream
             .take_if(|(read_with, as_trusted, _)| (&*read_with, *as_trusted) != (options, trust));
