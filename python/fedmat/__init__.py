@@ -21,6 +21,7 @@ from ._lazy import Piece
 from ._matrix import Matrix
 from ._models import ModelTable
 from ._operation import Operation
+from ._profile import Profile
 from ._report import Report
 from ._script import Plan
 from ._session import Session
@@ -44,6 +45,7 @@ __all__ = [
     "Piece",
     "Plan",
     "PlanningError",
+    "Profile",
     "RefusedError",
     "Report",
     "ScriptError",

@@ -1,7 +1,8 @@
 """An analyst's connection to the sites."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
 import numpy as np
@@ -12,6 +13,7 @@ from ._errors import ArgumentError
 from ._frame import Frame
 from ._lazy import Lazy, ReadOptions
 from ._matrix import Matrix
+from ._profile import Profile
 from ._script import Plan, from_dml, to_dml
 from ._sites import Device, Identity, Names, Path, Precision, Release, Site, listed
 from ._tables import Data, is_sparse, is_tabular, of_array, to_array, to_table
@@ -196,6 +198,17 @@ class Session:
     def stats(self) -> dict[str, Any]:
         """Round trips, bytes and each site's kernels so far, with the keys of `--stats-json`."""
         return _native.stats(self._gate)
+
+    @contextmanager
+    def profile(self) -> Iterator[Profile]:
+        """Notes where the time goes inside a `with` block, by the lines of Python or DML that asked for the work."""
+        profile = Profile()
+        _native.start_profile(self._gate)
+        try:
+            yield profile
+        finally:
+            figures, profile._table, profile._trace = _native.stop_profile(self._gate)
+            vars(profile).update(figures)
 
     def close(self) -> None:
         """Frees what the sites hold and stops the workers inside this process. Its matrices and frames end with it."""

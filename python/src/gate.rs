@@ -74,9 +74,19 @@ impl Gate {
         let session = self.0.open.lock().as_ref().map(|open| open.session.clone());
         let session = session.ok_or_else(closed)?;
         let origin = self.0.origins.of_caller(py)?;
+        let origins = &self.0.origins;
         let (outcome, notices) = interrupt::cancelling(py, self.0.cancel, move || {
+            session.name_origin(origin, || {
+                let line = origins
+                    .line(origin)
+                    .expect("the origin has just been numbered");
+                (format!("{}:{}", line.file, line.number), line.text.clone())
+            });
             session.set_origin(origin);
-            (work(&session).map_err(Into::into), session.take_notices())
+            let outcome = work(&session).map_err(Into::into);
+            // The time until the next call is Python's own.
+            session.set_origin(0);
+            (outcome, session.take_notices())
         })?;
         let value = outcome.map_err(|failure| self.blame(py, failure, origin))?;
         notices
@@ -94,7 +104,13 @@ impl Gate {
             .and_then(|origin| self.0.origins.line(origin));
         let error = PyErr::from(failure);
         let noted = line.map(|line| {
-            error.add_note(py, format!("The operation that failed comes from {line}."))
+            error.add_note(
+                py,
+                format!(
+                    "The operation that failed comes from {}, line {}.",
+                    line.file, line.number
+                ),
+            )
         });
         noted.and_then(Result::err).unwrap_or(error)
     }

@@ -49,7 +49,8 @@ mod _native {
     use crate::script::{call_function, explain_script, run_script};
     #[pymodule_export]
     use crate::session::{
-        close_session, compute, identity, identity_id, open_session, site_names, stats,
+        close_session, compute, identity, identity_id, open_session, site_names, start_profile,
+        stats, stop_profile,
     };
     #[pymodule_export]
     use crate::worker::{close_worker, metrics, set_dataset, set_grants, start_worker};

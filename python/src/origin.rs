@@ -1,6 +1,8 @@
 //! Numbers the lines of Python that ask for operations, so that a failure that shows later can name
 //! its line.
 
+use std::sync::Arc;
+
 use parking_lot::Mutex;
 use pyo3::intern;
 use pyo3::prelude::*;
@@ -18,8 +20,14 @@ pub struct Origins(Mutex<Known>);
 struct Known {
     /// By the address of a code object and the position of an instruction in it.
     numbers: FxHashMap<(usize, i64), u32>,
-    /// Each origin's file and line, and its code object, whose address must not be used again.
-    lines: Vec<(String, Py<PyAny>)>,
+    /// Each origin's line, and its code object, whose address must not be used again.
+    lines: Vec<(Arc<Line>, Py<PyAny>)>,
+}
+
+pub struct Line {
+    pub file: String,
+    pub number: u32,
+    pub text: String,
 }
 
 impl Origins {
@@ -41,11 +49,20 @@ impl Origins {
         if let Some(&number) = self.0.lock().numbers.get(&key) {
             return Ok(number);
         }
-        let line = format!(
-            "{}, line {}",
-            code.getattr("co_filename")?,
-            frame.getattr("f_lineno")?
+        let (file, number): (String, Option<u32>) = (
+            code.getattr("co_filename")?.extract()?,
+            frame.getattr("f_lineno")?.extract()?,
         );
+        let number = number.unwrap_or(0);
+        let text: String = py
+            .import("linecache")?
+            .call_method1("getline", (&file, number))?
+            .extract()?;
+        let line = Arc::new(Line {
+            file,
+            number,
+            text: text.trim().to_owned(),
+        });
         let known = &mut *self.0.lock();
         let number = FIRST + known.lines.len() as u32;
         known.lines.push((line, code.unbind()));
@@ -53,7 +70,7 @@ impl Origins {
         Ok(number)
     }
 
-    pub fn line(&self, origin: u32) -> Option<String> {
+    pub fn line(&self, origin: u32) -> Option<Arc<Line>> {
         Some(
             self.0
                 .lock()

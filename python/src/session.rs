@@ -147,6 +147,28 @@ pub fn stats<'py>(py: Python<'py>, gate: &Gate) -> PyResult<Bound<'py, PyAny>> {
 }
 
 #[pyfunction]
+pub fn start_profile(py: Python, gate: &Gate) -> PyResult<()> {
+    gate.run(py, |session| {
+        session.start_profile();
+        Ok::<_, Failure>(())
+    })
+}
+
+/// The profile's figures, its table and its trace.
+#[pyfunction]
+pub fn stop_profile<'py>(
+    py: Python<'py>,
+    gate: &Gate,
+) -> PyResult<(Bound<'py, PyAny>, String, String)> {
+    let profile = gate.run(py, |session| Ok::<_, Failure>(session.stop_profile()))?;
+    Ok((
+        plain(py, &profile)?,
+        profile.to_string(),
+        profile.to_trace(),
+    ))
+}
+
+#[pyfunction]
 pub fn compute(py: Python, gate: &Gate, matrices: Vec<Held<Matrix>>) -> PyResult<()> {
     gate.run(py, |session| {
         session.compute(matrices.iter().map(|matrix| &matrix.value))

@@ -2,6 +2,8 @@
 
 use std::time::{Duration, Instant};
 
+use sysinfo::{CpuRefreshKind, RefreshKind, System};
+
 use super::Outcome;
 use super::case::{Case, Expected};
 use super::report::{DeviceRecord, Kind, Roofline, Timing};
@@ -59,7 +61,14 @@ impl Device {
                 session,
             });
         }
-        let name = std::env::consts::ARCH.to_owned();
+        let system =
+            System::new_with_specifics(RefreshKind::nothing().with_cpu(CpuRefreshKind::nothing()));
+        let model = system
+            .cpus()
+            .first()
+            .map(|cpu| cpu.brand().trim())
+            .filter(|model| !model.is_empty());
+        let name = model.unwrap_or(std::env::consts::ARCH).to_owned();
         let details = format!(
             "{} threads",
             session.engine().install(rayon::current_num_threads)
@@ -139,13 +148,17 @@ impl Device {
         if let Some(peaks) = self.devices().gpu_peaks()? {
             return Ok(Roofline {
                 copy_gbs: peaks.bytes_per_second / 1e9,
+                read_gbs: peaks.read_bytes_per_second / 1e9,
                 peak_gflops: peaks.flops_per_second / 1e9,
             });
         }
         let engine = self.session.engine();
-        let copy_gbs = engine.install(|| peak::copy_bandwidth(engine.pool()))? / 1e9;
+        let [copy_gbs, read_gbs] = engine
+            .install(|| peak::bandwidths(engine.pool()))?
+            .map(|rate| rate / 1e9);
         Ok(Roofline {
             copy_gbs,
+            read_gbs,
             peak_gflops: engine.install(peak::multiply_add_peak) / 1e9,
         })
     }
@@ -208,7 +221,8 @@ impl Device {
         } else {
             size_of::<f64>()
         };
-        let gbs = (work.read + work.written) * cell_bytes as f64 / seconds / 1e9;
+        let [read, written] = [work.read, work.written].map(|cells| cells * cell_bytes as f64);
+        let gbs = (read + written) / seconds / 1e9;
         let gflops = work.flops / seconds / 1e9;
         Ok(Timing {
             device: self.kind,
@@ -218,7 +232,7 @@ impl Device {
             laps: laps.len(),
             gbs,
             gflops,
-            roofline_share: (gbs / roofline.copy_gbs).max(gflops / roofline.peak_gflops),
+            roofline_share: roofline.seconds(read, written, work.flops) / seconds,
             roofline,
             upload_seconds: upload,
             download_seconds: upload.map(|_| download),

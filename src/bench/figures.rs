@@ -1,6 +1,6 @@
 //! The report's tables as text cells, which the terminal and the page both show.
 
-use super::report::{Kind, Point, Report, Series, Timing};
+use super::report::{Kind, Point, Report, Roofline, Series, Timing};
 use crate::matrix::Shape;
 
 /// Rows of cells, with the headings first.
@@ -12,11 +12,11 @@ pub(super) fn number(value: f64) -> String {
     format!("{value:.decimals$}")
 }
 
-fn row<const N: usize>(cells: [&str; N]) -> Vec<String> {
+pub(super) fn row<const N: usize>(cells: [&str; N]) -> Vec<String> {
     cells.map(str::to_owned).into()
 }
 
-fn ratio(value: Option<f64>) -> String {
+pub(super) fn ratio(value: Option<f64>) -> String {
     value.map_or("-".to_owned(), |value| number(value) + "x")
 }
 
@@ -27,19 +27,23 @@ pub(super) fn devices(report: &Report) -> Table {
         "details",
         "precision",
         "copy GB/s",
+        "read GB/s",
         "peak GFLOP/s",
     ])];
     table.extend(report.devices.iter().map(|device| {
-        let (copy, peak) = (
-            number(device.roofline.copy_gbs),
-            number(device.roofline.peak_gflops),
-        );
+        let Roofline {
+            copy_gbs,
+            read_gbs,
+            peak_gflops,
+        } = device.roofline;
+        let [copy, read, peak] = [copy_gbs, read_gbs, peak_gflops].map(number);
         row([
             device.kind.label(),
             &device.name,
             &device.details,
             device.precision,
             &copy,
+            &read,
             &peak,
         ])
     }));

@@ -5,18 +5,22 @@
 
 mod algorithms;
 mod case;
+mod compare;
 mod device;
 mod figures;
 mod kernels;
 pub(crate) mod page;
 mod plot;
 mod report;
+mod script;
 mod series;
 pub(crate) mod text;
 
 pub use case::{Case, Cost, Expected, Family};
+pub(crate) use compare::Comparison;
 pub use device::Device;
 pub(crate) use report::Report;
+pub(crate) use script::ScriptReport;
 pub(crate) use series::Measurements;
 
 use crate::engine::{DeviceChoice, DeviceOptions};

@@ -14,38 +14,86 @@ struct Trace {
     seconds: fn(&Timing) -> f64,
 }
 
+const INTRODUCTION: &str =
+    "Each time is a median lap whose result was checked against a reference.";
+const COLUMNS: &str = "The roofline is the least time that the device's memory or its arithmetic allows, \
+    as a share of the lap. Data that fits in a cache can pass 100%. The error is the largest \
+    difference from the reference, as a share of the reference's largest cell.";
+
 pub(crate) fn render(report: &Report) -> String {
-    let paragraphs = |class: &str, lines: &[String]| -> String {
-        lines
-            .iter()
-            .map(|line| format!("<p class=\"{class}\">{}</p>\n", encode_text(line)))
-            .collect()
-    };
     let traces = traces(report);
-    let key = |trace: &Trace| format!("<span class=\"key {}\">{}</span>", trace.class, trace.label);
+    let keys = traces.iter().map(|trace| (trace.class, &*trace.label));
+    let figures = report
+        .series
+        .iter()
+        .map(|series| series_figure(series, &traces));
     let crossovers = report.adapter().map(|adapter| {
-        format!(
-            "<h2>Where the {} adapter wins</h2>\n{}",
-            adapter.label(),
-            table(figures::crossovers(report, adapter))
-        )
+        let heading = format!("Where the {} adapter wins", adapter.label());
+        section(&heading, figures::crossovers(report, adapter))
     });
+    let body = [
+        paragraphs(
+            "aside",
+            [format!("fedmat {}. {INTRODUCTION}", report.fedmat)],
+        ),
+        paragraphs("failure", &report.failures),
+        paragraphs("warning", &report.warnings),
+        section("Devices", figures::devices(report)),
+        plots(keys, figures),
+        crossovers.unwrap_or_default(),
+        section("All measurements", figures::measurements(report)),
+        paragraphs("aside", [COLUMNS]),
+        paragraphs("aside", &report.notes),
+    ];
+    document(&report.title, &body)
+}
+
+pub(super) fn document(title: &str, body: &[String]) -> String {
     format!(
         include_str!("page.html"),
-        title = encode_text(&report.title),
+        title = encode_text(title),
         style = include_str!("page.css"),
-        version = report.fedmat,
-        alerts = paragraphs("failure", &report.failures) + &paragraphs("warning", &report.warnings),
-        devices = table(figures::devices(report)),
-        legend = traces.iter().map(key).collect::<String>(),
-        plots = report
-            .series
-            .iter()
-            .map(|series| figure(series, &traces))
-            .collect::<String>(),
-        crossovers = crossovers.unwrap_or_default(),
-        measurements = table(figures::measurements(report)),
-        notes = paragraphs("aside", &report.notes),
+        body = body.concat()
+    )
+}
+
+pub(super) fn paragraphs(class: &str, lines: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    let paragraph = |line: &str| format!("<p class=\"{class}\">{}</p>\n", encode_text(line));
+    lines
+        .into_iter()
+        .map(|line| paragraph(line.as_ref()))
+        .collect()
+}
+
+/// `keys` has the class and the label of each line that the `figures` have.
+pub(super) fn plots<'a>(
+    keys: impl Iterator<Item = (&'a str, &'a str)>,
+    figures: impl Iterator<Item = String>,
+) -> String {
+    let key = |(class, label)| {
+        format!(
+            "<span class=\"key {class}\">{}</span>",
+            encode_text::<str>(label)
+        )
+    };
+    format!(
+        "<h2>Time against size</h2>\n{}<p class=\"legend\">{}</p>\n<div class=\"plots\">\n{}</div>\n",
+        paragraphs(
+            "aside",
+            ["Both axes are logarithmic, and lower is quicker. Point at a dot for its figure."]
+        ),
+        keys.map(key).collect::<String>(),
+        figures.collect::<String>(),
+    )
+}
+
+pub(super) fn figure(case: &str, formula: &str, lines: &[Line], remark: &str) -> String {
+    format!(
+        "<figure><figcaption><b>{}</b><code>{}</code></figcaption>\n{}\n{}</figure>\n",
+        encode_text(case),
+        encode_text(formula),
+        plot::render(lines),
+        paragraphs("aside", [remark]),
     )
 }
 
@@ -70,7 +118,7 @@ fn traces(report: &Report) -> Vec<Trace> {
     traces
 }
 
-fn figure(series: &Series, traces: &[Trace]) -> String {
+fn series_figure(series: &Series, traces: &[Trace]) -> String {
     let line = |trace: &Trace| {
         let timed = series
             .points
@@ -100,16 +148,16 @@ fn figure(series: &Series, traces: &[Trace]) -> String {
                 .join(", ")
         )
     });
-    format!(
-        "<figure><figcaption><b>{}</b><code>{}</code></figcaption>\n{}\n<p class=\"aside\">{}</p></figure>\n",
+    let lines = Vec::from_iter(traces.iter().map(line));
+    figure(
         series.case,
-        encode_text(series.formula),
-        plot::render(&traces.iter().map(line).collect::<Vec<_>>()),
-        standing.unwrap_or_default(),
+        series.formula,
+        &lines,
+        &standing.unwrap_or_default(),
     )
 }
 
-fn table(table: Table) -> String {
+pub(super) fn section(heading: &str, table: Table) -> String {
     let row = |(index, cells): (usize, &Vec<String>)| {
         let tag = if index == 0 { "th" } else { "td" };
         let cells: String = cells
@@ -119,7 +167,7 @@ fn table(table: Table) -> String {
         format!("<tr>{cells}</tr>\n")
     };
     format!(
-        "<div class=\"scroll\"><table>\n{}</table></div>",
+        "<h2>{heading}</h2>\n<div class=\"scroll\"><table>\n{}</table></div>\n",
         table.iter().enumerate().map(row).collect::<String>()
     )
 }

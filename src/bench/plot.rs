@@ -13,8 +13,7 @@ const RIGHT: f64 = WIDTH - 16.0;
 const TOP: f64 = 10.0;
 const BOTTOM: f64 = HEIGHT - 34.0;
 
-/// Seconds at growing shapes. The class and the label are the page's own words, and are not
-/// escaped.
+/// Seconds at growing shapes. The class is the page's own word, and is not escaped.
 pub(super) struct Line {
     pub class: &'static str,
     pub label: String,
@@ -91,6 +90,7 @@ pub(super) fn render(lines: &[Line]) -> String {
         points,
     } in lines
     {
+        let label = html_escape::encode_text(label);
         let (mut path, mut dots) = (String::new(), String::new());
         for &(shape, seconds) in points {
             let (x, y, time) = (

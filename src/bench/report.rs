@@ -1,12 +1,12 @@
 //! What a run found. The JSON is these types, and the table and the page are views of them.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::case::{Case, Family, Input};
 use crate::matrix::Shape;
 
 /// The version of the JSON.
-const VERSION: u32 = 1;
+pub(super) const VERSION: u32 = 1;
 
 #[derive(Debug, Serialize)]
 pub(crate) struct Report {
@@ -23,7 +23,7 @@ pub(crate) struct Report {
     pub series: Vec<Series>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Kind {
     Cpu,
@@ -64,7 +64,19 @@ pub(crate) struct DeviceRecord {
 pub(crate) struct Roofline {
     /// Read plus written.
     pub copy_gbs: f64,
+    /// Of reading alone.
+    pub read_gbs: f64,
     pub peak_gflops: f64,
+}
+
+impl Roofline {
+    /// The least time for work that reads and writes so many bytes. What it reads beyond what it
+    /// writes goes at the speed of reading.
+    pub fn seconds(self, read: f64, written: f64, flops: f64) -> f64 {
+        let only_read = (read - written).max(0.0);
+        let moving = only_read / self.read_gbs + (read + written - only_read) / self.copy_gbs;
+        moving.max(flops / self.peak_gflops) / 1e9
+    }
 }
 
 /// One case at growing shapes.
@@ -108,7 +120,7 @@ pub(crate) struct Timing {
     pub laps: usize,
     pub gbs: f64,
     pub gflops: f64,
-    /// The share of the copy bandwidth or of the multiply-add peak, whichever is larger.
+    /// The least time that the device's memory or its arithmetic allows, as a share of the lap.
     pub roofline_share: f64,
     /// What that share is of. A GPU's is measured again beside each case, since its clock can
     /// change.
@@ -234,6 +246,7 @@ mod tests {
         let case = Case::all().next().unwrap();
         let roofline = Roofline {
             copy_gbs: 2.0,
+            read_gbs: 2.0,
             peak_gflops: 2.0,
         };
         let timing = |device, seconds, transfer| Timing {
@@ -286,6 +299,19 @@ mod tests {
         };
         assert_eq!(rows(&[0.9, 2.0, 0.8, 0.1]), [Some(4000), Some(8000)]);
         assert_eq!(rows(&[0.1, 2.0]), [None, None]);
+    }
+
+    #[test]
+    fn work_that_only_reads_is_held_to_the_speed_of_reading() {
+        let roofline = Roofline {
+            copy_gbs: 2.0,
+            read_gbs: 4.0,
+            peak_gflops: 8.0,
+        };
+        assert_eq!(roofline.seconds(4e9, 0.0, 0.0), 1.0);
+        assert_eq!(roofline.seconds(1e9, 1e9, 0.0), 1.0);
+        assert_eq!(roofline.seconds(5e9, 1e9, 0.0), 2.0);
+        assert_eq!(roofline.seconds(1e9, 1e9, 24e9), 3.0);
     }
 
     #[test]

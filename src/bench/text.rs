@@ -8,15 +8,31 @@ use crate::net::printable;
 
 /// The warnings come last, where a terminal leaves them in view.
 pub(crate) fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
-    write_figures(out, figures::measurements(report))?;
-    if let Some(adapter) = report.adapter() {
-        write_figures(out, figures::crossovers(report, adapter))?;
-    }
-    write_figures(out, figures::devices(report))?;
-    report
-        .notes
-        .iter()
-        .chain(&report.warnings)
+    let crossovers = report
+        .adapter()
+        .map(|adapter| figures::crossovers(report, adapter));
+    let tables = [
+        Some(figures::measurements(report)),
+        crossovers,
+        Some(figures::devices(report)),
+    ];
+    write_tables(
+        out,
+        tables.into_iter().flatten(),
+        report.notes.iter().chain(&report.warnings),
+    )
+}
+
+pub(super) fn write_tables<'a>(
+    out: &mut impl Write,
+    tables: impl IntoIterator<Item = Table>,
+    remarks: impl IntoIterator<Item = &'a String>,
+) -> io::Result<()> {
+    tables
+        .into_iter()
+        .try_for_each(|table| write_figures(out, table))?;
+    remarks
+        .into_iter()
         .try_for_each(|line| writeln!(out, "{}", printable(line)))
 }
 

@@ -6,20 +6,34 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use clap::builder::PossibleValuesParser;
+use serde::Serialize;
 
 use super::Outcome;
-use super::device_args::DeviceArgs;
-use crate::bench::{Case, Measurements, Report, open_devices, page, text};
+use super::script::RunOptions;
+use crate::bench::{
+    Case, Comparison, Device, Measurements, Report, ScriptReport, open_devices, page, text,
+};
+use crate::engine::{DeviceChoice, DeviceOptions};
 use crate::matrix::Shape;
 
 /// The name by which a report goes to standard output.
 const STANDARD_OUTPUT: &str = "-";
 
 #[derive(clap::Args)]
+#[command(group(clap::ArgGroup::new("of_a_script").multiple(true).requires("script").args([
+"nvargs", "args", "builtins", "embedded", "release", "budget", "site_output", "listen", "wait_for", "retry_for", "stats", "stats_json", "profile", "trace",
+])))]
 #[command(mut_arg("device", |device| device.hide_possible_values(true).help(
     "auto: the CPU and any adapter; cpu: the CPU alone; gpu: as auto, but no adapter is an error [default: auto]"
 )))]
 pub(super) struct BenchArgs {
+    /// Time this DML script, line by line, in place of the standard cases
+    #[arg(conflicts_with_all = ["only", "shape", "cols", "seconds", "stats", "stats_json", "profile", "trace"])]
+    script: Option<PathBuf>,
+    /// Set two reports that --json has written side by side, and time nothing
+    #[arg(long, num_args = 2, value_names = ["A.json", "B.json"])]
+    #[arg(conflicts_with_all = ["script", "only", "shape", "cols", "seconds", "json"])]
+    compare: Vec<PathBuf>,
     /// Time only these cases or families
     #[arg(long, value_name = "NAME,...", value_delimiter = ',', value_parser = names())]
     only: Vec<String>,
@@ -49,7 +63,7 @@ pub(super) struct BenchArgs {
     #[arg(long, value_name = "TEXT", default_value = "fedmat bench")]
     title: String,
     #[command(flatten)]
-    device: DeviceArgs,
+    run: RunOptions,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -86,6 +100,43 @@ fn parse_shape(text: &str) -> Result<Shape, BenchError> {
 
 impl BenchArgs {
     pub fn run(self) -> Outcome {
+        match (&self.script, &self.compare[..]) {
+            (Some(script), _) => self.time_script(script),
+            (_, [a, b]) => {
+                let comparison = Comparison::of(a, b)?;
+                self.show(
+                    None::<&()>,
+                    || comparison.page(&self.title),
+                    |out| comparison.write(out),
+                    &[],
+                )
+            }
+            _ => self.time_cases(),
+        }
+    }
+
+    fn time_script(&self, path: &Path) -> Outcome {
+        let script = self.run.load(path)?;
+        let (devices, report) = self.start()?;
+        let session = |(_, choice)| {
+            let mut options: DeviceOptions = self.run.session.device.options();
+            options.choice = choice;
+            self.run.session.start_on(options)
+        };
+        let choices = devices.iter().zip([DeviceChoice::Cpu, DeviceChoice::Gpu]);
+        let sessions = choices.map(session).collect::<Outcome<Vec<_>>>()?;
+        let found = ScriptReport::measure(report, &devices, &sessions, |session| {
+            self.run.prepare(&script, session)
+        })?;
+        self.show(
+            Some(&found),
+            || found.page(),
+            |out| found.write(out),
+            &found.report.failures,
+        )
+    }
+
+    fn time_cases(&self) -> Outcome {
         let deadline = Instant::now() + Duration::from_secs(self.seconds.into());
         let is_named = |case: &&Case| {
             self.only
@@ -99,8 +150,18 @@ impl BenchArgs {
             [] => Measurements::of_standard_sizes(&cases, &self.cols, deadline)?,
             shapes => Measurements::of_shapes(&cases, shapes)?,
         };
+        let (devices, mut report) = self.start()?;
+        measurements.run(&devices, &mut report)?;
+        self.show(
+            Some(&report),
+            || page::render(&report),
+            |out| text::write(out, &report),
+            &report.failures,
+        )
+    }
+
+    fn start(&self) -> Outcome<(Vec<Device>, Report)> {
         // A path that cannot be written should not cost a whole run.
-        let is_file = |path: &&PathBuf| *path != Path::new(STANDARD_OUTPUT);
         for path in self.json.iter().chain(&self.html).filter(is_file) {
             File::options()
                 .create(true)
@@ -109,15 +170,23 @@ impl BenchArgs {
                 .map_err(|why| BenchError::Write(path.clone(), why))?;
         }
 
-        let (devices, no_adapter) = open_devices(self.device.options())?;
-        let mut report = Report::new(self.title, no_adapter);
-        measurements.run(&devices, &mut report)?;
+        let (devices, no_adapter) = open_devices(self.run.session.device.options())?;
+        Ok((devices, Report::new(self.title.clone(), no_adapter)))
+    }
 
-        if let Some(path) = &self.json {
-            write(path, serde_json::to_string_pretty(&report)? + "\n")?;
+    /// Writes the files that were asked for, and the table unless one of them takes its place.
+    fn show(
+        &self,
+        json: Option<&impl Serialize>,
+        page: impl FnOnce() -> String,
+        table: impl FnOnce(&mut io::StdoutLock) -> io::Result<()>,
+        failures: &[String],
+    ) -> Outcome {
+        if let Some((path, json)) = self.json.as_ref().zip(json) {
+            write(path, serde_json::to_string_pretty(json)? + "\n")?;
         }
         if let Some(path) = &self.html {
-            write(path, page::render(&report))?;
+            write(path, page())?;
         }
         let printed = match self
             .json
@@ -125,15 +194,19 @@ impl BenchArgs {
             .chain(&self.html)
             .all(|path| is_file(&path))
         {
-            true => text::write(&mut io::stdout().lock(), &report),
+            true => table(&mut io::stdout().lock()),
             false => Ok(()),
         };
-        if report.failures.is_empty() {
+        if failures.is_empty() {
             Ok(printed?)
         } else {
-            Err(BenchError::Failed(report.failures).into())
+            Err(BenchError::Failed(failures.to_vec()).into())
         }
     }
+}
+
+fn is_file(path: &&PathBuf) -> bool {
+    *path != Path::new(STANDARD_OUTPUT)
 }
 
 fn write(path: &Path, contents: String) -> Outcome {

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use parking_lot::Mutex;
 use serde::Deserialize;
 use tracing::Level;
-use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::filter::{FilterExt, Targets, filter_fn};
 use tracing_subscriber::fmt::writer::OptionalWriter;
 use tracing_subscriber::fmt::{self, MakeWriter};
 use tracing_subscriber::prelude::*;
@@ -25,8 +25,18 @@ pub(super) enum LogFormat {
     Json,
 }
 
-fn ours() -> Targets {
-    Targets::new().with_target("fedmat", Level::INFO)
+/// The events that `RUST_LOG` asks for, or else fedmat's own from `info` up.
+fn chosen() -> Targets {
+    let asked = std::env::var("RUST_LOG")
+        .ok()
+        .filter(|filter| !filter.is_empty());
+    let parsed = asked.and_then(|filter| {
+        filter
+            .parse()
+            .inspect_err(|cause| eprintln!("warning: RUST_LOG is ignored: {cause}"))
+            .ok()
+    });
+    parsed.unwrap_or_else(|| Targets::new().with_target("fedmat", Level::INFO))
 }
 
 /// Sends a worker's events to standard error.
@@ -40,7 +50,7 @@ pub(super) fn for_worker(format: LogFormat) {
         LogFormat::Json => lines.json().flatten_event(true).boxed(),
     };
     tracing_subscriber::registry()
-        .with(layer.with_filter(ours()))
+        .with(layer.with_filter(chosen()))
         .try_init()
         .ok();
 }
@@ -54,7 +64,9 @@ pub(super) fn for_analyst(embedded_log: Option<PathBuf>) {
         .with_target(false);
     let terminal = terminal
         .without_time()
-        .with_filter(ours().with_target(WORKER_EVENTS, LevelFilter::OFF));
+        .with_filter(chosen().and(filter_fn(|event| {
+            !event.target().starts_with(WORKER_EVENTS)
+        })));
     let open = move || -> OptionalWriter<File> {
         embedded_log
             .as_ref()

@@ -89,7 +89,7 @@ enum Command {
     Devices(device_args::DeviceArgs),
     /// Summarise a worker's audit log
     Audit(audit::AuditArgs),
-    /// Time kernels and algorithms on the CPU against the GPU
+    /// Time kernels and algorithms, or your own script, on the CPU against the GPU
     Bench(bench::BenchArgs),
 }
 

@@ -2,16 +2,24 @@
 
 use std::ffi::OsString;
 use std::io::{self, IsTerminal, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::Outcome;
 use super::session::SessionArgs;
-use crate::dml::{self, ErrorKind, Loader, Run, Value};
+use crate::Session;
+use crate::dml::{self, ErrorKind, Loader, Run, Script, Value};
 
 #[derive(Debug, clap::Args)]
 pub(super) struct ScriptArgs {
     /// The DML script
     script: PathBuf,
+    #[command(flatten)]
+    options: RunOptions,
+}
+
+/// The flags of `run`.
+#[derive(Debug, clap::Args)]
+pub(super) struct RunOptions {
     /// Set $NAME. As in SystemDS, `-nvargs a=1 b=2` sets several
     #[arg(long, value_name = "NAME=VALUE", value_parser = name_and_value)]
     nvargs: Vec<(String, String)>,
@@ -22,7 +30,7 @@ pub(super) struct ScriptArgs {
     #[arg(long, value_name = "DIR")]
     builtins: Option<PathBuf>,
     #[command(flatten)]
-    session: SessionArgs,
+    pub session: SessionArgs,
 }
 
 #[derive(Debug, clap::Args)]
@@ -57,21 +65,32 @@ impl ScriptArgs {
 
     /// The script is checked first, so that a mistake in it shows before any worker starts.
     fn with_script(self, work: impl FnOnce(Run) -> Result<(), dml::Error>) -> Outcome {
+        let (script, options) = (self.options.load(&self.script)?, self.options);
+        let session = options.session.start()?;
+        let outcome = work(options.prepare(&script, &session));
+        let reported = options.session.report(&session);
+        outcome.map_err(shown).and(reported)
+    }
+}
+
+impl RunOptions {
+    pub fn load(&self, path: &Path) -> Outcome<Script> {
         let loader = self
             .builtins
-            .into_iter()
+            .iter()
             .fold(Loader::default(), Loader::builtins);
-        let script = loader.open(&self.script).map_err(shown)?;
-        let session = self.session.start()?;
+        loader.open(path).map_err(shown)
+    }
+
+    pub fn prepare<'a>(&self, script: &'a Script, session: &'a Session) -> Run<'a> {
         let positional = (1..)
             .map(|position: usize| position.to_string())
-            .zip(self.args);
-        let arguments = positional.chain(self.nvargs);
-        let outcome = work(arguments.fold(script.on(&session), |run, (name, text)| {
-            run.argument(name, Value::from_argument(&text))
-        }));
-        let reported = self.session.report(&session);
-        outcome.map_err(shown).and(reported)
+            .zip(self.args.clone());
+        positional
+            .chain(self.nvargs.clone())
+            .fold(script.on(session), |run, (name, text)| {
+                run.argument(name, Value::from_argument(&text))
+            })
     }
 }
 

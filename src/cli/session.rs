@@ -3,13 +3,14 @@
 use std::collections::HashSet;
 use std::io;
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::device_args::DeviceArgs;
 use super::table::{headed, write_table};
 use super::{Outcome, logging, signals, versioned_json};
 use crate::coordinator::Session;
+use crate::engine::DeviceOptions;
 use crate::net::{Home, SiteStats, private_folder};
 use crate::policy::{Budgets, Epsilon, Level};
 
@@ -41,18 +42,29 @@ pub(super) struct SessionArgs {
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     retry_for: Option<Duration>,
     #[command(flatten)]
-    device: DeviceArgs,
+    pub device: DeviceArgs,
     /// Show round trips, bytes and each site's kernels at the end
     #[arg(long)]
     stats: bool,
     /// Write the same figures to FILE as JSON
     #[arg(long, value_name = "FILE")]
     stats_json: Option<PathBuf>,
+    /// Show the dearest lines at the end
+    #[arg(long)]
+    profile: bool,
+    /// Write a trace of the run to FILE, for Perfetto
+    #[arg(long, value_name = "FILE")]
+    trace: Option<PathBuf>,
 }
 
 impl SessionArgs {
     /// Starts the session, the logger, and the handler that makes Ctrl-C cancel the session.
     pub fn start(&self) -> Outcome<Session> {
+        self.start_on(self.device.options())
+    }
+
+    /// The same, with another device than the arguments name.
+    pub fn start_on(&self, device: DeviceOptions) -> Outcome<Session> {
         // A run on embedded sites needs no set-up, so it also works where the home folder cannot be
         // written.
         let logs = Home::from_env()
@@ -63,7 +75,7 @@ impl SessionArgs {
         logging::for_analyst(logs.as_ref().map(|folder| folder.join("workers.log")));
         let mut builder = Session::builder()
             .release(self.release)
-            .device(self.device.options())
+            .device(device)
             .wait_for(self.wait_for)
             .retry_for(self.retry_for.unwrap_or_default())
             .cancel(signals::cancel_on_stop()?);
@@ -86,7 +98,11 @@ impl SessionArgs {
         if let Some(address) = self.listen {
             builder = builder.listen(address);
         }
-        Ok(builder.build()?)
+        let session = builder.build()?;
+        if self.profile || self.trace.is_some() {
+            session.start_profile();
+        }
+        Ok(session)
     }
 
     /// The names of the sites that `--site` starts.
@@ -99,7 +115,10 @@ impl SessionArgs {
 
     /// Gives the statistics that were asked for.
     pub fn report(&self, session: &Session) -> Outcome {
-        let stats = session.stats();
+        let (stats, profile) = (session.stats(), session.stop_profile());
+        if self.profile {
+            eprintln!("{profile}");
+        }
         if self.stats {
             let (sent, received) = (stats.bytes_sent, stats.bytes_received);
             eprintln!(
@@ -143,11 +162,18 @@ impl SessionArgs {
             write_table(&mut io::stderr(), headed(headings, rows))?;
         }
         if let Some(path) = &self.stats_json {
-            std::fs::write(path, versioned_json(STATS_VERSION, &stats)? + "\n")
-                .map_err(|cause| format!("cannot write {}: {cause}", path.display()))?;
+            write(path, versioned_json(STATS_VERSION, &stats)?)?;
+        }
+        if let Some(path) = &self.trace {
+            write(path, profile.to_trace())?;
         }
         Ok(())
     }
+}
+
+fn write(path: &Path, json: String) -> Result<(), String> {
+    std::fs::write(path, json + "\n")
+        .map_err(|cause| format!("cannot write {}: {cause}", path.display()))
 }
 
 fn name_and_folder(text: &str) -> Result<(String, PathBuf), &'static str> {

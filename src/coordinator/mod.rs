@@ -8,6 +8,7 @@ mod api;
 mod error;
 mod graph;
 mod placement;
+mod profile;
 
 pub(crate) use api::aggregate::Scale;
 pub use api::aggregate::{
@@ -23,3 +24,4 @@ pub(crate) use graph::plan::{Action, PlannedStep};
 pub use placement::arithmetic::Operand;
 pub use placement::arrange::Triangle;
 pub use placement::tabulate::Aggregate;
+pub use profile::{LineProfile, Profile};

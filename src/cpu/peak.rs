@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use pulp::{Simd, WithSimd};
 use rayon::prelude::*;
 
+use super::simd::Writer;
 use super::threads::TASK_CELLS;
 use crate::matrix::{OutOfMemory, Pool};
 
@@ -18,19 +19,46 @@ const STEPS_BETWEEN_CLOCK_READS: usize = 1 << 13;
 const BURST: Duration = Duration::from_millis(40);
 const TRIES: usize = 5;
 
-/// The bytes read plus written in a second, by a copy on the current rayon threads.
-pub fn copy_bandwidth(pool: &Pool) -> Result<f64, OutOfMemory> {
+/// The bytes a second of a copy, read plus written, and of reading alone, on the current rayon threads.
+pub fn bandwidths(pool: &Pool) -> Result<[f64; 2], OutOfMemory> {
     let (mut from, mut to) = (pool.take(COPIED_CELLS)?, pool.take(COPIED_CELLS)?);
     // Pages that were never written all map to one page of zeros, which stays in cache.
     from.par_chunks_mut(TASK_CELLS)
         .for_each(|cells| bytemuck::cast_slice_mut::<_, u8>(cells).fill(1));
-    Ok(best_rate(|| {
-        to.par_chunks_mut(TASK_CELLS)
-            .zip(from.par_chunks(TASK_CELLS))
-            .for_each(|(to, from)| to.copy_from_slice(from));
-        black_box(&mut to);
-        2 * COPIED_CELLS * size_of::<f64>()
-    }))
+    let bytes = 2 * COPIED_CELLS * size_of::<f64>();
+    let mut copying = |copy: fn(&mut [f64], &[f64])| {
+        best_rate(|| {
+            to.par_chunks_mut(TASK_CELLS)
+                .zip(from.par_chunks(TASK_CELLS))
+                .for_each(|(to, from)| copy(to, from));
+            black_box(&mut to);
+            bytes
+        })
+    };
+    // Which is quicker, with the caches or past them, depends on the machine.
+    let copy = copying(<[f64]>::copy_from_slice).max(copying(|to, from| {
+        Writer::new(to, COPIED_CELLS).append(from)
+    }));
+    let reading = |streams: usize| {
+        best_rate(|| {
+            let tasks = from
+                .par_chunks(8 * TASK_CELLS)
+                .chain(to.par_chunks(8 * TASK_CELLS));
+            tasks.for_each(|cells| touch_lines(cells, streams));
+            bytes
+        })
+    };
+    Ok([copy, [1, 4, 8].map(reading).into_iter().fold(0.0, f64::max)])
+}
+
+/// Loads each cache line of `cells`, from so many places in turn.
+fn touch_lines(cells: &[f64], streams: usize) {
+    let length = cells.len() / streams;
+    let mut bits = 0;
+    for at in (0..length).step_by(8) {
+        (0..streams).for_each(|stream| bits ^= cells[stream * length + at].to_bits());
+    }
+    black_box(bits);
 }
 
 /// The float64 operations in a second, by multiply-adds in registers on the current rayon threads.

@@ -200,7 +200,7 @@ impl Program {
             .iter()
             .find(|(known, _)| *known == name)
             .ok_or_else(missing)?;
-        let path = PathBuf::from(format!("<library>/{name}.dml"));
+        let path = PathBuf::from(format!("{}{name}.dml", super::source::LIBRARY_FOLDER));
         self.once(path.clone(), |program| {
             program.add(&path, (*text).to_owned(), true)
         })

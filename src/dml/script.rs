@@ -132,8 +132,33 @@ impl<'a> Run<'a> {
     /// Runs the script, and gives the final values of the variables named in `outputs`.
     pub fn run(self, outputs: &[&str]) -> Result<Vec<Value>, Error> {
         self.interpret(|interpreter, inputs| {
-            let values = run_main(interpreter, inputs, outputs)?;
+            let values = run_main(interpreter, inputs, outputs)?
+                .into_iter()
+                .collect::<Result<_>>()?;
             finish(interpreter, values)
+        })
+    }
+
+    /// Runs the script, and gives each variable that has a value at the end. Since none is let go of
+    /// earlier, this takes more time and memory than [`run`](Self::run).
+    #[cfg(feature = "cli")]
+    pub(crate) fn run_keeping_all(self) -> Result<Vec<(String, Value)>> {
+        self.interpret(|interpreter, inputs| {
+            let entry = interpreter.program.functions[MAIN].clone();
+            let assigned = entry
+                .function
+                .variables
+                .iter()
+                .filter(|variable| variable.assigned);
+            let names = Vec::from_iter(assigned.map(|variable| variable.name.as_str()));
+            let values = names.iter().zip(run_main(interpreter, inputs, &names)?);
+            let (names, values): (Vec<_>, _) = values
+                .filter_map(|(&name, value)| Some((name.to_owned(), value.ok()?)))
+                .unzip();
+            Ok(names
+                .into_iter()
+                .zip(finish(interpreter, values)?)
+                .collect())
         })
     }
 
@@ -233,11 +258,12 @@ fn with_overrides(error: Error, program: &Program) -> Error {
     ))
 }
 
+/// An output is an error if the script has not set it.
 fn run_main(
     interpreter: &mut Interpreter,
     inputs: Vec<(String, Value)>,
     outputs: &[&str],
-) -> Result<Vec<Value>> {
+) -> Result<Vec<Result<Value>>> {
     let entry = interpreter.program.functions[MAIN].clone();
     let mut main = Function::clone(&entry.function);
     let given: Vec<Slot> = inputs.iter().map(|(name, _)| main.slot_for(name)).collect();
@@ -276,9 +302,10 @@ fn run_main(
         base: 0,
     };
     interpreter.block(&frame, &main.body)?;
-    kept.into_iter()
+    Ok(kept
+        .into_iter()
         .map(|slot| interpreter.variable(&frame, slot, false, Span::NOWHERE))
-        .collect()
+        .collect())
 }
 
 /// Computes what a script hands back, while its failures can still be traced to their lines.

@@ -8,6 +8,9 @@ use super::error::{ErrorKind, Result};
 /// The most text that a program's files may hold together.
 pub const MAX_PROGRAM_BYTES: usize = 64 << 20;
 
+/// What the names of fedmat's own DML files start with.
+pub const LIBRARY_FOLDER: &str = "<library>/";
+
 /// A stretch of text. Positions run on from one file to the next, so a span also names its file.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Span {
@@ -64,6 +67,17 @@ impl Source {
 
     pub fn excerpt(&self, span: Span) -> &str {
         &self.text[self.range(span)]
+    }
+
+    /// The line that `span` starts on, without its indentation.
+    pub fn line_text(&self, span: Span) -> &str {
+        let (before, after) = self.text.split_at(self.range(span).start);
+        let start = before.rfind('\n').map_or(0, |end| end + 1);
+        self.text[start..before.len() + after.find('\n').unwrap_or(after.len())].trim()
+    }
+
+    pub fn is_library(&self) -> bool {
+        self.name.starts_with(LIBRARY_FOLDER)
     }
 
     /// The number, from 1, of the line that `span` starts on.

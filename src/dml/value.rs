@@ -208,7 +208,7 @@ impl Value {
         }
     }
 
-    pub(super) fn double(&self) -> Result<f64> {
+    pub(crate) fn double(&self) -> Result<f64> {
         match self {
             Self::Bool(flag) => Ok(f64::from(*flag)),
             Self::Int(whole) => Ok(*whole as f64),

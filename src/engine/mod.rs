@@ -4,6 +4,7 @@ mod custom;
 mod device;
 mod fusion;
 mod schedule;
+mod stopwatch;
 mod stream;
 mod value;
 
@@ -11,6 +12,8 @@ use std::num::NonZeroUsize;
 
 pub use custom::CustomOp;
 pub use device::*;
+#[doc(hidden)]
+pub use stopwatch::{Stopwatch, TaskTime, Timing};
 pub(crate) use stream::RowSource;
 pub use value::Value;
 
@@ -28,6 +31,8 @@ pub(crate) struct Policy<'a> {
     pub is_dense: bool,
     /// A GPU that computes in float32 is passed over.
     pub needs_float64: bool,
+    /// Times the tasks of the run.
+    pub stopwatch: Option<&'a Stopwatch>,
 }
 
 impl Policy<'_> {
@@ -39,6 +44,7 @@ impl Policy<'_> {
         },
         is_dense: false,
         needs_float64: false,
+        stopwatch: None,
     };
 }
 
@@ -114,7 +120,15 @@ impl Engine {
         cancel: &Cancel,
         policy: &Policy,
     ) -> Result<Vec<Value>, ProgramError> {
-        schedule::run(self, program, inputs, outputs, cancel, policy)
+        schedule::run(
+            self,
+            program,
+            inputs,
+            outputs,
+            cancel,
+            policy,
+            policy.stopwatch,
+        )
     }
 
     /// Brings `values` to host memory, with at most one read-back.

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use super::device::Work;
 use super::fusion::{self, Kind, Task};
+use super::stopwatch::{Stopwatch, timed};
 use super::{Engine, Policy, Value, stream};
 use crate::matrix::{Block, Shape};
 use crate::ops::{Cancel, ComputeError, Op, Program, ProgramError, Slot};
@@ -24,6 +25,7 @@ pub fn run(
     outputs: &[Slot],
     cancel: &Cancel,
     policy: &Policy,
+    stopwatch: Option<&Stopwatch>,
 ) -> Result<Vec<Value>, ProgramError> {
     let shapes = program.shapes(inputs.iter().map(Value::shape))?;
     let slots = shapes.len();
@@ -37,7 +39,7 @@ pub fn run(
             policy,
             cancel,
         };
-        return stream::run(runner, program, inputs, outputs, &shapes);
+        return stream::run(runner, program, inputs, outputs, &shapes, stopwatch);
     }
     let is_dense: Vec<bool> = inputs.iter().map(Value::is_dense).collect();
     let values = inputs
@@ -56,9 +58,13 @@ pub fn run(
     };
     fusion::plan(program, &shapes, &is_dense, outputs, |task| {
         cancel.check()?;
-        schedule
-            .run(&task)
-            .map_err(|cause| ProgramError::at(task.outputs[0], cause))
+        timed(
+            stopwatch,
+            &engine.devices,
+            || task.costs(),
+            || schedule.run(&task),
+        )
+        .map_err(|cause| ProgramError::at(task.outputs[0], cause))
     })?;
     let outputs = schedule.read(outputs);
     drop(schedule);

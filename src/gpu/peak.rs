@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::kernel::THREADS;
+use super::memory::Tile;
 use super::{Gpu, Result, Variant};
 use crate::matrix::Shape;
 
@@ -13,12 +14,15 @@ const MIN_TIMING: Duration = Duration::from_millis(5);
 const MAX_REPEATS: usize = 256;
 const CHAINS: usize = 8;
 const REPEATS: usize = 8;
+const PHASES: &[&str] = &["COMPUTE", "READ"];
 
 /// A card's measured limits.
 #[derive(Clone, Copy, Debug, serde::Serialize)]
 pub struct Peaks {
     /// Of a copy within the card, read plus written.
     pub bytes_per_second: f64,
+    /// Of reading alone.
+    pub read_bytes_per_second: f64,
     /// Of multiply-adds, at two operations each.
     pub flops_per_second: f64,
 }
@@ -67,8 +71,30 @@ impl Gpu {
             self.time_multiply_adds(workgroups * self.variant.multiprocessors)?;
         Ok(Peaks {
             bytes_per_second: (2 * self.bytes(source.shape)) as f64 / copying,
+            read_bytes_per_second: self.read_bandwidth(&source)?,
             flops_per_second: (2 * multiply_adds) as f64 / computing,
         })
+    }
+
+    fn read_bandwidth(&self, source: &Tile) -> Result<f64> {
+        let steps = (source.shape.rows / (CHAINS * THREADS)).clamp(1, 16);
+        let workgroups = source.shape.rows / (steps * CHAINS * THREADS);
+        let (result, read) = (
+            self.tile(Shape::new(workgroups.max(1), THREADS))?,
+            Shape::new(workgroups * steps * CHAINS, THREADS),
+        );
+        let seconds = self.time_on_card(|| {
+            let mut kernel = self.kernel("peak", THREADS);
+            kernel
+                .phase(PHASES, "READ")
+                .constant("CHAINS", CHAINS)
+                .read("source", source)
+                .write("result", &result);
+            kernel
+                .parameter("steps", steps)
+                .run(workgroups, read.cells())
+        })?;
+        Ok(self.bytes(read) as f64 / seconds)
     }
 
     /// The multiply-adds that this many workgroups do, and the seconds that they take.
@@ -79,6 +105,7 @@ impl Gpu {
         let seconds = self.time_on_card(|| {
             let mut kernel = self.kernel("peak", THREADS);
             kernel
+                .phase(PHASES, "COMPUTE")
                 .constant("CHAINS", CHAINS)
                 .constant("REPEATS", REPEATS)
                 .write("result", &result);

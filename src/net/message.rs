@@ -5,6 +5,7 @@
 
 use serde::{Deserialize, Serialize, Serializer};
 
+use crate::engine::Timing;
 use crate::io::{ReadOptions, Schema};
 use crate::matrix::{Block, Shape};
 use crate::ops::{ComputeError, Program, ProgramError, Signature, Slot};
@@ -53,6 +54,8 @@ pub struct Fragment<B = Block> {
     pub fetch: Vec<Slot>,
     /// Results to store in the worker's output folder.
     pub save: Vec<(Slot, Save)>,
+    /// Whether to report where the time went.
+    pub is_timed: bool,
 }
 
 impl Default for Fragment {
@@ -64,6 +67,7 @@ impl Default for Fragment {
             keep: vec![],
             fetch: vec![],
             save: vec![],
+            is_timed: false,
         }
     }
 }
@@ -128,7 +132,7 @@ pub struct Listed {
 }
 
 /// What a site has computed for one connection so far.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Usage {
     /// The device that the site computes on.
     pub device: String,
@@ -136,6 +140,9 @@ pub struct Usage {
     pub cpu_kernels: u64,
     /// Kernels that ran on its GPU.
     pub gpu_kernels: u64,
+    /// Of the latest request, if that opened datasets or asked for it. There is none once the
+    /// connection has data at `private`, since the guarantee does not cover timings.
+    pub timing: Option<Timing>,
 }
 
 /// A worker did not carry out a request. The connection is still good.

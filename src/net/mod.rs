@@ -23,7 +23,7 @@ pub(crate) use endpoint::{Endpoint, Incoming, dial, flush_closes};
 pub(crate) use home::private_folder;
 pub use home::{Home, HomeError};
 pub use identity::{Identity, InvalidId, PeerId};
-pub(crate) use links::link::printable;
+pub(crate) use links::link::{LastCall, printable};
 pub use links::{LinkError, LinkStats, SiteStats};
 #[doc(hidden)]
 pub use links::{LinkOptions, Links, SiteId};

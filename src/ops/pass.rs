@@ -122,14 +122,17 @@ impl Pass {
         self.program.is_symmetric(slot, &self.shapes)
     }
 
-    /// Roughly the arithmetic of all steps, where an addition is 1.
+    /// Roughly the arithmetic of the step at `slot`, where an addition is 1.
+    pub fn step_cost(&self, slot: Slot) -> usize {
+        let cost = |step: &super::Step| step.op.cost(&self.operand_shapes(slot), self.shapes[slot]);
+        self.program.step(slot).map_or(0, cost)
+    }
+
+    /// The same for all steps.
     pub fn cost(&self) -> usize {
-        let cost = |(slot, step): (Slot, &super::Step)| {
-            step.op.cost(&self.operand_shapes(slot), self.shapes[slot])
-        };
         self.program
             .numbered()
-            .map(cost)
+            .map(|(slot, _)| self.step_cost(slot))
             .fold(0, usize::saturating_add)
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use super::{Label, Level, Refusal, Rho, Thresholds, review};
-use crate::engine::{Cancel, Engine, Value};
+use crate::engine::{Cancel, Engine, Stopwatch, Value};
 use crate::matrix::Block;
 use crate::ops::{Program, ProgramError, Slot};
 
@@ -78,6 +78,8 @@ pub struct Gate<'a> {
     /// Turns a seed into one that only this site knows. An analyst who knew the seed of a shuffle
     /// could pick records by their position.
     pub key_seed: &'a dyn Fn(u64) -> u64,
+    /// Times the program's tasks.
+    pub stopwatch: Option<&'a Stopwatch>,
 }
 
 impl Gate<'_> {

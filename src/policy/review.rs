@@ -286,6 +286,7 @@ impl Review<'_> {
         let policy = Policy {
             compute: &compute,
             is_dense: is_private,
+            stopwatch: self.gate.stopwatch,
             // The allowance for rounding in a noisy sum's sensitivity is that of float64.
             needs_float64: self
                 .checks

@@ -11,7 +11,7 @@ use tokio::io::AsyncRead;
 use super::catalog::{conform, on_host};
 use super::shared::{ConnectionPermit, Shared};
 use super::{Access, Action, AuditEvent, Dataset, DatasetError};
-use crate::engine::Cancel;
+use crate::engine::{Cancel, Stopwatch};
 use crate::io::Table;
 use crate::matrix::OutOfMemory;
 use crate::net::{
@@ -115,11 +115,19 @@ impl AnalystConnection {
     /// Carries out a request that was [received](Self::receive). This blocks.
     pub fn answer(&self, request: Request, cancel: &Cancel) -> Result<Reply, Failure> {
         let _running = Running::start(self.shared());
+        let is_timed = match &request {
+            Request::Run(fragment) => fragment.is_timed,
+            other => matches!(other, Request::Open(_)),
+        };
+        let stopwatch = is_timed.then(Stopwatch::start);
         let outcome = match request {
             Request::Open(opens) => self.open_all(&opens, cancel).map(Reply::Opened),
-            Request::Run(fragment) => self.run(fragment, cancel),
+            Request::Run(fragment) => self.run(fragment, stopwatch.as_ref(), cancel),
             Request::List => self.list().map(Reply::Listed),
         };
+        let may_tell = || outcome.is_ok() && strictest(&self.reliance.lock()) != Level::Private;
+        let timing = stopwatch.filter(|_| may_tell()).map(Stopwatch::stop);
+        self.usage.lock().timing = timing;
         outcome.map_err(|failure| self.noted(failure))
     }
 
@@ -319,11 +327,17 @@ impl AnalystConnection {
         Err(absent().into())
     }
 
-    fn run(&self, fragment: Fragment, cancel: &Cancel) -> Result<Reply, Failure> {
+    fn run(
+        &self,
+        fragment: Fragment,
+        stopwatch: Option<&Stopwatch>,
+        cancel: &Cancel,
+    ) -> Result<Reply, Failure> {
         let shared = self.shared();
         let mut values = self.values.lock();
         let Fragment {
             free: _,
+            is_timed: _,
             inputs,
             program,
             keep,
@@ -357,6 +371,7 @@ impl AnalystConnection {
             level_of: &level_of,
             thresholds: shared.thresholds,
             key_seed: &|seed| shared.key_seed(seed),
+            stopwatch,
         };
         let attempt = |inputs| {
             self.counting(|| gate.run(&shared.engine, &program, inputs, &staying, &fetch, cancel))

@@ -117,6 +117,7 @@ fn corpus() -> Vec<Request> {
             keep: vec![(kept, 2)],
             fetch: vec![sent],
             save: Vec::new(),
+            is_timed: true,
         }
     };
     let reverse = fragment((Op::Reverse, &[1]));

@@ -147,3 +147,93 @@ fn bench_refuses_bad_arguments_before_it_measures() {
         );
     }
 }
+
+#[test]
+fn bench_times_a_script_on_both_devices_and_compares_its_results() {
+    if !has_adapter() {
+        return;
+    }
+    let here = Installation::new();
+    here.write(
+        "a/X.csv",
+        String::from_iter((0..300).map(|row| format!("{row},{}\n", row % 7))),
+    );
+    here.write("job.dml", "X = federated(addresses=list('a/X.csv'))\nG = t(X) %*% X * $k\nprint(sum(G))\nstamp = time()");
+    let found = report(&here, "job.dml --site a=a --nvargs k=2 --html");
+    let [cpu, adapter] = list(&found["runs"]) else {
+        panic!("{found}")
+    };
+    let on_gpu = |run: &Value| {
+        list(&run["lines"])
+            .iter()
+            .any(|line| line["place"] == "job.dml:2" && line["on_gpu"] == true)
+    };
+    assert!(!on_gpu(cpu) && on_gpu(adapter), "{found}");
+    assert!(cpu["upload_seconds"] == 0.0 && adapter["upload_seconds"].as_f64() > Some(0.0));
+    assert_eq!(found["agreement"]["compared"], 3);
+    assert_eq!(list(&found["agreement"]["varying"]), ["`stamp`"]);
+    assert_mentions(
+        fs::read_to_string(here.path("fedmat-bench.html")).unwrap(),
+        &["job.dml:2", "The upload takes"],
+    );
+
+    here.write(
+        "fine.dml",
+        "X = matrix(1 + 1e-9, rows=300, cols=300)\nlost = sum(X - 1) * 1e9",
+    );
+    assert_mentions(
+        run(&here, "bench fine.dml --precision f32").failure(),
+        &["disagrees with the CPU on `lost`"],
+    );
+    assert_mentions(
+        run(
+            &here,
+            "bench job.dml --site a=a --nvargs k=2 --release private",
+        )
+        .failure(),
+        &["site `a`", "budget"],
+    );
+}
+
+#[test]
+fn bench_sets_two_reports_side_by_side() {
+    let here = Installation::new();
+    let mut saved = report(&here, "--device cpu --only sum --shape 50x3,100x3");
+    for (file, seconds) in [("a.json", 0.006), ("b.json", 0.002)] {
+        for point in saved["series"][0]["points"].as_array_mut().unwrap() {
+            point["timings"][0]["seconds"] = seconds.into();
+        }
+        saved["devices"][0]["name"] = "<script>".into();
+        saved["series"][0]["case"] = "<script>".into();
+        here.write(file, saved.to_string());
+    }
+    let table = run(&here, "bench --compare a.json b.json --html").success();
+    assert_mentions(
+        table,
+        &[
+            "B CPU has 3.00x the speed of A CPU",
+            "2 measurements",
+            "100 x 3",
+        ],
+    );
+    let page = fs::read_to_string(here.path("fedmat-bench.html")).unwrap();
+    assert!(page.contains("<svg") && !page.contains("<script"));
+
+    here.write(
+        "old.json",
+        include_str!("worker/version1/reports/bench.json"),
+    );
+    assert_mentions(
+        run(&here, "bench --compare old.json old.json").success(),
+        &["1.00x"],
+    );
+    here.write("new.json", r#"{"version": 2}"#);
+    assert_mentions(
+        run(&here, "bench --compare a.json new.json").failure(),
+        &["new.json", "version 2"],
+    );
+    assert_mentions(
+        run(&here, "bench --compare a.json old.json").failure(),
+        &["no case at the same shape"],
+    );
+}

@@ -112,13 +112,9 @@ impl Session {
         let request = |opens: &[(usize, Open)]| {
             Request::Open(opens.iter().map(|(_, open)| open.clone()).collect())
         };
-        let replies = self.links().exchange(
-            by_site
-                .iter()
-                .map(|(&site, opens)| (site, request(opens)))
-                .collect(),
-            self.cancel(),
-        )?;
+        let requests = Vec::from_iter(by_site.iter().map(|(&site, opens)| (site, request(opens))));
+        let sites = Vec::from_iter(by_site.keys().copied());
+        let replies = self.profiled(&sites, || self.links().exchange(requests, self.cancel()))?;
         let mut datasets = BTreeMap::new();
         for ((site, opens), reply) in by_site.into_iter().zip(replies) {
             let Reply::Opened(answers) = reply else {
@@ -277,7 +273,11 @@ impl Matrix {
         }
         if !session.is_planning() {
             session.evaluate(&nodes)?;
-            session.exchange(fragments.into_iter().collect())?;
+            let sites = Vec::from_iter(fragments.keys().copied());
+            fragments
+                .values_mut()
+                .for_each(|fragment| fragment.is_timed = session.profiler().is_on());
+            session.profiled(&sites, || session.exchange(fragments.into_iter().collect()))?;
         }
         Ok(saved)
     }

@@ -12,6 +12,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use crate::coordinator::graph::build::PendingNodes;
 use crate::coordinator::graph::node::{Garbage, Node, Place};
 use crate::coordinator::graph::plan::Recorder;
+use crate::coordinator::profile::Profiler;
 use crate::coordinator::{Error, Matrix, Result};
 use crate::engine::{Cancel, Engine};
 use crate::matrix::{Block, Dense, Shape};
@@ -44,6 +45,7 @@ pub(crate) struct Resources {
     cancel: Cancel,
     pub garbage: Garbage,
     pub evaluating: Mutex<()>,
+    pub profiler: Profiler,
     pub sites: Mutex<FxHashMap<SiteId, SiteTerms>>,
     /// Embedded workers. They come last, so that the links close first.
     _keep_alive: Box<dyn Any + Send + Sync>,
@@ -76,6 +78,7 @@ impl Session {
             cancel,
             garbage: Garbage::default(),
             evaluating: Mutex::default(),
+            profiler: Profiler::default(),
             sites: Mutex::default(),
             _keep_alive: keep_alive,
         };
@@ -202,6 +205,8 @@ impl Session {
     /// [`Error::origin`].
     pub fn set_origin(&self, origin: u32) {
         self.0.origin.store(origin, Ordering::Relaxed);
+        self.profiler()
+            .record(|recording| recording.switch_to(origin));
     }
 
     pub(crate) fn origin(&self) -> u32 {

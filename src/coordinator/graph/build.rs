@@ -238,9 +238,15 @@ impl Session {
     pub(crate) fn run_now(&self, op: Op, inputs: Vec<Value>) -> Result<Node> {
         let mut program = Program::new(inputs.len());
         let result = program.push(op, Vec::from_iter(0..inputs.len()));
-        let mut values =
-            run_unrestricted(self.engine(), &program, inputs, &[result], self.cancel())
-                .map_err(|error| error.cause)?;
+        let mut values = run_unrestricted(
+            self.engine(),
+            &program,
+            inputs,
+            &[result],
+            None,
+            self.cancel(),
+        )
+        .map_err(|error| error.cause)?;
         Ok(self.constant(values.remove(0)))
     }
 

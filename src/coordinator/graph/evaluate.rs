@@ -3,12 +3,15 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Instant;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::coordinator::graph::build::repeating_unit;
 use crate::coordinator::graph::node::{Derivation, Node, NodeData, Place, State};
+use crate::coordinator::profile::{SiteCall, StepSource};
 use crate::coordinator::{Error, ErrorKind, Result, Session};
+use crate::engine::Stopwatch;
 use crate::matrix::Block;
 use crate::net::{Fragment, Input, LinkError, Reply, Request, SiteId};
 use crate::ops::{Op, Program, Slot};
@@ -163,6 +166,15 @@ impl Batch {
     }
 }
 
+impl Batch {
+    /// The origin and the operation at each slot.
+    fn sources(&self) -> impl Iterator<Item = StepSource<'_>> {
+        let source =
+            |(slot, node): (Slot, &Member)| Some((node.facts.origin, &self.program.step(slot)?.op));
+        self.nodes.iter().enumerate().map(source)
+    }
+}
+
 /// A failure, and the node to blame if there is one.
 struct Stop(Error, Option<u64>);
 
@@ -248,13 +260,23 @@ impl Session {
             .iter()
             .filter_map(|node| node.value())
             .collect();
+        let (started, stopwatch) = (
+            Instant::now(),
+            self.profiler().is_on().then(Stopwatch::start),
+        );
         let values = run_unrestricted(
             self.engine(),
             &batch.program,
             inputs,
             &batch.keep,
+            stopwatch.as_ref(),
             self.cancel(),
         );
+        if let Some(timing) = stopwatch.map(Stopwatch::stop) {
+            let steps = Vec::from_iter(batch.sources());
+            self.profiler()
+                .record(|recording| recording.local_run(started, &timing, &steps));
+        }
         let values = values.map_err(|error| {
             Stop::blaming(error.cause, error.slot.map(|slot| &batch.nodes[slot]))
         })?;
@@ -301,6 +323,7 @@ impl Session {
             sent.push((site, batch, slots, share.fetches));
         }
 
+        let started = Instant::now();
         let replies = self.exchange(requests).map_err(|error| {
             let blamed = sent
                 .iter()
@@ -322,6 +345,28 @@ impl Session {
                     });
             Stop::blaming(error, node)
         })?;
+        self.profiler().record(|recording| {
+            let calls = sent.iter().map(|(site, batch, slots, fetches)| {
+                let mut steps =
+                    vec![None; slots.last().map_or(0, |last| last + 1) + batch.program.inputs];
+                slots
+                    .iter()
+                    .zip(batch.sources())
+                    .for_each(|(&slot, source)| steps[slot] = source);
+                let uploads = batch.nodes[..batch.program.inputs]
+                    .iter()
+                    .filter(|node| node.is_pending());
+                let moves = uploads
+                    .chain(fetches.iter().copied())
+                    .map(|node| (node.facts.origin, node.shape().bytes()));
+                SiteCall {
+                    steps,
+                    moves: moves.collect(),
+                    ..self.last_call(*site)
+                }
+            });
+            recording.round_trip(started, &Vec::from_iter(calls));
+        });
         for ((_, batch, _, fetches), blocks) in sent.into_iter().zip(replies) {
             batch
                 .keep
@@ -388,10 +433,34 @@ impl Session {
                 program,
                 keep,
                 fetch,
+                is_timed: self.profiler().is_on(),
                 ..Fragment::default()
             },
             slots,
         ))
+    }
+
+    fn last_call(&self, site: SiteId) -> SiteCall<'_> {
+        SiteCall {
+            site: self.links().name(site),
+            call: self.links().take_last_call(site),
+            steps: Vec::new(),
+            moves: Vec::new(),
+        }
+    }
+
+    /// Runs `round_trip`, which asks `sites` for something other than nodes, and charges it to the running line.
+    pub(crate) fn profiled<T>(
+        &self,
+        sites: &[SiteId],
+        round_trip: impl FnOnce() -> Result<T, LinkError>,
+    ) -> Result<T, LinkError> {
+        let (started, replies) = (Instant::now(), round_trip()?);
+        self.profiler().record(|recording| {
+            let calls = Vec::from_iter(sites.iter().map(|&site| self.last_call(site)));
+            recording.round_trip(started, &calls);
+        });
+        Ok(replies)
     }
 
     /// Sends one fragment to each of some sites, with the frees that are due there, and returns

@@ -42,7 +42,9 @@ pub struct Interpreter<'a> {
     /// The calls in progress, outermost first.
     pub calls: Vec<Span>,
     origins: FxHashMap<u32, Origin>,
-    origin_ids: FxHashMap<Origin, u32>,
+    /// By origin and by the line that a profile lists it under.
+    origin_ids: FxHashMap<(Origin, Span), u32>,
+    statements_run: u64,
     stack_top: usize,
 }
 
@@ -81,8 +83,48 @@ impl<'a> Interpreter<'a> {
             calls: Vec::new(),
             origins: FxHashMap::default(),
             origin_ids: FxHashMap::default(),
+            statements_run: 0,
             stack_top: call::stack_position(),
         }
+    }
+
+    /// Tells the session that the code at `span` is running.
+    fn enter(&mut self, span: Span) -> Origin {
+        let origin = Origin {
+            span,
+            outermost_call: self.calls.first().copied(),
+        };
+        let line = if self.session.profiler().is_on() {
+            self.own_line(span)
+        } else {
+            span
+        };
+        let id = *self.origin_ids.entry((origin, line)).or_insert_with(|| {
+            // A session outlives a run, so no two runs share an id.
+            static NEXT: AtomicU32 = AtomicU32::new(1);
+            let id = NEXT.fetch_add(1, Ordering::Relaxed);
+            self.origins.insert(id, origin);
+            if line != Span::NOWHERE {
+                self.session.name_origin(id, || {
+                    let source = self.program.sources.of(line);
+                    (
+                        format!("{}:{}", source.name, source.line(line)),
+                        source.line_text(line).to_owned(),
+                    )
+                });
+            }
+            id
+        });
+        self.session.set_origin(id);
+        origin
+    }
+
+    /// The innermost line on the way to `span` that the user wrote, if there is one.
+    fn own_line(&self, span: Span) -> Span {
+        let is_own =
+            |&span: &Span| span != Span::NOWHERE && !self.program.sources.of(span).is_library();
+        let mut way = std::iter::once(span).chain(self.calls.iter().rev().copied());
+        way.find(is_own).unwrap_or(span)
     }
 
     /// Does something to values, as the code at `span` asks. This is the one way to the session, so
@@ -94,18 +136,7 @@ impl<'a> Interpreter<'a> {
         operands: Vec<Value>,
         operation: Operation,
     ) -> Result<Value> {
-        let origin = Origin {
-            span,
-            outermost_call: self.calls.first().copied(),
-        };
-        let id = *self.origin_ids.entry(origin).or_insert_with(|| {
-            // A session outlives a run, so no two runs share an id.
-            static NEXT: AtomicU32 = AtomicU32::new(1);
-            let id = NEXT.fetch_add(1, Ordering::Relaxed);
-            self.origins.insert(id, origin);
-            id
-        });
-        self.session.set_origin(id);
+        let origin = self.enter(span);
         let result = match self.planner {
             Some(_) => self.plan_operation(origin, operands, operation),
             None => operation(self, operands),

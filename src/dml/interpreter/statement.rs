@@ -5,6 +5,10 @@ use crate::dml::error::{Error, Result};
 use crate::dml::syntax::ast::{Block, Expr, Header, Loop, Statement, Target};
 use crate::dml::value::Value;
 
+/// Reading the clock takes as long as a statement on scalars, so a profile looks at one statement in
+/// so many. It is a prime, so that each statement of a loop has its turn.
+const SAMPLING_PERIOD: u64 = 101;
+
 impl Interpreter<'_> {
     pub fn block(&mut self, frame: &Frame, block: &Block) -> Result<()> {
         self.check_cancelled()?;
@@ -20,6 +24,12 @@ impl Interpreter<'_> {
         let is_planning = self.planner.is_some();
         match statement {
             Statement::Assign(target, value) => {
+                self.statements_run += 1;
+                if self.statements_run.is_multiple_of(SAMPLING_PERIOD)
+                    && self.session.profiler().is_on()
+                {
+                    self.enter(value.span);
+                }
                 let value = self.evaluate(frame, value)?;
                 self.store(frame, target, value)
             }

@@ -6,6 +6,7 @@ mod work;
 
 use std::cell::Cell;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -63,6 +64,7 @@ pub struct KernelCounts {
 
 thread_local! {
     static STARTED_HERE: Cell<KernelCounts> = const { Cell::new(KernelCounts { cpu: 0, gpu: 0 }) };
+    static SPENT_UPLOADING: Cell<Duration> = const { Cell::new(Duration::ZERO) };
 }
 
 /// The CPU, and the GPU if there is one.
@@ -146,6 +148,11 @@ impl Devices {
     /// running.
     pub fn thread_counts(&self) -> KernelCounts {
         STARTED_HERE.get()
+    }
+
+    /// The time that the calling thread has spent moving operands to a GPU.
+    pub(super) fn thread_upload_time(&self) -> Duration {
+        SPENT_UPLOADING.get()
     }
 
     fn count(&self, on_gpu: bool) {

@@ -21,6 +21,23 @@ pub struct Task {
     /// The inputs that nothing reads after this. Letting go of them first allows a kernel to write
     /// in place.
     pub last_reads: Vec<Slot>,
+    /// The slots of the steps that it runs.
+    steps: Vec<Slot>,
+}
+
+impl Task {
+    /// Each step's slot, with its share of the work.
+    pub fn costs(&self) -> Vec<(Slot, usize)> {
+        let cost = |index: usize| match &self.kind {
+            Kind::Pass(pass) => pass.step_cost(pass.program.inputs + index),
+            _ => 1,
+        };
+        self.steps
+            .iter()
+            .enumerate()
+            .map(|(index, &slot)| (slot, cost(index)))
+            .collect()
+    }
 }
 
 pub enum Kind {
@@ -121,7 +138,13 @@ impl<'a, E, R: FnMut(Task) -> Result<Vec<bool>, E>> Planner<'a, R> {
             .for_each(|&input| self.readers[input] -= 1);
     }
 
-    fn issue(&mut self, kind: Kind, inputs: Vec<Slot>, outputs: Vec<Slot>) -> Result<(), E> {
+    fn issue(
+        &mut self,
+        kind: Kind,
+        steps: Vec<Slot>,
+        inputs: Vec<Slot>,
+        outputs: Vec<Slot>,
+    ) -> Result<(), E> {
         let last_reads = inputs
             .iter()
             .copied()
@@ -132,6 +155,7 @@ impl<'a, E, R: FnMut(Task) -> Result<Vec<bool>, E>> Planner<'a, R> {
             inputs,
             outputs: outputs.clone(),
             last_reads,
+            steps,
         })?;
         outputs
             .into_iter()
@@ -152,7 +176,12 @@ impl<'a, E, R: FnMut(Task) -> Result<Vec<bool>, E>> Planner<'a, R> {
             if let Some(back) = self.sparse_chain_from(slot) {
                 self.finish_reads(slot);
                 self.finish_reads(back);
-                self.issue(Kind::SparseChain, step.inputs.to_vec(), vec![back])?;
+                self.issue(
+                    Kind::SparseChain,
+                    vec![slot, back],
+                    step.inputs.to_vec(),
+                    vec![back],
+                )?;
                 continue;
             }
             let ready = step.inputs.iter().all(|&input| self.is_computed(input));
@@ -164,7 +193,7 @@ impl<'a, E, R: FnMut(Task) -> Result<Vec<bool>, E>> Planner<'a, R> {
             // A slice of a stored value is a view, which costs less than streaming it.
             if ready && (rows.is_none() || matches!(step.op, Op::Slice(_))) {
                 self.finish_reads(slot);
-                self.issue(Kind::Whole, step.inputs.to_vec(), vec![slot])?;
+                self.issue(Kind::Whole, vec![slot], step.inputs.to_vec(), vec![slot])?;
                 continue;
             }
             self.pending.push(slot);
@@ -258,7 +287,7 @@ impl<'a, E, R: FnMut(Task) -> Result<Vec<bool>, E>> Planner<'a, R> {
             finished.push(slot);
         }
         let outputs = pass.outputs.iter().map(|&local| slots[local]).collect();
-        self.issue(Kind::Pass(pass), inputs, outputs)?;
+        self.issue(Kind::Pass(pass), members, inputs, outputs)?;
         finished.reverse();
         self.pending
             .retain(|slot| finished.binary_search(slot).is_err());

@@ -20,6 +20,7 @@ fn tasks(program: &Program, inputs: &[(Shape, bool)], outputs: &[Slot]) -> Strin
                       inputs,
                       outputs,
                       last_reads,
+                      ..
                   }: Task| {
         let what = match kind {
             Kind::Whole => "whole".to_owned(),

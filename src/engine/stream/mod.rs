@@ -118,6 +118,7 @@ impl Runner<'_> {
             outputs,
             self.cancel,
             self.policy,
+            None,
         );
         outcome.map_err(|error| error.cause)
     }

@@ -4,6 +4,7 @@ use super::folds::{self, Fold};
 use super::sweep::Sweep;
 use super::{Recipe, Runner, Stream, on_panel};
 use crate::engine::Value;
+use crate::engine::stopwatch::{Stopwatch, timed};
 use crate::matrix::{Axis, Block, Columns, Dense, Shape};
 use crate::ops::{ComputeError, Flow, FrameOp, Op, Program, ProgramError, Slot};
 
@@ -18,7 +19,9 @@ pub fn run(
     inputs: Vec<Value>,
     outputs: &[Slot],
     shapes: &[Shape],
+    stopwatch: Option<&Stopwatch>,
 ) -> Result<Vec<Value>, ProgramError> {
+    let devices = runner.engine.devices();
     let streamed = inputs.iter().filter(|input| input.stream().is_some());
     let mut heights = Vec::from_iter(streamed.map(|input| input.shape().rows));
     let mut values = Vec::from_iter(inputs.into_iter().map(Some));
@@ -49,7 +52,12 @@ pub fn run(
                 readers[input] -= 1;
                 values[input].take_if(|_| readers[input] == 0);
             }
-            let begun = begin(runner, (slot, &step.op), operands, shapes[slot], &heights);
+            let begun = timed(
+                stopwatch,
+                devices,
+                || vec![(slot, 1)],
+                || begin(runner, (slot, &step.op), operands, shapes[slot], &heights),
+            );
             match begun.map_err(|cause| ProgramError::at(slot, cause))? {
                 Begun::Fold(fold) => ready.push((slot, fold)),
                 Begun::Value(value) => {
@@ -63,8 +71,13 @@ pub fn run(
         while let Some(&(first, Fold { rows, .. })) = ready.first() {
             let (slots, together): (Vec<_>, _) =
                 ready.extract_if(.., |(_, fold)| fold.rows == rows).unzip();
-            let totals =
-                folds::run(runner, together).map_err(|cause| ProgramError::at(first, cause))?;
+            let totals = timed(
+                stopwatch,
+                devices,
+                || Vec::from_iter(slots.iter().map(|&slot| (slot, 1))),
+                || folds::run(runner, together),
+            )
+            .map_err(|cause| ProgramError::at(first, cause))?;
             slots
                 .into_iter()
                 .zip(totals)

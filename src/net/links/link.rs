@@ -10,6 +10,7 @@ use tokio::time::{Instant, sleep};
 use super::dial_in::DialInListener;
 use super::journal::Journal;
 use super::{LinkError, SiteStats};
+use crate::engine::Timing;
 use crate::matrix::{Pool, Shape};
 use crate::net::wire::WireError;
 use crate::net::{
@@ -40,6 +41,15 @@ pub(super) struct Link {
     /// What the present connection has reported, which is already part of `stats`.
     reported: Usage,
     pub stats: SiteStats,
+    pub last_call: LastCall,
+}
+
+/// A request and its reply, as a profile sees them.
+#[derive(Default)]
+pub(crate) struct LastCall {
+    pub bytes: u64,
+    /// As the site tells it, so it may be nonsense.
+    pub timing: Option<Timing>,
 }
 
 /// A checked reply that takes effect only if the whole round trip succeeds.
@@ -62,6 +72,7 @@ impl Link {
             strays: HashSet::new(),
             journal: Journal::default(),
             reported: Usage::default(),
+            last_call: LastCall::default(),
         }
     }
 
@@ -260,8 +271,9 @@ impl Link {
     ) -> Result<Reply, LinkError> {
         let mut call = connection.call().await.map_err(|cause| self.blame(cause))?;
         // A worker that refuses a request stops reading it, and its reply says why.
-        self.stats.bytes_sent += call.send(Encoded::request(request)).await.unwrap_or(0);
-        let (response, size) = read_response(&mut call.message(pool), pool, fetched)
+        let sent = call.send(Encoded::request(request)).await.unwrap_or(0);
+        self.stats.bytes_sent += sent;
+        let (mut response, size) = read_response(&mut call.message(pool), pool, fetched)
             .await
             .map_err(|cause| match cause {
                 WireError::Ended(_) => self.blame(connection.fault()),
@@ -269,6 +281,10 @@ impl Link {
                 other => self.blame(ConnectionError::Protocol(other.to_string())),
             })?;
         self.stats.bytes_received += size;
+        self.last_call = LastCall {
+            bytes: sent + size,
+            timing: response.usage.timing.take(),
+        };
         self.tally(response.usage);
         match response.outcome {
             Ok(reply) if answers(&reply, request) => Ok(reply),

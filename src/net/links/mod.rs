@@ -21,7 +21,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 use self::dial_in::DialInListener;
 use self::driver::Driver;
 pub use self::error::LinkError;
-use self::link::{Answer, Context, Link};
+use self::link::{Answer, Context, LastCall, Link};
 use super::{Identity, Reply, Request, Site, flush_closes};
 use crate::engine::Cancel;
 use crate::matrix::Pool;
@@ -255,6 +255,11 @@ impl Links {
             calls.push((link, request));
         }
         *round_trips += 1;
+        tracing::debug!(
+            number = *round_trips,
+            sites = calls.len(),
+            "a round trip starts"
+        );
         driver.block_on(async {
             let mut tasks = JoinSet::new();
             let round_trip = async {
@@ -271,6 +276,15 @@ impl Links {
             tasks.shutdown().await;
             outcome
         })
+    }
+
+    /// The latest request that `site` has answered.
+    pub(crate) fn take_last_call(&self, site: SiteId) -> LastCall {
+        let link = self.state.lock().links[site.index()].clone();
+        let call = link
+            .try_lock()
+            .map(|mut link| std::mem::take(&mut link.last_call));
+        call.unwrap_or_default()
     }
 
     /// The totals so far.

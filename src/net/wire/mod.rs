@@ -17,7 +17,7 @@ use crate::matrix::{Block, OutOfMemory, Pool, Shape};
 
 /// Changes with any change to the messages or the layout of blocks. A new operation only takes a
 /// new code.
-pub const PROTOCOL_VERSION: u32 = 3;
+pub const PROTOCOL_VERSION: u32 = 4;
 
 const MAX_REQUEST_HEADER: usize = 8 << 20;
 /// A reply's header can name every column of a wide dataset.
@@ -176,6 +176,7 @@ impl RequestHead {
                 keep,
                 fetch,
                 save,
+                is_timed,
             }) => {
                 let filled = inputs.into_iter().map(|input| match input {
                     Input::Held(id) => Some(Input::Held(id)),
@@ -189,6 +190,7 @@ impl RequestHead {
                     keep,
                     fetch,
                     save,
+                    is_timed,
                 })
             }
         };

@@ -17,7 +17,7 @@ pub use self::summary::Withheld;
 use super::conditions::Marked;
 use super::private::check_terms;
 use super::{Noise, Rho, Thresholds};
-use crate::engine::{Cancel, Engine, Policy, Value};
+use crate::engine::{Cancel, Engine, Policy, Stopwatch, Value};
 use crate::matrix::{Block, Columns, Dense, Pooled, Shape};
 use crate::ops::{ComputeError, Guarded, Op, Program, ProgramError, Slot};
 
@@ -39,6 +39,7 @@ pub fn run_unrestricted(
     program: &Program,
     inputs: Vec<Value>,
     outputs: &[Slot],
+    stopwatch: Option<&Stopwatch>,
     cancel: &Cancel,
 ) -> std::result::Result<Vec<Value>, ProgramError> {
     let context = Context {
@@ -52,6 +53,7 @@ pub fn run_unrestricted(
         compute: &compute,
         is_dense: false,
         needs_float64: false,
+        stopwatch,
     };
     engine.run_guarded(program, inputs, outputs, cancel, &policy)
 }

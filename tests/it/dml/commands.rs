@@ -4,11 +4,11 @@ use std::fs;
 
 use crate::support::{Installation, assert_mentions};
 
-const SITES: [&str; 4] = ["--site", "north=north", "--site", "south=south"];
-const OPEN: &str = "X = federated(addresses=list('north/X.csv', 'south/X.csv'))\n";
+pub const SITES: [&str; 4] = ["--site", "north=north", "--site", "south=south"];
+pub const OPEN: &str = "X = federated(addresses=list('north/X.csv', 'south/X.csv'))\n";
 
 /// Two folders that hold the numbers 1 to 12 and 13 to 24.
-fn with_sites(script: &str) -> Installation {
+pub fn with_sites(script: &str) -> Installation {
     let desk = Installation::new();
     for (site, numbers) in [("north", 1..=12), ("south", 13..=24)] {
         desk.write(

@@ -7,6 +7,7 @@ mod errors;
 mod files;
 mod fuzz;
 mod plans;
+mod profile;
 
 use std::path::{Path, PathBuf};
 

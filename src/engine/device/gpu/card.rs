@@ -2,11 +2,13 @@
 
 use std::borrow::Cow;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Instant;
 
 use super::placement::{Load, Placement, Stake, Transfers};
 use super::recovery::{Origin, Source, bring_to_host};
 use super::residence::{Residents, on_card, readable};
 use super::tuning::Tuning;
+use crate::engine::device::SPENT_UPLOADING;
 use crate::engine::device::work::{Cpu, Work};
 use crate::engine::{DeviceChoice, DeviceOptions, Value};
 use crate::gpu::{AdapterReport, Data, Destination, Gpu, GpuError, SparseMatrix, Survey};
@@ -301,7 +303,7 @@ impl Card {
         if !stays || dense.shape() == Shape::SCALAR {
             return Ok(Data::Host(dense));
         }
-        let matrix = self.gpu.upload(&dense)?;
+        let matrix = uploading(|| self.gpu.upload(&dense))?;
         value.0.card.lock().dense = Some((self.gpu.clone(), matrix.clone()));
         self.residents.admit(value);
         Ok(Data::Card(matrix))
@@ -331,12 +333,18 @@ impl Card {
         let Block::Sparse(sparse) = block else {
             return Err(GpuError::Unfit("the transposed matrix is dense"));
         };
-        let matrix = self.gpu.upload_sparse(&sparse)?;
+        let matrix = uploading(|| self.gpu.upload_sparse(&sparse))?;
         value.0.card.lock().sparse[usize::from(transposed)] =
             Some((self.gpu.clone(), matrix.clone()));
         self.residents.admit(value);
         Ok(matrix)
     }
+}
+
+fn uploading<T>(upload: impl FnOnce() -> T) -> T {
+    let (started, outcome) = (Instant::now(), upload());
+    SPENT_UPLOADING.set(SPENT_UPLOADING.get() + started.elapsed());
+    outcome
 }
 
 /// The value may lie on another engine's card.
