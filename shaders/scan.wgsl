@@ -13,18 +13,22 @@ const TILE_ROWS = CHUNKS * CHUNK;
 const SOURCE_WIDTH = WIDTH + PAIRS;
 
 // Two halves take turns, so that a level of the scan needs one barrier.
-var<workgroup> effects: array<real, 2u * (1u + PAIRS) * THREADS>;
+var<workgroup> effects: array<real, 2u * (1u + PAIRS + GROUPED) * THREADS>;
 
 fn publish(turn: u32, thread: u32, effect: Effect) {
     effects[turn % 2u * THREADS + thread] = effect.x;
 #if PAIRS
     effects[(2u + turn % 2u) * THREADS + thread] = effect.y;
 #end
+#if GROUPED
+    effects[(2u + 2u * PAIRS + turn % 2u) * THREADS + thread] = effect.z;
+#end
     workgroupBarrier();
 }
 
 fn published(turn: u32, thread: u32) -> Effect {
-    return Effect(effects[turn % 2u * THREADS + thread], effects[(2u * PAIRS + turn % 2u) * THREADS + thread]);
+    let at = turn % 2u * THREADS + thread;
+    return Effect(effects[at], effects[at + 2u * PAIRS * THREADS], effects[at + 2u * (PAIRS + GROUPED) * THREADS]);
 }
 
 #if STAGED
@@ -70,7 +74,7 @@ fn run(workgroup: u32, thread: u32) {
         workgroupBarrier();
         let own = staged(chunk * CHUNK, lane);
 #for i CHUNK
-        let next_$i = Effect(stage[own + $iu * SOURCE_WIDTH], stage[own + $iu * SOURCE_WIDTH + PAIRS]);
+        let next_$i = effect_of(stage[own + $iu * SOURCE_WIDTH], stage[own + $iu * SOURCE_WIDTH + PAIRS], first + $iu);
 #end
 #else
 #for i CHUNK
@@ -148,6 +152,11 @@ fn run(workgroup: u32, thread: u32) {
         set_totals(span, col, total.x);
 #if PAIRS
         set_totals(span, 1u, total.y);
+#end
+#if GROUPED
+        if col == 0u {
+            set_total_restarts(span, 0u, total.z);
+        }
 #end
 #if CHECKED
         atomicStore(&marks[mark_at(span, col)], 0u);

@@ -101,6 +101,6 @@ pub mod worker;
 pub use arrow_array as arrow;
 pub use coordinator::{Error, ErrorKind, Frame, Matrix, Result, Session};
 pub use matrix::{Axis, Rect, Shape};
-pub use ops::{Binary, Over, Reduction, Scan, Unary};
+pub use ops::{Binary, Over, Reduction, Scan, Unary, Window};
 pub use policy::Level;
 pub use worker::Worker;

@@ -24,7 +24,7 @@ URL, PROXY_PORT, SITE_SIDE = "http://127.0.0.1:8080", 3128, "10.77.1."
 TIMED = """X = federated(addresses=list('a/tumours.csv')); v = matrix(1, 30, 1); total = sum(X)
 start = time(); for (i in 1:40) { v = t(X) %*% (X %*% v); v = v / max(v); if (sum(v) < 0) stop('wrong') }
 print((time() - start) / 40e9)
-W = rand(rows=30, cols=250000, seed=1); total = sum(W)
+W = cumsum(rand(rows=30, cols=250000, seed=1)); total = sum(W)
 start = time(); if (sum(X[1:2, ] %*% W) < 0) stop('wrong'); print((time() - start) / 1e9)"""
 
 

@@ -20,4 +20,5 @@ mod scans;
 mod shaders;
 mod steady_state;
 mod tuning;
+mod windows;
 mod worker;

@@ -1,7 +1,7 @@
 //! Each operation as the plainest loop that computes it.
 
 use fedmat::matrix::{Axis, Dense, Shape, View};
-use fedmat::ops::{ArgRule, Binary, Op, Over, Program, Reduction, Scan, Unary};
+use fedmat::ops::{ArgRule, Binary, Op, Over, Program, Reduction, Scan, Unary, Window};
 
 use crate::harness::matrix;
 
@@ -140,7 +140,16 @@ pub fn apply(op: &Op, inputs: &[View], Shape { rows, cols }: Shape) -> Dense {
             .sum()
     };
     if let &Op::Scan(scan) = op {
-        return serial_scan(scan, x, inputs.get(1), Shape::new(rows, cols));
+        return serial_scan(scan, x, None, inputs.get(1), Shape::new(rows, cols));
+    }
+    if let &Op::ScanBy(scan) = op {
+        return serial_scan(
+            scan,
+            x,
+            Some(inputs[1]),
+            inputs.get(2),
+            Shape::new(rows, cols),
+        );
     }
     matrix(rows, cols, |row, col| match *op {
         Op::Unary(member) => unary(member, x.at(row, col)),
@@ -240,6 +249,22 @@ pub fn apply(op: &Op, inputs: &[View], Shape { rows, cols }: Shape) -> Dense {
         }
         Op::Slice(rect) => x.at(rect.rows.start + row, rect.cols.start + col),
         Op::Transpose => x.at(col, row),
+        Op::Rolling(member, window) => {
+            let above = Vec::from_iter(inputs[1..].iter().flat_map(|above| above.rows()));
+            let back = |steps: usize| match row.checked_sub(steps) {
+                Some(row) => x.at(row, col),
+                None => above
+                    .len()
+                    .checked_sub(steps - row)
+                    .map_or(f64::NAN, |row| above[row][col]),
+            };
+            fold(member.reduction(), (0..window).map(back))
+                / if member == Window::Mean {
+                    window as f64
+                } else {
+                    1.0
+                }
+        }
         Op::Bind(axis) => {
             let (mut part, mut at) = (0, if axis == Axis::Rows { row } else { col });
             while at >= inputs[part].shape().len(axis) {
@@ -256,13 +281,24 @@ pub fn apply(op: &Op, inputs: &[View], Shape { rows, cols }: Shape) -> Dense {
     })
 }
 
-fn serial_scan(scan: Scan, x: View, carry: Option<&View>, shape: Shape) -> Dense {
+fn serial_scan(
+    scan: Scan,
+    x: View,
+    keys: Option<View>,
+    carry: Option<&View>,
+    shape: Shape,
+) -> Dense {
     let mut running = carry.map_or(
         vec![scan.reduction().map_or(0.0, identity); shape.cols],
         |carry| carry.row(0).to_vec(),
     );
     let mut cells = Vec::new();
-    for row in x.rows() {
+    for (index, row) in x.rows().enumerate() {
+        if keys.is_some_and(|keys| {
+            index > 0 && binary(Binary::Same, keys.at(index - 1, 0), keys.at(index, 0)) == 0.0
+        }) {
+            running.fill(scan.reduction().map_or(0.0, identity));
+        }
         for (value, &cell) in running.iter_mut().zip(row) {
             *value = match scan.reduction() {
                 Some(reduction) => merge(reduction, *value, cell),

@@ -9,7 +9,7 @@ on_each_device!(in_both_precisions: every_size, carries, special_values);
 on_each_device!(chunks_that_leave_the_range, rounding, over_a_million_rows);
 
 /// Cells on which `scan` is exact in any order. `cumsumprod` always has two columns.
-fn exact(scan: Scan, rows: usize, cols: usize) -> Dense {
+pub fn exact(scan: Scan, rows: usize, cols: usize) -> Dense {
     let sign = |row, col| if noise(row, col) < 0.5 { -1.0 } else { 1.0 };
     match scan {
         Scan::Sum => quarters(rows, cols),

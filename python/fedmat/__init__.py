@@ -17,6 +17,7 @@ from ._errors import (
     SiteError,
 )
 from ._frame import Frame
+from ._groups import GroupBy, Rolling
 from ._lazy import Piece
 from ._matrix import Matrix
 from ._models import ModelTable
@@ -37,6 +38,7 @@ __all__ = [
     "FedmatWarning",
     "Frame",
     "Grant",
+    "GroupBy",
     "Identity",
     "LimitError",
     "Matrix",
@@ -48,6 +50,7 @@ __all__ = [
     "Profile",
     "RefusedError",
     "Report",
+    "Rolling",
     "ScriptError",
     "Session",
     "ShapeError",

@@ -79,7 +79,7 @@ def average(x: Matrix, axis: int | None = None, weights: "Operand | None" = None
 
 
 def quantile(x: Matrix, q: ArrayLike, axis: int | None = None) -> Matrix:
-    """The sites sort their own parts, and no column moves."""
+    """The sites narrow in on the values, and no column moves."""
     shares = np.asarray(q, FLOAT)
     if x._axis(axis) == 1 or shares.ndim > 1 or not x.size:
         raise NoLazyForm
@@ -88,13 +88,14 @@ def quantile(x: Matrix, q: ArrayLike, axis: int | None = None) -> Matrix:
     columns = x if x._axis(axis) == 0 else x.reshape(-1, 1)
     places = shares.ravel() * (len(columns) - 1)
     ranks = ((np.concatenate([np.floor(places), np.ceil(places)]) + 0.5) / len(columns)).tolist()
-    found = [Matrix(x.session, _native.quantiles(column._handle, ranks)) for column in columns.T]
-    ends = concatenate(found, axis=1)
+    # Made first, so that its round trip is shared with the search's first.
+    has_nan = isnan(columns).any(axis=0)
+    ends = Matrix(x.session, _native.quantiles(columns._handle, ranks))
     low, high = ends[: len(places)], ends[len(places) :]
     between = ((low == high) | ((low == -math.inf) & (high < math.inf)))._where(
         low, low + (high - low) * (places % 1)[:, None]
     )
-    result = isnan(columns).any(axis=0)._where(math.nan, between)
+    result = has_nan._where(math.nan, between)
     return result.reshape(shares.shape + (x.shape[1:] if columns is x else ())).copy()
 
 
@@ -126,6 +127,25 @@ def diff(x: Matrix, n: int = 1, axis: int = -1) -> Matrix:
 def flip(x: Matrix, axis: Axis = None) -> Matrix:
     axes = range(x.ndim) if axis is None else normalize_axis_tuple(axis, x.ndim)
     return x[tuple(slice(None, None, -1 if at in axes else 1) for at in range(x.ndim))]
+
+
+def roll(x: Matrix, shift: int, axis: int | None = None) -> Matrix:
+    if not isinstance(shift, (int, np.integer)) or not isinstance(axis, (int, type(None))):
+        raise NoLazyForm
+    if axis is None and x.ndim != 1:
+        return roll(x.ravel(), shift).reshape(x.shape).copy()
+    if x._axis(axis) == 1:
+        return roll(x.T, shift, 0).T.copy()
+    return x._with(_native.roll(x._handle, int(shift)), x.ndim)
+
+
+def take(x: Matrix, indices: ArrayLike, axis: int | None = None) -> Matrix:
+    if np.ndim(indices) > 1:
+        raise NoLazyForm
+    if axis is None:
+        return take(x.ravel(), indices, 0)
+    positions = indices if isinstance(indices, Matrix) else np.asarray(indices, INT)
+    return x[(*(slice(None),) * normalize_axis_index(axis, x.ndim), positions)].copy()
 
 
 def full_like(x: Matrix, fill_value: float) -> Matrix:

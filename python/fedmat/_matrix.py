@@ -20,6 +20,7 @@ from ._sites import Path, listed
 
 if TYPE_CHECKING:
     from ._frame import Frame
+    from ._groups import GroupBy, Rolling
     from ._native import Handle
     from ._session import Session
 
@@ -415,7 +416,7 @@ class Matrix(Lazy):
             return self.ravel()._scan(name, 0)
         if self._axis(axis) == 1:
             return self.T._scan(name, 0).T.copy()
-        return Matrix(self.session, _native.scan(name, self._handle), self.ndim, self._dtype_after(name))
+        return Matrix(self.session, _native.scan(name, self._handle, None), self.ndim, self._dtype_after(name))
 
     def cumsum(self, axis: int | None = None) -> "Matrix":
         """The running sum down each column (`axis=0`), along each row (`axis=1`), or through all cells."""
@@ -432,6 +433,18 @@ class Matrix(Lazy):
     def cummax(self, axis: int | None = None) -> "Matrix":
         """The largest cell so far."""
         return self._scan("cummax", axis)
+
+    def shift(self, periods: int = 1) -> "Matrix":
+        """The rows moved down, or up if `periods` is negative, with NaN in those left empty."""
+        return Matrix(self.session, _native.lag(self._handle, periods), self.ndim)
+
+    def rolling(self, window: int) -> "Rolling":
+        """Statistics of each row and the `window - 1` rows above it."""
+        return self.session._rolling(self, window)
+
+    def groupby(self, by: Operand) -> "GroupBy":
+        """Statistics and scans of the rows that share a value of the vector `by`."""
+        return self.session._group_by(self, self.session._operand(by))
 
     def call(self, operation: str, *others: Operand) -> "Matrix":
         """Calls an operation that the hosts of this matrix's sites have registered, with this matrix first."""

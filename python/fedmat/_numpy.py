@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from . import _functions, _native
+from . import _counting, _functions, _native, _tall
 from ._dtypes import BOOL, FLOAT, DType
 from ._functions import NoLazyForm, isnan
 from ._matrix import Matrix
@@ -94,13 +94,15 @@ FOLDS: dict[np.ufunc, dict[str, Function]] = {
 
 METHODS = "sum prod min max mean var std any all argmin argmax cumsum cumprod round clip ravel squeeze copy dot"
 OTHERS = """nansum nanmean nanvar nanstd nanmin nanmax nan_to_num isclose average quantile cov corrcoef diff flip
-    full_like expand_dims diag trace tril triu"""
+    roll take full_like expand_dims diag trace tril triu"""
 
 # Each is given a matrix first.
 FUNCTIONS: dict[Function, Function] = {
     **{getattr(np, name): getattr(Matrix, name) for name in METHODS.split()},
     **{getattr(np, name): getattr(_functions, name) for name in OTHERS.split()},
     **{getattr(np.linalg, name): getattr(_functions, name) for name in ["solve", "inv", "cholesky", "eigh", "norm"]},
+    **{getattr(np, name): getattr(_counting, name) for name in ["histogram", "bincount", "unique"]},
+    **{getattr(np.linalg, name): getattr(_tall, name) for name in ["lstsq", "qr", "svd"]},
     np.amin: Matrix.min,
     np.amax: Matrix.max,
     np.around: Matrix.round,

@@ -11,6 +11,7 @@ from . import _native, _numpy
 from ._dtypes import BOOL, FLOAT, INT
 from ._errors import ArgumentError
 from ._frame import Frame
+from ._groups import GroupBy, Rolling
 from ._lazy import Lazy, ReadOptions
 from ._matrix import Matrix
 from ._profile import Profile
@@ -147,6 +148,8 @@ class Session:
     # A matrix reaches the modules that build on it through its session.
     _call_ufunc = _numpy.call_ufunc
     _call_function = _numpy.call_function
+    _group_by = GroupBy
+    _rolling = Rolling
 
     def _frame_of(self, handle: "Handle") -> Frame:
         return Frame(self, handle)

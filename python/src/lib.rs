@@ -35,10 +35,11 @@ mod _native {
     };
     #[pymodule_export]
     use crate::matrix::{
-        assign, binary, bind, call_at_sites, cholesky, collect, diag, eigen, federated,
-        filter_rows, if_else, inverse, local, matmul, mean, noisy_sum, pieces, quantiles, read,
-        reduce, reshape, reverse, row_arg_extreme, save_at_sites, scalar, scan, shape, slice,
-        solve, take_rows, transpose, triangle, unary, unary_names, variance, write,
+        aggregate, assign, binary, bind, call_at_sites, cholesky, collect, count_edges, diag,
+        eigen, federated, filter_rows, if_else, inverse, lag, local, matmul, mean, noisy_sum,
+        operation_names, pieces, qr_factor, quantiles, read, reduce, reshape, reverse, roll,
+        rolling, row_arg_extreme, save_at_sites, scalar, scan, shape, slice, solve, sort_index,
+        tabulate, take_rows, transpose, triangle, unary, unary_names, unique_rows, variance, write,
     };
     #[pymodule_export]
     use crate::models::{

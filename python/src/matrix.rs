@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
-use fedmat::coordinator::{Operand, Triangle};
+use fedmat::coordinator::{Aggregate, Operand, Triangle};
 use fedmat::ops::ArgRule;
-use fedmat::{Axis, Binary, Matrix, Over, Reduction, Scan, Session, Shape, Unary};
+use fedmat::{Axis, Binary, Matrix, Over, Reduction, Scan, Session, Shape, Unary, Window};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;
 
@@ -174,22 +174,95 @@ pub fn row_arg_extreme(py: Python, x: Held<Matrix>, largest: bool) -> PyResult<H
     x.make(py, |x| x.row_arg_extreme(largest, ArgRule::FirstOrNan))
 }
 
+#[pyfunction]
+pub fn operation_names() -> Vec<&'static str> {
+    fedmat::dml::operation_names()
+}
+
 /// The names of the functions of one cell.
 #[pyfunction]
 pub fn unary_names() -> Vec<&'static str> {
     Unary::ALL.iter().map(|member| member.name()).collect()
 }
 
-/// The values of a column at the ranks `ceil(p * count)`.
+/// The values of each column at the ranks `ceil(p * count)`.
 #[pyfunction]
 pub fn quantiles(py: Python, x: Held<Matrix>, ps: Vec<f64>) -> PyResult<Handle> {
     x.make(py, |x| x.quantiles(&ps, None))
 }
 
 #[pyfunction]
-pub fn scan(py: Python, name: PyBackedStr, x: Held<Matrix>) -> PyResult<Handle> {
+pub fn scan(
+    py: Python,
+    name: PyBackedStr,
+    x: Held<Matrix>,
+    keys: Option<Held<Matrix>>,
+) -> PyResult<Handle> {
     let member = member(Scan::ALL, Scan::name, &name)?;
-    x.make(py, |x| x.scan(member))
+    x.make(py, |x| {
+        keys.as_deref()
+            .map_or_else(|| x.scan(member), |keys| x.scan_by(member, keys))
+    })
+}
+
+#[pyfunction]
+pub fn rolling(py: Python, name: PyBackedStr, x: Held<Matrix>, window: usize) -> PyResult<Handle> {
+    let member = member(Window::ALL, Window::name, &name)?;
+    x.make(py, |x| x.rolling(window, member))
+}
+
+#[pyfunction]
+pub fn lag(py: Python, x: Held<Matrix>, shift: i64) -> PyResult<Handle> {
+    x.make(py, |x| x.lag(shift))
+}
+
+#[pyfunction]
+pub fn roll(py: Python, x: Held<Matrix>, shift: i64) -> PyResult<Handle> {
+    x.make(py, |x| x.roll(shift))
+}
+
+#[pyfunction]
+pub fn unique_rows(py: Python, x: Held<Matrix>) -> PyResult<Handle> {
+    x.make(py, Matrix::unique_rows)
+}
+
+#[pyfunction]
+pub fn count_edges(py: Python, x: Held<Matrix>, edges: Held<Matrix>) -> PyResult<Handle> {
+    x.make(py, |x| x.count_edges(&edges))
+}
+
+/// The total weight in each of `count` groups, which are numbered from 1.
+#[pyfunction]
+pub fn tabulate(py: Python, groups: Held<Matrix>, weights: Term, count: usize) -> PyResult<Handle> {
+    groups.make(py, |groups| {
+        groups.table(1.0, weights, Some(Shape::new(count, 1)))
+    })
+}
+
+#[pyfunction]
+pub fn aggregate(
+    py: Python,
+    name: PyBackedStr,
+    x: Held<Matrix>,
+    groups: Held<Matrix>,
+    count: usize,
+) -> PyResult<Handle> {
+    let statistic = match &*name {
+        "min" => Aggregate::Min,
+        "max" => Aggregate::Max,
+        _ => Aggregate::Sum,
+    };
+    x.make(py, |x| x.aggregate(&groups, statistic, None, Some(count)))
+}
+
+#[pyfunction]
+pub fn sort_index(py: Python, x: Held<Matrix>) -> PyResult<Handle> {
+    x.make(py, |x| x.sort_index(&[0], false))
+}
+
+#[pyfunction]
+pub fn qr_factor(py: Python, x: Held<Matrix>) -> PyResult<Handle> {
+    x.make(py, Matrix::qr_factor)
 }
 
 #[pyfunction]

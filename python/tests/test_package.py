@@ -2,6 +2,8 @@
 
 import ast
 import graphlib
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -35,3 +37,9 @@ def test_a_row_of_the_element_wise_table_is_numpys_function_of_that_name() -> No
             result = function(session.matrix(values))
             assert isinstance(result, fedmat.Matrix)
             np.testing.assert_allclose(result.to_numpy(), function(values), rtol=1e-15)
+
+
+def test_the_wide_benchmark_has_a_job_for_every_operation_and_each_matches_numpy():
+    script = Path(__file__).resolve().parents[2] / "benches/wide/wide.py"
+    ran = subprocess.run([sys.executable, script, "--shapes", "307x5"], capture_output=True, text=True)
+    assert ran.returncode == 0, ran.stderr + "".join(line for line in ran.stdout.splitlines(True) if "WRONG" in line)

@@ -95,3 +95,15 @@ def test_the_package_installs_the_command(pooled: np.ndarray, tmp_path: Path) ->
     np.save(tmp_path / "x.npy", pooled)
     (tmp_path / "job.dml").write_text('print(sum(federated(addresses=list("a/x.npy"))))')
     assert float(command("run", "job.dml", "--site", "a=.").stdout) == pytest.approx(pooled.sum())
+
+
+def test_a_profile_names_the_lines_of_python_and_of_a_script(session, x, tmp_path):
+    with session.profile() as profile:
+        total = np.tanh(x @ np.ones((4, 3000))).sum()
+        session.run("n = sum(X)", inputs={"X": x}, outputs="n")
+        float(total)
+    dearest = max(profile.lines, key=lambda line: line["site_seconds"])
+    assert "test_script.py:" in dearest["place"] and dearest["code"].startswith("total = np.tanh")
+    assert "n = sum(X)" in str(profile)
+    profile.write_trace(tmp_path / "trace.json")
+    assert '"traceEvents"' in (tmp_path / "trace.json").read_text()

@@ -1,22 +1,41 @@
 // One step of a scan, and the test of a prediction. `cumsumprod` (PAIRS) scans pairs of offset and multiplier.
 
-// What a row, or a stretch of rows, does to the running value. Only PAIRS uses the second number.
-alias Effect = vec2<real>;
+// What a row, or a stretch of rows, does to the running value. Only PAIRS uses the second number. In a GROUPED scan the
+// third is 1 if a group starts there, and the first is then the new running value.
+alias Effect = vec3<real>;
+
+fn effect_of(first: real, second: real, row: u32) -> Effect {
+#if GROUPED
+    if restarts(min(row, p.rows - 1u), 0u) == ONE {
+        let fresh = Effect(first, second, ZERO);
+        return Effect(advance(keep(identity(HOW)), fresh), ZERO, ONE);
+    }
+#end
+    return Effect(first, second, ZERO);
+}
 
 fn effect_at(row: u32, col: u32) -> Effect {
     let at = min(row, p.rows - 1u);
-    return Effect(source(at, col), source(at, col + PAIRS));
+    return effect_of(source(at, col), source(at, col + PAIRS), at);
 }
 
 fn advance(so_far: real, next: Effect) -> real {
 #if PAIRS
-    return keep(next.x + keep(next.y * so_far));
+    let continued = keep(next.x + keep(next.y * so_far));
 #else
-    return keep(merge(HOW, so_far, next.x));
+    let continued = keep(merge(HOW, so_far, next.x));
 #end
+    return select(continued, next.x, GROUPED == 1u && next.z == ONE);
 }
 
-fn compose(first: Effect, next: Effect) -> Effect { return Effect(advance(first.x, next), first.y * next.y); }
+fn compose(first: Effect, next: Effect) -> Effect {
+#if GROUPED
+    let restarted = max(first.z, next.z);
+    return Effect(advance(first.x, next), select(first.y * next.y, ZERO, restarted == ONE), restarted);
+#else
+    return Effect(advance(first.x, next), first.y * next.y, ZERO);
+#end
+}
 
 #if CHECKED
 // Whether a prediction can stand for the value arrived at through `last`, as in `Scan::accepts_carry`.

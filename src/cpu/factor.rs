@@ -1,27 +1,36 @@
 //! Linear systems and factorisations, on faer.
 
-use faer::linalg::solvers::{DenseSolveCore, Solve, SolveLstsq};
-use faer::{Mat, MatRef, Side};
+use faer::{Mat, MatMut, MatRef};
 
 use super::Context;
+use super::decompose::{self, Lu, Qr};
 use super::product::as_faer;
 use crate::matrix::{Dense, Shape, View};
 use crate::ops::{ComputeError, Factor};
 
 const SINGULAR: ComputeError = ComputeError::Domain("the matrix is singular");
 const NO_CONVERGENCE: ComputeError = ComputeError::Domain("the factorisation did not converge");
+/// Rows and columns are exchanged in bands of this many, which stay in the cache.
+const BAND: usize = 16;
 
 /// The matrices one below another.
 fn stack(pieces: &[MatRef<f64>], shape: Shape, context: Context) -> Result<Dense, ComputeError> {
     let mut cells = context.pool.take(shape.cells())?;
-    let values = pieces
-        .iter()
-        .flat_map(|piece| piece.row_iter())
-        .flat_map(|row| row.iter());
-    cells
-        .iter_mut()
-        .zip(values)
-        .for_each(|(cell, value)| *cell = *value);
+    let (mut rest, mut bands) = (&mut cells[..], Vec::new());
+    for piece in pieces {
+        let own = rest
+            .split_off_mut(..piece.nrows() * shape.cols)
+            .expect("the pieces fill the shape");
+        let tops = (0..piece.nrows()).step_by(BAND);
+        bands.extend(
+            tops.zip(own.chunks_mut(BAND * shape.cols))
+                .map(|(top, out)| (piece.subrows(top, out.len() / shape.cols), out)),
+        );
+    }
+    context.map(bands, |(band, out)| {
+        let mut out = MatMut::from_row_major_slice_mut(out, band.nrows(), shape.cols);
+        out.copy_from(band);
+    })?;
     Ok(Dense::new(shape, cells))
 }
 
@@ -37,12 +46,12 @@ fn check_pivots(triangle: MatRef<f64>, scales: impl Fn(usize) -> f64) -> Result<
     }
 }
 
-fn lu(a: MatRef<f64>) -> Result<faer::linalg::solvers::PartialPivLu<f64>, ComputeError> {
-    let lu = a.partial_piv_lu();
-    let (lower, upper) = (lu.L(), lu.U());
+fn lu(a: MatRef<f64>, context: Context) -> Result<Lu, ComputeError> {
+    let lu = Lu::of(a, decompose::shares(a, context));
+    let both = lu.packed.as_ref();
     // A pivot is what is left after these terms were subtracted.
-    check_pivots(upper, |i| {
-        (0..i).map(|k| (lower[(i, k)] * upper[(k, i)]).abs()).sum()
+    check_pivots(both, |i| {
+        (0..i).map(|k| (both[(i, k)] * both[(k, i)]).abs()).sum()
     })?;
     Ok(lu)
 }
@@ -56,11 +65,14 @@ pub fn solve(a: View, b: View, shape: Shape, context: Context) -> Result<Dense, 
     )?;
     let (a, b) = (as_faer(a, false), as_faer(b, false));
     let solution = if a.nrows() == a.ncols() {
-        lu(a)?.solve(b)
+        lu(a, context)?.solve(b)
     } else {
-        let qr = a.qr();
-        check_pivots(qr.thin_R(), |i| 4.0 * a.col(i).norm_l2())?;
-        qr.solve_lstsq(b)
+        let qr = Qr::of(a, decompose::shares(a, context));
+        // The reflections keep each column's length.
+        check_pivots(qr.packed.as_ref(), |i| {
+            4.0 * qr.packed.col(i).subrows(0, i + 1).norm_l2()
+        })?;
+        qr.solve(b)
     };
     stack(&[solution.as_ref()], shape, context)
 }
@@ -78,76 +90,86 @@ pub fn factor(
             "the matrix to factorise holds NaN or an infinity",
         ));
     }
-    if matches!(factor, Factor::Cholesky | Factor::Eigen)
-        && (a - a.transpose()).norm_max() > 1e-10 * a.norm_max()
-    {
+    if matches!(factor, Factor::Cholesky | Factor::Eigen) && asymmetry(a) > 1e-10 * a.norm_max() {
         return Err(ComputeError::Domain("the matrix is not symmetric"));
     }
+    let par = decompose::shares(a, context);
+    let stack = |pieces: &[MatRef<f64>]| stack(pieces, shape, context);
     match factor {
-        Factor::Inverse => stack(&[lu(a)?.inverse().as_ref()], shape, context),
+        Factor::Inverse => stack(&[lu(a, context)?.inverse().as_ref()]),
         Factor::Cholesky => {
-            let llt = a
-                .llt(Side::Lower)
-                .map_err(|_| ComputeError::Domain("the matrix is not positive definite"))?;
-            stack(&[llt.L()], shape, context)
+            let not_definite = ComputeError::Domain("the matrix is not positive definite");
+            stack(&[decompose::cholesky(a.transpose(), par)
+                .ok_or(not_definite)?
+                .as_ref()])
         }
         Factor::Eigen => {
-            let eigen = a
-                .self_adjoint_eigen(Side::Lower)
-                .map_err(|_| NO_CONVERGENCE)?;
-            let vectors = eigen.U() * signs(eigen.U()).as_diagonal();
-            stack(
-                &[
-                    eigen.S().column_vector().transpose().as_mat(),
-                    vectors.as_ref(),
-                ],
-                shape,
-                context,
-            )
+            let (values, mut vectors) = decompose::eigen(a, par).ok_or(NO_CONVERGENCE)?;
+            fix_signs(&mut vectors, None);
+            stack(&[
+                values.column_vector().transpose().as_mat(),
+                vectors.as_ref(),
+            ])
         }
         Factor::Svd => {
-            let svd = a.thin_svd().map_err(|_| NO_CONVERGENCE)?;
-            let signs = signs(svd.V());
-            let (left, right) = (svd.U() * signs.as_diagonal(), svd.V() * signs.as_diagonal());
-            stack(
-                &[
-                    svd.S().column_vector().transpose().as_mat(),
-                    left.as_ref(),
-                    right.as_ref(),
-                ],
-                shape,
-                context,
-            )
+            let (values, [mut left, mut right]) =
+                decompose::singular_values(a, par).ok_or(NO_CONVERGENCE)?;
+            fix_signs(&mut right, Some(&mut left));
+            stack(&[
+                values.column_vector().transpose().as_mat(),
+                left.as_ref(),
+                right.as_ref(),
+            ])
         }
         Factor::Qr => {
-            let qr = a.qr();
-            let (basis, r) = (qr.Q_basis(), qr.R());
-            // faer scales each Householder vector to start with 1, and SystemDS leaves it as the
-            // column less its image.
-            let scale = |col: usize| -2.0 * r[(col, col)] / basis.col(col).squared_norm_l2();
-            let scales: Vec<f64> = (0..basis.ncols()).map(scale).collect();
-            let vectors = Mat::from_fn(a.nrows(), a.ncols(), |i, j| {
-                scales.get(j).map_or(0.0, |s| s * basis[(i, j)])
-            });
+            let (mut vectors, (rows, cols)) = (Qr::of(a, par).packed, a.shape());
             let r = Mat::from_fn(
-                a.nrows(),
-                a.ncols(),
-                |i, j| if i <= j { r[(i, j)] } else { 0.0 },
+                rows,
+                cols,
+                |i, j| if i <= j { vectors[(i, j)] } else { 0.0 },
             );
-            stack(&[vectors.as_ref(), r.as_ref()], shape, context)
+            for (index, mut col) in vectors.col_iter_mut().enumerate() {
+                col.as_mut().subrows_mut(0, index.min(rows)).fill(0.0);
+                if index < rows {
+                    // faer scales each Householder vector to start with 1, and SystemDS leaves it as
+                    // the column less its image.
+                    col[index] = 1.0;
+                    let scale = -2.0 * r[(index, index)] / col.squared_norm_l2();
+                    col.iter_mut().for_each(|cell| *cell *= scale);
+                }
+            }
+            stack(&[vectors.as_ref(), r.as_ref()])
         }
     }
 }
 
-/// For each column, the sign that makes its largest entry positive. A vector's sign is otherwise
-/// left to rounding, and would differ between two splits of the same data.
-fn signs(vectors: MatRef<f64>) -> faer::Col<f64> {
-    faer::Col::from_fn(vectors.ncols(), |col| {
-        let largest = vectors.col(col).norm_max();
-        vectors
-            .col(col)
+/// The largest difference between a cell and its mirror image.
+fn asymmetry(a: MatRef<f64>) -> f64 {
+    let band = |top: usize| {
+        let (rows, end) = (BAND.min(a.nrows() - top), a.nrows().min(top + BAND));
+        (a.submatrix(top, 0, rows, end) - a.transpose().submatrix(top, 0, rows, end)).norm_max()
+    };
+    (0..a.nrows()).step_by(BAND).map(band).fold(0.0, f64::max)
+}
+
+/// Makes the largest entry of each of `vectors` positive, and turns its partner with it. A vector's
+/// sign is otherwise left to rounding, and would differ between two splits of the same data.
+fn fix_signs(vectors: &mut Mat<f64>, mut partners: Option<&mut Mat<f64>>) {
+    for col in 0..vectors.ncols() {
+        let (vector, largest) = (vectors.col(col), vectors.col(col).norm_max());
+        let leading = vector
             .iter()
-            .find(|entry| entry.abs() >= largest * (1.0 - 1e-8))
-            .map_or(1.0, |entry| entry.signum())
-    })
+            .find(|entry| entry.abs() >= largest * (1.0 - 1e-8));
+        if leading.is_some_and(|&entry| entry < 0.0) {
+            for matrix in [Some(&mut *vectors), partners.as_deref_mut()]
+                .into_iter()
+                .flatten()
+            {
+                matrix
+                    .col_mut(col)
+                    .iter_mut()
+                    .for_each(|entry| *entry = -*entry);
+            }
+        }
+    }
 }

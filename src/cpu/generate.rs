@@ -8,6 +8,9 @@ use super::Context;
 use crate::matrix::{Dense, Shape};
 use crate::ops::{ComputeError, Distribution};
 
+/// Changing this changes the numbers that a seed gives.
+const STRETCH_CELLS: usize = 1 << 17;
+
 pub fn seq(from: f64, step: f64, shape: Shape, context: Context) -> Result<Dense, ComputeError> {
     context.build(shape, |rows, out| {
         rows.zip(out)
@@ -15,28 +18,39 @@ pub fn seq(from: f64, step: f64, shape: Shape, context: Context) -> Result<Dense
     })
 }
 
+/// The rows from `first` of the random matrix with as many columns as `shape`.
 pub fn random(
+    first: usize,
     shape: Shape,
     distribution: Distribution,
     density: f64,
     seed: u64,
     context: Context,
 ) -> Result<Dense, ComputeError> {
+    // Each stretch has a stream of its own, so that neither threads nor sites change the result.
+    let stretch_rows = (STRETCH_CELLS / shape.cols).max(8);
     let fill = |draw: &(dyn Fn(&mut Xoshiro256PlusPlus) -> f64 + Sync)| {
-        context.build(shape, |rows, out| {
-            // Each stretch has a stream of its own, so that threads do not change the result.
+        let mut cells = context.pool.take(shape.cells())?;
+        let passed = first % stretch_rows;
+        let (top, rest) = cells.split_at_mut((stretch_rows - passed).min(shape.rows) * shape.cols);
+        let stretches = std::iter::once(top).chain(rest.chunks_mut(stretch_rows * shape.cols));
+        context.map(stretches.enumerate().collect(), |(index, out)| {
+            let start = first - passed + index * stretch_rows;
             let stream = Xoshiro256PlusPlus::seed_from_u64(seed)
                 .random::<u64>()
-                .wrapping_add(rows.start as u64);
+                .wrapping_add(start as u64);
             let mut rng = Xoshiro256PlusPlus::seed_from_u64(stream);
-            out.fill_with(|| {
+            let mut next = || {
                 if density >= 1.0 || rng.random::<f64>() < density {
                     draw(&mut rng)
                 } else {
                     0.0
                 }
-            });
-        })
+            };
+            (0..first.saturating_sub(start) * shape.cols).for_each(|_| _ = next());
+            out.fill_with(next);
+        })?;
+        Ok(Dense::new(shape, cells))
     };
     match distribution {
         Distribution::Uniform(least, most) => {

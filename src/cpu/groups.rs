@@ -6,7 +6,7 @@ use std::hint::select_unpredictable;
 use super::Context;
 use super::simd::{LINE, vectorized};
 use crate::matrix::{Dense, Shape, View};
-use crate::ops::{ArgRule, ComputeError, Reduction};
+use crate::ops::{ArgRule, BinaryKernel, ComputeError, Reduction};
 
 /// The binary searches that run in step, so that each one's wait for a load overlaps the others'.
 const SEARCHES: usize = 8;
@@ -90,26 +90,41 @@ pub fn add_to_bins(x: View, edges: View, counts: &mut [f64]) {
 }
 
 fn count_column(x: View, col: usize, edges: &[f64], counts: &mut [f64]) {
+    search(
+        x,
+        col,
+        edges,
+        |edge, cell| edge < cell,
+        |_, cell, bin| counts[bin] += f64::from(!cell.is_nan()),
+    );
+}
+
+/// Gives `found` the row and the value of each cell in a column, and how many of the ascending `edges`
+/// it has `passed`.
+#[inline(always)]
+pub fn search(
+    x: View,
+    col: usize,
+    edges: &[f64],
+    passed: impl Fn(f64, f64) -> bool,
+    mut found: impl FnMut(usize, f64, usize),
+) {
     let rows = x.shape().rows;
     for start in (0..rows).step_by(SEARCHES) {
-        let cells: [f64; SEARCHES] = std::array::from_fn(|lane| {
-            if start + lane < rows {
-                x.at(start + lane, col)
-            } else {
-                f64::NAN
-            }
-        });
+        let cells: [f64; SEARCHES] =
+            std::array::from_fn(|lane| x.at((start + lane).min(rows - 1), col));
         let (mut bins, mut candidates) = ([0; SEARCHES], edges.len() + 1);
         while candidates > 1 {
             let half = candidates / 2;
             for (bin, cell) in bins.iter_mut().zip(cells) {
-                *bin = select_unpredictable(edges[*bin + half - 1] < cell, *bin + half, *bin);
+                *bin =
+                    select_unpredictable(passed(edges[*bin + half - 1], cell), *bin + half, *bin);
             }
             candidates -= half;
         }
-        bins.into_iter()
-            .zip(cells)
-            .for_each(|(bin, cell)| counts[bin] += f64::from(!cell.is_nan()));
+        for lane in 0..SEARCHES.min(rows - start) {
+            found(start + lane, cells[lane], bins[lane]);
+        }
     }
 }
 
@@ -122,13 +137,40 @@ pub fn reduce(
     context: Context,
 ) -> Result<Dense, ComputeError> {
     let mut totals = context.pool.filled(shape.cells(), member.identity())?;
-    for (group, value) in groups.cells().zip(values.cells()) {
-        if let Some(total) = (group as usize)
-            .checked_sub(1)
-            .and_then(|group| totals.get_mut(group))
-        {
-            *total = member.merge().apply((*total, value));
-        }
-    }
+    member.specialize(ByGroup {
+        groups,
+        values,
+        totals: &mut totals,
+    });
     Ok(Dense::new(shape, totals))
+}
+
+struct ByGroup<'a> {
+    groups: View<'a>,
+    values: View<'a>,
+    totals: &'a mut [f64],
+}
+
+impl BinaryKernel for ByGroup<'_> {
+    type Output = ();
+
+    fn run(self, f: impl Fn((f64, f64)) -> f64 + Copy) {
+        let (
+            cols,
+            Self {
+                groups,
+                values,
+                totals,
+            },
+        ) = (self.values.shape().cols, self);
+        let end = (totals.len() / cols + 1) as f64;
+        vectorized!(for (group, row) in groups.rows().zip(values.rows()) {
+            if group[0] >= 1.0 && group[0] < end {
+                let totals = &mut totals[(group[0] as u32 as usize - 1) * cols..][..cols];
+                for (total, &cell) in totals.iter_mut().zip(row) {
+                    *total = f((*total, cell));
+                }
+            }
+        });
+    }
 }

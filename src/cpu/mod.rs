@@ -4,8 +4,10 @@
 //! whatever the number of threads.
 
 mod arrange;
+mod brackets;
 mod clipping;
 mod cox;
+mod decompose;
 mod factor;
 mod fold;
 mod frame;
@@ -22,6 +24,7 @@ pub(crate) mod peak;
 mod product;
 mod qr;
 mod reduce;
+mod rolling;
 mod scan;
 mod simd;
 pub(crate) mod sparse;

@@ -53,10 +53,14 @@ pub fn rank(sorted: &Dense, probes: View, context: Context) -> Result<Dense, Com
     let sorted = super::arrange::reshape(sorted, sorted.shape(), context)?;
     let sorted = sorted.view().with_gaps();
     context.build(probes.shape(), |rows, out| {
-        for (row, out) in rows.zip(out) {
-            let probe = sort_key(probes.at(row, 0));
-            *out = sorted.partition_point(|&cell| sort_key(cell) <= probe) as f64;
-        }
+        let passed = |cell: f64, probe: f64| (cell <= probe) | probe.is_nan();
+        super::groups::search(
+            probes.slice_rows(rows),
+            0,
+            sorted,
+            passed,
+            |row, _, rank| out[row] = f64::from(rank as u32),
+        );
     })
 }
 

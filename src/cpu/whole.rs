@@ -2,7 +2,8 @@
 
 use super::product::{as_faer, multiply};
 use super::{
-    Context, arrange, cox, factor, frame, generate, groups, order, qr, run_pass, scan, sparse,
+    Context, arrange, brackets, cox, factor, frame, generate, groups, order, qr, rolling, run_pass,
+    scan, sparse,
 };
 use crate::matrix::{Axis, Block, Columns, Dense, Pooled, Shape};
 use crate::ops::{ComputeError, FrameOp, Op, Pass};
@@ -110,10 +111,36 @@ fn dense(
         Op::Scan(member) => scan::scan(
             member,
             view(0),
+            None,
             inputs.get(1).map(Dense::view),
             shape,
             context,
         ),
+        Op::ScanBy(member) => scan::scan(
+            member,
+            view(0),
+            Some(view(1)),
+            inputs.get(2).map(Dense::view),
+            shape,
+            context,
+        ),
+        Op::Rolling(member, window) => {
+            rolling::rolling(member, window, &inputs[0], inputs.get(1), context)
+        }
+        Op::Brackets { .. } => brackets::brackets(
+            view(0),
+            view(1),
+            inputs.get(2).map(Dense::view),
+            shape,
+            context,
+        ),
+        Op::RandomRows {
+            first,
+            distribution,
+            density,
+            seed,
+            ..
+        } => generate::random(first, shape, distribution, density.0, seed, context),
         Op::Transpose => arrange::transpose(&inputs[0], context),
         Op::Bind(axis) => arrange::bind(axis, &inputs, shape, context),
         Op::Assign(rect) => arrange::assign(inputs.remove(0), rect, inputs[0].view(), context),
@@ -131,7 +158,7 @@ fn dense(
             density,
             seed,
             ..
-        } => generate::random(shape, distribution, density.0, seed, context),
+        } => generate::random(0, shape, distribution, density.0, seed, context),
         Op::Sample {
             population,
             size,

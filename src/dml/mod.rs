@@ -24,3 +24,13 @@ pub use explain::{Outcome, Plan, Step, Way, Work};
 pub(crate) use library::report;
 pub use script::{Loader, Run, Script};
 pub use value::{List, Value};
+
+/// The name of each function that is written in Rust, and of each element-wise operator.
+#[doc(hidden)]
+pub fn operation_names() -> Vec<&'static str> {
+    let operators = crate::Binary::ALL
+        .iter()
+        .map(|member| member.name())
+        .chain(crate::Unary::ALL.iter().map(|member| member.name()));
+    builtins::names().chain(operators).collect()
+}

@@ -28,8 +28,7 @@ pub fn run(
     stopwatch: Option<&Stopwatch>,
 ) -> Result<Vec<Value>, ProgramError> {
     let shapes = program.shapes(inputs.iter().map(Value::shape))?;
-    let slots = shapes.len();
-    if outputs.iter().any(|&slot| slot >= slots) {
+    if outputs.iter().any(|&slot| slot >= shapes.len()) {
         return Err(ComputeError::Domain("an output is not a value of the program").into());
     }
     let inputs = stored(engine, policy, inputs)?;
@@ -41,21 +40,8 @@ pub fn run(
         };
         return stream::run(runner, program, inputs, outputs, &shapes, stopwatch);
     }
-    let is_dense: Vec<bool> = inputs.iter().map(Value::is_dense).collect();
-    let values = inputs
-        .into_iter()
-        .map(Some)
-        .chain(std::iter::repeat(None))
-        .take(slots)
-        .collect();
-    let mut schedule = Schedule {
-        engine,
-        program,
-        shapes: &shapes,
-        cancel,
-        policy,
-        values,
-    };
+    let (mut schedule, is_dense) =
+        Schedule::start(engine, (program, &shapes), inputs, cancel, policy);
     fusion::plan(program, &shapes, &is_dense, outputs, |task| {
         cancel.check()?;
         timed(
@@ -86,7 +72,57 @@ fn stored(
     Ok(values)
 }
 
-impl Schedule<'_> {
+impl<'a> Schedule<'a> {
+    /// Also tells which of the `inputs` are dense.
+    fn start(
+        engine: &'a Engine,
+        (program, shapes): (&'a Program, &'a [Shape]),
+        inputs: Vec<Value>,
+        cancel: &'a Cancel,
+        policy: &'a Policy<'a>,
+    ) -> (Self, Vec<bool>) {
+        let is_dense = inputs.iter().map(Value::is_dense).collect();
+        let mut values = Vec::from_iter(inputs.into_iter().map(Some));
+        values.resize(shapes.len(), None);
+        (
+            Self {
+                engine,
+                program,
+                shapes,
+                cancel,
+                policy,
+                values,
+            },
+            is_dense,
+        )
+    }
+
+    /// The last value of a [masked](Kind::Masked) program.
+    fn masked(&self, program: &Program, inputs: Vec<Value>) -> Result<Vec<Value>, ComputeError> {
+        if let Some(result) = self
+            .engine
+            .devices
+            .run_masked(program, &inputs, self.cancel)?
+        {
+            return Ok(vec![result]);
+        }
+        let shapes = program
+            .shapes(inputs.iter().map(Value::shape))
+            .map_err(|error| error.cause)?;
+        let (mut schedule, is_dense) = Schedule::start(
+            self.engine,
+            (program, &shapes),
+            inputs,
+            self.cancel,
+            self.policy,
+        );
+        let last = [program.slots() - 1];
+        fusion::plan_unmasked(program, &shapes, &is_dense, &last, |task| {
+            schedule.run(&task)
+        })?;
+        Ok(schedule.read(&last))
+    }
+
     fn read(&self, slots: &[Slot]) -> Vec<Value> {
         let value = |&slot: &Slot| {
             self.values[slot]
@@ -126,6 +162,7 @@ impl Schedule<'_> {
         let is_dense = |input: &Value| input.is_dense() && input.shape().cells() > 0;
         let work = match (kind, op) {
             (Kind::Pass(pass), _) => Work::Pass(Cow::Borrowed(pass)),
+            (Kind::Masked(program), _) => return self.masked(program, inputs),
             (Kind::SparseChain, _) => Work::SparseChain(shape),
             (Kind::Whole, Op::Guarded(op)) => {
                 return Ok(vec![(self.policy.compute)(slot, op, inputs)?]);

@@ -35,7 +35,15 @@ impl Gpu {
                 .iter()
                 .try_for_each(|x| self.slice(x, x.shape().rect(), &mut result))?,
             (Op::Transpose, [x]) => self.transpose(x, &mut result)?,
-            (&Op::Scan(scan), [x, carry @ ..]) => self.scan(scan, x, carry.first(), &mut result)?,
+            (&Op::Scan(scan), [x, carry @ ..]) => {
+                self.scan(scan, x, None, carry.first(), &mut result)?
+            }
+            (&Op::ScanBy(scan), [x, keys, carry @ ..]) => {
+                self.scan(scan, x, Some(keys), carry.first(), &mut result)?
+            }
+            (&Op::Rolling(member, window), [x, above @ ..]) => {
+                self.rolling(member, window, x, above.first(), &mut result)?
+            }
             (
                 &Op::MatMul {
                     transpose_left,

@@ -133,7 +133,7 @@ pub struct Destination<'a> {
 pub struct Collector<'a> {
     gpu: &'a Gpu,
     shape: Shape,
-    cancel: &'a Cancel,
+    pub cancel: &'a Cancel,
     panels: Vec<Tile>,
     /// Host memory, and how much of it is filled.
     host: Option<(Buffer, usize)>,

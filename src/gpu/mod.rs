@@ -23,6 +23,7 @@ mod peak;
 mod pipeline;
 mod product;
 mod queue;
+mod rolling;
 mod scan;
 mod shader;
 mod sparse;
@@ -308,6 +309,7 @@ impl Gpu {
             &Op::ArgExtreme { set, .. } => set <= groups::MAX_SET,
             Op::GroupDeviations | Op::BinCounts => output.cells() <= groups::MAX_RESULT_CELLS,
             Op::Slice(_) | Op::Transpose | Op::Bind(_) => true,
+            Op::ScanBy(_) | Op::Rolling(..) => true,
             _ => op.is_elementwise(),
         }
     }

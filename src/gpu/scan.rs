@@ -1,6 +1,8 @@
 //! The five scans: fold spans of rows, scan their totals, then scan each span from the total before
 //! it.
 
+use std::ops::Range;
+
 use super::data::{Collector, Data, stretches};
 use super::kernel::{Kernel, THREADS};
 use super::memory::Tile;
@@ -31,6 +33,8 @@ struct Job<'a> {
     gpu: &'a Gpu,
     scan: Scan,
     source: &'a Tile,
+    /// For a scan by groups, a column with 1 in each row that starts one.
+    restarts: Option<&'a Tile>,
     /// The columns of the result.
     cols: usize,
     tiling: Tiling,
@@ -43,19 +47,49 @@ impl Gpu {
         &self,
         scan: Scan,
         x: &Data,
+        keys: Option<&Data>,
         carry: Option<&Data>,
         result: &mut Collector,
     ) -> Result<()> {
         let mut carry = carry.map(|carry| carry.whole(self)).transpose()?;
-        for rows in stretches(x.shape().rows, usize::MAX, x.boundaries(self)) {
-            let panel = self.scan_tile(scan, &x.rows(self, rows.clone())?, carry.as_ref())?;
+        // The keys of a stretch come with the one above them.
+        let longest = keys.map_or(usize::MAX, |_| (self.panel_rows(1) - 1).max(1));
+        for rows in stretches(x.shape().rows, longest, x.boundaries(self)) {
+            let restarts = keys
+                .map(|keys| self.key_changes(keys, rows.clone()))
+                .transpose()?;
+            let panel = self.scan_tile(
+                scan,
+                &x.rows(self, rows.clone())?,
+                restarts.as_ref(),
+                carry.as_ref(),
+            )?;
             carry = Some(panel.rows(rows.len() - 1..rows.len()));
             result.push(panel)?;
         }
         Ok(())
     }
 
-    fn scan_tile(&self, scan: Scan, source: &Tile, carry: Option<&Tile>) -> Result<Tile> {
+    fn key_changes(&self, keys: &Data, rows: Range<usize>) -> Result<Tile> {
+        let (above, changes) = (rows.start.min(1), self.tile(Shape::new(rows.len(), 1))?);
+        let mut kernel = self.kernel("key_changes", THREADS);
+        kernel
+            .read("keys", &keys.rows(self, rows.start - above..rows.end)?)
+            .write("result", &changes);
+        kernel
+            .parameter("above", above)
+            .parameter("rows", rows.len())
+            .run_threads(rows.len(), rows.len())?;
+        Ok(changes)
+    }
+
+    fn scan_tile(
+        &self,
+        scan: Scan,
+        source: &Tile,
+        restarts: Option<&Tile>,
+        carry: Option<&Tile>,
+    ) -> Result<Tile> {
         let (rows, cols) = (
             source.shape.rows,
             if scan == Scan::SumProd {
@@ -64,7 +98,7 @@ impl Gpu {
                 source.shape.cols
             },
         );
-        let tiling = self.scan_tiling(source.shape, cols);
+        let tiling = self.scan_tiling(source.shape, cols, restarts.is_some());
         let spans = rows.div_ceil(tiling.span_rows);
         // A minimum or maximum is the same in any order.
         let is_checked = !matches!(scan, Scan::Min | Scan::Max) && rows > tiling.chunk;
@@ -75,6 +109,7 @@ impl Gpu {
             gpu: self,
             scan,
             source,
+            restarts,
             cols,
             tiling,
             marks,
@@ -84,7 +119,15 @@ impl Gpu {
         }
 
         let totals = self.tile(Shape::new(spans, source.shape.cols))?;
-        job.run("TOTALS", |kernel| kernel.write("totals", &totals))?;
+        let total_restarts = restarts
+            .map(|_| self.tile(Shape::new(spans, 1)))
+            .transpose()?;
+        job.run("TOTALS", |kernel| {
+            let kernel = kernel.write("totals", &totals);
+            total_restarts
+                .iter()
+                .fold(kernel, |kernel, tile| kernel.write("total_restarts", tile))
+        })?;
         // The totals are few, and lie in the cache. With thin strips one tile holds most of them.
         let width = if cols > WAVES * self.variant.multiprocessors {
             MAX_STAGED_WIDTH
@@ -100,6 +143,7 @@ impl Gpu {
         };
         let of_totals = Job {
             source: &totals,
+            restarts: total_restarts.as_ref(),
             tiling,
             marks: None,
             ..job
@@ -114,12 +158,15 @@ impl Gpu {
         Ok(result)
     }
 
-    fn scan_tiling(&self, source: Shape, cols: usize) -> Tiling {
+    fn scan_tiling(&self, source: Shape, cols: usize, is_grouped: bool) -> Tiling {
         let strips = cols.div_ceil(TILE_THREADS);
         let (width, is_staged) = (cols.div_ceil(strips), cols <= MAX_STAGED_WIDTH);
         let (chunks, numbers) = (TILE_THREADS / width, source.cols / cols);
         let fits = |chunk: usize| {
-            self.bytes(Shape::new(TILE_THREADS * numbers, chunk + 3)) <= self.limits.workgroup_bytes
+            self.bytes(Shape::new(
+                TILE_THREADS * numbers,
+                chunk + 3 + 2 * usize::from(is_grouped),
+            )) <= self.limits.workgroup_bytes
         };
         let chunk = self.variant.scan_chunk / numbers;
         let chunk = if is_staged && !fits(chunk) {
@@ -165,6 +212,10 @@ impl<'a> Job<'a> {
         kernel
             .parameter("rows", source.shape.rows)
             .parameter("cols", cols);
+        kernel.constant("GROUPED", self.restarts.is_some());
+        if let Some(restarts) = self.restarts {
+            kernel.read("restarts", restarts);
+        }
         if let Some(marks) = &self.marks {
             let tolerance = if gpu.settings.precision == Precision::F64 {
                 1e-11

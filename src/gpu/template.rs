@@ -17,8 +17,8 @@ macro_rules! files {
 }
 
 const KERNELS: &[(&str, &str)] = files!("":
-    "arg_extreme", "bin_counts", "custom", "non_modal", "gemm", "gram_unpack", "group_deviations", "map_reduce", "peak", "scan",
-    "scan_repair", "sparse", "transpose"
+    "arg_extreme", "bin_counts", "custom", "non_modal", "gemm", "gram_unpack", "group_deviations", "key_changes",
+    "map_reduce", "peak", "rolling", "scan", "scan_repair", "sparse", "transpose"
 );
 const SNIPPETS: &[(&str, &str)] = files!("common/":
     "arithmetic", "division", "exponential", "gram", "lane_groups", "prelude", "scan_step", "step_rows", "triangle", "trigonometry"

@@ -60,8 +60,10 @@ impl Op {
                 kept_if(rect.span(axis).len() == inputs[0].len(axis))
             }
             Self::Bind(along) => kept_if(axis != *along),
-            Self::Scan(_) | Self::Reverse => kept_if(axis == Axis::Cols),
-            Self::TakeRows => kept_if(position == 0 && axis == Axis::Cols),
+            Self::Scan(_) | Self::Rolling(..) | Self::Reverse => kept_if(axis == Axis::Cols),
+            Self::ScanBy(_) => kept_if(position != 1 && axis == Axis::Cols),
+            Self::Rank => kept_if(position == 1),
+            Self::TakeRows => kept_if((position == 0) == (axis == Axis::Cols)),
             Self::Filter { .. } => kept_if(position == 0 || axis == Axis::Rows),
             Self::Frame(op) => op.axis_effect(position, axis),
             Self::Guarded(op) => op.axis_effect(position, axis),

@@ -5,7 +5,7 @@
 
 use super::{
     ArgRule, Code, CoxMatrix, Distribution, Factor, FrameOp, Guarded, Op, Over, Reduction, Scan,
-    Ties,
+    Ties, Window,
 };
 
 /// Serialises an enum as its variant's code and then that variant's fields. The compiler insists on
@@ -91,10 +91,15 @@ wire_codes!(Op:
     33 BinCounts,
     34 GroupReduce(member, groups),
     35 ClippedSum,
+    36 ScanBy(member),
+    37 Rolling(member, rows),
+    38 Brackets { points },
+    39 RandomRows { first, shape, distribution, density, seed },
 );
 wire_codes!(Reduction: 0 Sum, 1 Prod, 2 Min, 3 Max);
 wire_codes!(Over: 0 All, 1 Rows, 2 Cols);
 wire_codes!(Scan: 0 Sum, 1 Prod, 2 Min, 3 Max, 4 SumProd);
+wire_codes!(Window: 0 Sum, 1 Mean, 2 Min, 3 Max);
 wire_codes!(Factor: 0 Inverse, 1 Cholesky, 2 Eigen, 3 Svd, 4 Qr);
 wire_codes!(Distribution: 0 Uniform(least, greatest), 1 Normal, 2 Poisson(mean));
 wire_codes!(Ties: 0 Efron, 1 Breslow);

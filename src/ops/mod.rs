@@ -21,6 +21,7 @@ mod reduction;
 pub(crate) mod samples;
 mod scan;
 mod shape_rule;
+mod window;
 
 #[doc(hidden)]
 pub use axis_effect::AxisEffect;
@@ -40,3 +41,4 @@ pub use program::{Program, ProgramError, Slot, Step};
 pub use reduction::{Over, Reduction};
 pub use scan::Scan;
 pub(crate) use shape_rule::broadcast;
+pub use window::Window;

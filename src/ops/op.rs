@@ -5,7 +5,7 @@ use std::hash::{Hash, Hasher};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Binary, FrameOp, Guarded, Over, Reduction, Scan, Signature, Unary};
+use super::{Binary, FrameOp, Guarded, Over, Reduction, Scan, Signature, Unary, Window};
 use crate::matrix::{Axis, Rect, Shape};
 
 /// One operation on the blocks of one machine. Its result's shape follows from its inputs' shapes.
@@ -70,7 +70,8 @@ pub enum Op {
         /// How many rows that is.
         rows: usize,
     },
-    /// From an ascending column and a column of probes: how many cells are at most each probe.
+    /// From an ascending column and a column of probes: how many cells are at most each probe. NaN
+    /// is the largest value.
     Rank,
     /// From columns `i, j, weight`: the total weight at each cell `(i, j)`, counted from 1. `j` and
     /// `weight` may be single numbers. Entries outside the shape are dropped.
@@ -143,13 +144,44 @@ pub enum Op {
     /// how many values lie up to the first edge, between each edge and the next, and above the
     /// last. NaN counts nowhere.
     BinCounts,
-    /// From a column of groups, counted from 1, and a column of values: the reduction of each of so
-    /// many groups. A record in none of them counts nowhere.
+    /// From a column of groups, counted from 1, and values: the reduction of each column in each of
+    /// so many groups. A record in none of them counts nowhere.
     GroupReduce(Reduction, usize),
     /// From `X, Y, bound`: `t(X) %*% Y`, with each row's contribution scaled down to a Euclidean
     /// length of at most `bound`. From `X, bound`: the same for `colSums(X)`. A row with NaN or an
     /// infinity adds nothing.
     ClippedSum,
+    /// A scan of the first input that starts again wherever the second, a column of keys, changes.
+    /// An optional third input is the carry into the first group.
+    ScanBy(Scan),
+    /// For each cell, a statistic of it and the cells above it, so many in all, or NaN where there
+    /// are fewer. An optional second input has the rows above the first, fewer than a window.
+    Rolling(Window, usize),
+    /// From values, brackets and optional weights: where each column stands to each of its brackets.
+    /// The second input has a row of a low and a high end for each bracket, with equally many for
+    /// each column in turn. A row of the result has [`Op::BRACKET_TOTALS`] totals, and then this
+    /// many ascending values from between the ends.
+    ///
+    /// The totals are the weight below the low end, up to it, below the high end, up to it and in
+    /// all, and then the size of the sample that the values are spread evenly over. Without weights,
+    /// a sample that has no more than this many cells is given whole, and NaN fills the row.
+    Brackets {
+        /// The values to give for each bracket.
+        points: usize,
+    },
+    /// Rows of a [random matrix](Op::Random), with the values that the whole would have there.
+    RandomRows {
+        /// The first row, from 0.
+        first: usize,
+        /// The size of the result.
+        shape: Shape,
+        /// What they are drawn from.
+        distribution: Distribution,
+        /// The share of cells that are drawn.
+        density: Number,
+        /// The seed of the whole.
+        seed: u64,
+    },
 }
 
 /// Which cell an [`Op::ArgExtreme`] picks.
@@ -234,6 +266,9 @@ impl Op {
         )
     }
 
+    /// The totals that start each row of an [`Op::Brackets`].
+    pub const BRACKET_TOTALS: usize = 6;
+
     /// The plain product of two matrices.
     pub const MATMUL: Self = Self::MatMul {
         transpose_left: false,
@@ -263,7 +298,8 @@ impl fmt::Display for Op {
             Self::NonModalCount { .. } => "release check",
             Self::MatMul { .. } => "%*%",
             Self::Gram(_) => "tsmm",
-            Self::Scan(member) => member.name(),
+            Self::Scan(member) | Self::ScanBy(member) => member.name(),
+            Self::Rolling(..) => "rolling",
             Self::Slice(_) => "slice",
             Self::Transpose => "t",
             Self::Bind(Axis::Rows) => "rbind",
@@ -273,10 +309,11 @@ impl fmt::Display for Op {
             Self::Diagonal => "diag",
             Self::SortIndex { .. } | Self::TakeRows => "order",
             Self::Filter { .. } => "removeEmpty",
-            Self::Rank => "quantile",
+            Self::Rank => "searchsorted",
+            Self::Brackets { .. } => "quantile",
             Self::Table(_) => "table",
             Self::Seq { .. } => "seq",
-            Self::Random { .. } => "rand",
+            Self::Random { .. } | Self::RandomRows { .. } => "rand",
             Self::Sample { .. } => "sample",
             Self::Solve => "solve",
             Self::Factor(Factor::Inverse) => "inv",

@@ -66,6 +66,7 @@ impl Op {
             }
             | Self::BinCounts => position == 0,
             Self::GroupDeviations => position < 2,
+            Self::Scan(_) => false,
             _ => input.rows == rows,
         }
     }
@@ -75,7 +76,7 @@ impl Op {
 ///
 /// Every step is [`Flow::Rowwise`] or [`Flow::Fold`] over `rows` rows, and no value is empty. An
 /// input that a step does not [stream](Op::streams) is an input of the pass, and no step reads the
-/// result of a fold.
+/// result of a fold. A step may also be a scan of an input of the pass.
 #[derive(Clone, Debug)]
 pub struct Pass {
     /// The number of rows that it reads.
@@ -101,6 +102,50 @@ impl Pass {
             shapes,
             outputs,
         })
+    }
+
+    /// The same work in two stages: the scans, on this pass's inputs, and then a pass that takes
+    /// their results as further inputs.
+    pub fn without_scans(&self) -> Option<(Vec<(&super::Step, Shape)>, Self)> {
+        let is_scan = |step: &super::Step| matches!(step.op, Op::Scan(_));
+        let scans = self.program.numbered().filter(|(_, step)| is_scan(step));
+        let scans = Vec::from_iter(scans.map(|(slot, step)| (step, self.shapes[slot])));
+        if scans.is_empty() {
+            return None;
+        }
+        let inputs = self.program.inputs;
+        let moved = |&slot: &Slot| {
+            if slot < inputs {
+                slot
+            } else {
+                slot + scans.len()
+            }
+        };
+        let (mut program, mut scanned) = (Program::new(inputs + scans.len()), inputs..);
+        for (slot, step) in self.program.numbered() {
+            match is_scan(step) {
+                true => program.push(
+                    Op::Repeat(self.shapes[slot]),
+                    Vec::from_iter(scanned.next()),
+                ),
+                false => program.push(
+                    step.op.clone(),
+                    Vec::from_iter(step.inputs.iter().map(moved)),
+                ),
+            };
+        }
+        let mut shapes = self.shapes.clone();
+        shapes.splice(inputs..inputs, scans.iter().map(|&(_, shape)| shape));
+        let outputs = self.outputs.iter().map(moved).collect();
+        Some((
+            scans,
+            Self {
+                rows: self.rows,
+                program,
+                shapes,
+                outputs,
+            },
+        ))
     }
 
     /// The shapes of the inputs of the step that computes `slot`.

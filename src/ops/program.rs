@@ -89,11 +89,13 @@ impl Program {
     }
 
     /// For each slot, whether computing it again inside its readers costs less than storing it:
-    /// true of a few light maps over a large input, such as `X - colMeans(X)`.
+    /// true of a few light maps over a large input, such as `X - colMeans(X)`, and of a product that
+    /// [expands](Self::expands) a few columns.
     pub fn cheap_slots(&self, shapes: &[Shape]) -> Vec<bool> {
         const SMALLEST: usize = 1 << 15;
         const READ: usize = 2;
         const BUDGET: usize = 8;
+        const MAX_DEPTH: usize = 64;
         let mut costs = vec![READ; self.inputs];
         for (slot, step) in self.numbered() {
             let cells = shapes[slot].cells();
@@ -107,7 +109,14 @@ impl Program {
                 _ => 1,
             };
             let light = step.op.is_elementwise() && cells >= SMALLEST;
-            costs.push(if light {
+            let is_thin = || {
+                step.inputs
+                    .iter()
+                    .all(|&input| shapes[input].rows.min(shapes[input].cols) <= MAX_DEPTH)
+            };
+            costs.push(if self.expands(slot, shapes) && is_thin() {
+                READ
+            } else if light {
                 large.fold(own, |cost, &input| cost.saturating_add(costs[input]))
             } else {
                 usize::MAX
@@ -118,6 +127,19 @@ impl Program {
             .enumerate()
             .map(|(slot, &cost)| slot >= self.inputs && cost <= BUDGET)
             .collect()
+    }
+
+    /// Whether `slot` is a large product of much smaller factors, as `U %*% t(V)` is in a low-rank
+    /// model.
+    pub fn expands(&self, slot: Slot, shapes: &[Shape]) -> bool {
+        const SMALLEST: usize = 1 << 16;
+        let cells = shapes[slot].cells();
+        self.step(slot).is_some_and(|step| {
+            let is_small = |&input: &Slot| shapes[input].cells() <= cells / 8;
+            matches!(step.op, Op::MatMul { .. })
+                && cells >= SMALLEST
+                && step.inputs.iter().all(is_small)
+        })
     }
 
     /// Whether `slot` is `t(X) %*% X` or a weighted form of it, so that one triangle is enough.

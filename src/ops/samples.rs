@@ -4,7 +4,7 @@ use super::*;
 use crate::matrix::{Axis, Rect, Shape};
 
 /// Each operation and its inputs, out of these: data (12 x 3), a frame, a column of 12, a square, a
-/// sparse matrix, and a row of 3.
+/// sparse matrix, a row of 3, and a row of 2.
 pub fn samples() -> Vec<(Op, &'static [Slot])> {
     let (shape, rect, one) = (Shape::new(12, 3), Rect::new(2..5, 0..3), Number(1.0));
     let coding = |source, code| Coding {
@@ -134,5 +134,18 @@ pub fn samples() -> Vec<(Op, &'static [Slot])> {
         (Op::Guarded(Guarded::CohortChange), &[2, 2]),
         (Op::Guarded(Guarded::IsCommon), &[1]),
         (Op::Guarded(Guarded::LifeTable(listed(2).into())), &[0]),
+        (Op::ScanBy(Scan::Max), &[0, 2, 5]),
+        (Op::Rolling(Window::Mean, 4), &[0, 5]),
+        (Op::Brackets { points: 2 }, &[2, 6]),
+        (
+            Op::RandomRows {
+                first: 7,
+                shape,
+                distribution: Distribution::Normal,
+                density: one,
+                seed: 1,
+            },
+            &[],
+        ),
     ]
 }

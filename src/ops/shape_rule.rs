@@ -103,6 +103,35 @@ impl Op {
                 let shape = self.shape_or_need(&[x])?;
                 provided(carry == Shape::new(1, shape.cols), "one carry row", shape)
             }
+            (&Self::ScanBy(member), &[x, keys, ref carry @ ..]) => {
+                let shape = Self::Scan(member).shape_or_need(&[&[x], carry].concat())?;
+                provided(
+                    keys == column(x.rows),
+                    "a column with a key for each row",
+                    shape,
+                )
+            }
+            (&Self::Rolling(_, rows), &[x]) => {
+                provided(rows > 0, "a window of at least one row", x)
+            }
+            (&Self::Rolling(_, rows), &[x, above]) => provided(
+                above.cols == x.cols && above.rows < rows,
+                "fewer rows above than a window has",
+                x,
+            ),
+            (&Self::Brackets { points }, &[x, ends, ref weights @ ..]) => {
+                let fits = ends.cols == 2 && ends.rows.checked_rem(x.cols) == Some(0) && points > 0;
+                provided(
+                    fits && (weights.is_empty() || weights == [column(x.rows)]),
+                    "brackets for each column, and a weight for each row",
+                    Shape::new(ends.rows, points.saturating_add(Self::BRACKET_TOTALS)),
+                )
+            }
+            (&Self::RandomRows { first, shape, .. }, []) => provided(
+                first <= MAX_AXIS_LEN,
+                "a first row that a matrix can have",
+                shape,
+            ),
             (&Self::Slice(rect), &[x]) if x.rect().covers(rect) => Ok(rect.shape()),
             (Self::Slice(rect), [_]) => {
                 Err(format!("a matrix in which {rect} is not out of bounds"))
@@ -222,12 +251,11 @@ impl Op {
                     Shape::new(x.rows, x.cols / set.max(1)),
                 )
             }
-            (&Self::GroupReduce(_, count), &[groups, values]) => {
-                match groups == values && groups.cols == 1 {
-                    true => Ok(Shape::new(count, 1)),
-                    false => Err("single columns of one length".to_owned()),
-                }
-            }
+            (&Self::GroupReduce(_, count), &[groups, values]) => provided(
+                groups == column(values.rows),
+                "a column with a group for each row",
+                Shape::new(count, values.cols),
+            ),
             (Self::GroupDeviations, &[x, labels, centres]) => {
                 let fits = labels.rows == x.rows && centres.cols == x.cols && x.cols > 0;
                 let fits = fits && centres.rows.checked_rem(labels.cols) == Some(0);
@@ -272,9 +300,14 @@ impl Op {
             (Self::GroupDeviations, &[x, labels, _]) => (x.cells(), 3 * labels.cols),
             (Self::ClippedSum, &[x, ..]) => (output.cells(), x.rows.saturating_mul(2)),
             (Self::BinCounts, &[x, edges]) => (x.cells(), 4 * (edges.cols + 1).ilog2() as usize),
-            (Self::SortIndex { .. } | Self::Random { .. } | Self::Sample { .. }, _) => {
-                (largest, 20)
-            }
+            (Self::Rolling(..) | Self::Brackets { .. } | Self::Rank, _) => (largest, 4),
+            (
+                Self::SortIndex { .. }
+                | Self::Random { .. }
+                | Self::RandomRows { .. }
+                | Self::Sample { .. },
+                _,
+            ) => (largest, 20),
             _ => (largest, 1),
         };
         cells.saturating_mul(each)

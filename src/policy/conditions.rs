@@ -43,7 +43,11 @@ fn sees_nan(op: &Op) -> bool {
     is_condition(op)
         || matches!(
             op,
-            Op::Unary(Unary::IsNan) | Op::Frame(FrameOp::Missing) | Op::Table(_) | Op::Guarded(_)
+            Op::Unary(Unary::IsNan)
+                | Op::Frame(FrameOp::Missing)
+                | Op::Table(_)
+                | Op::Rank
+                | Op::Guarded(_)
         )
 }
 

@@ -456,6 +456,14 @@ impl Step<'_> {
         }
     }
 
+    /// Whether its result has no entry for each record, and yet shows single records.
+    fn picks_out_values(&self) -> bool {
+        match self.op {
+            Op::Rank => self.inputs[0].record_axis().is_some(),
+            op => matches!(op, Op::Brackets { .. } | Op::NonModalCount { .. }),
+        }
+    }
+
     fn kind(&self) -> (Kind, Verdict) {
         let Some(first) = self.records().next() else {
             let varies = AXES.map(|axis| {
@@ -482,9 +490,7 @@ impl Step<'_> {
         };
         let not_releasable = || Verdict::NeedsRows(Reason::NotReleasable(self.op.to_string()));
         match (first.effect, self.touched_by(&first)) {
-            _ if matches!(self.op, Op::Rank | Op::NonModalCount { .. }) => {
-                (summary, not_releasable())
-            }
+            _ if self.picks_out_values() => (summary, not_releasable()),
             (AxisEffect::Folded, Some(cause)) => (
                 summary,
                 Verdict::NeedsRows(Reason::Positional(cause.to_string())),
@@ -546,6 +552,7 @@ fn may_release(op: &Op) -> bool {
         | Op::ClippedSum
         | Op::BinCounts
         | Op::NonModalCount { .. }
+        | Op::Brackets { .. }
         | Op::Rank => false,
         // These fold no records.
         Op::Unary(_)
@@ -554,6 +561,8 @@ fn may_release(op: &Op) -> bool {
         | Op::Repeat(_)
         | Op::ArgExtreme { .. }
         | Op::Scan(_)
+        | Op::ScanBy(_)
+        | Op::Rolling(..)
         | Op::Slice(_)
         | Op::Transpose
         | Op::Bind(_)
@@ -566,6 +575,7 @@ fn may_release(op: &Op) -> bool {
         | Op::Filter { .. }
         | Op::Seq { .. }
         | Op::Random { .. }
+        | Op::RandomRows { .. }
         | Op::Sample { .. }
         | Op::Solve
         | Op::Factor(_) => false,

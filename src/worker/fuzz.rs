@@ -84,10 +84,11 @@ fn corpus() -> Vec<Request> {
         square.into(),
         sparse.into(),
         row.into(),
+        Dense::new(Shape::new(1, 2), vec![0.0, 9.0]).into(),
     ]
     .map(Input::Upload);
     let fragment = |(op, inputs): (Op, &[usize])| {
-        let mut program = Program::new(6);
+        let mut program = Program::new(7);
         let holds_text = matches!(
             op,
             Op::Reverse

@@ -7,5 +7,6 @@ pub(super) mod frame;
 pub(super) mod matrix;
 mod open;
 mod quantile;
+mod select;
 pub(super) mod session;
 mod statistics;

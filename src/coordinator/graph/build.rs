@@ -343,8 +343,8 @@ impl Session {
         let id = next_id();
         if self.is_planning() {
             self.record(id, &facts, &work, &inputs, verdict);
-            // A plan never runs, so its nodes need not keep each other alive.
-            inputs.clear();
+            // A plan never runs, so few of its nodes need to keep others alive.
+            inputs.retain(|_| facts.may_be_remade(&work));
         }
         let node = Node::new(
             id,

@@ -293,9 +293,21 @@ impl Matrix {
     }
 
     /// The rows that `numbers`, a column of row numbers from 1, names. A batch of up to 4,096 rows
-    /// stays at its sites. Otherwise rows that lie at several sites are collected.
+    /// stays at its sites, and so do rows that are named in ascending order.
+    /// Otherwise rows that lie at several sites are collected.
     pub fn take_rows(&self, numbers: &Self) -> Result<Self> {
         let shape = Op::TakeRows.shape(&[self.shape(), numbers.shape()])?;
+        // A small local table goes to the sites whose records look it up.
+        if !self.is_federated() && numbers.is_federated() && self.shape().rows < shape.rows {
+            let tiles = numbers
+                .tiles()
+                .map(|(rect, place)| (Rect::new(rect.rows, 0..shape.cols), place));
+            return Self::from_tiles(&self.session, shape, tiles, |tile, place| {
+                let own = numbers.gather(Rect::new(tile.rows, 0..1), place)?;
+                self.session
+                    .node(place, Op::TakeRows, [self.whole(place)?, own])
+            });
+        }
         if let Some(batch) = self.pick_at_sites(numbers)? {
             return Ok(batch);
         }
@@ -397,8 +409,25 @@ impl Matrix {
         )
     }
 
-    /// The distinct rows, sorted. Rows that lie at several sites are collected.
+    /// The distinct rows, sorted. Where they lie at several sites, each sends its own distinct rows.
     pub fn unique_rows(&self) -> Result<Self> {
+        let distinct = |(band, _): (Rect, Place)| self.slice(band)?.sorted_without_repeats();
+        match &self.bands(Axis::Rows)[..] {
+            [] | [_] => self.sorted_without_repeats(),
+            bands => {
+                let parts = bands
+                    .iter()
+                    .copied()
+                    .map(distinct)
+                    .collect::<Result<Vec<_>>>()?;
+                Self::bind(Axis::Rows, &parts)?
+                    .with_parts(|node| Ok(self.session.fetched(node.clone())))?
+                    .sorted_without_repeats()
+            }
+        }
+    }
+
+    fn sorted_without_repeats(&self) -> Result<Self> {
         let Shape { rows, cols } = self.shape();
         match (rows, cols) {
             (0 | 1, _) => return Ok(self.clone()),

@@ -348,7 +348,7 @@ impl Matrix {
         let piece =
             |part: &Part, rect: Rect| session.sliced(&part.node, rect.relative_to(part.rect));
         let node = if let Some(part) = layout.parts.iter().find(|part| part.rect.covers(rect)) {
-            session.moved(piece(part, rect)?, place)?
+            session.brought(&part.node, rect.relative_to(part.rect), place)?
         } else if rect.shape().cells() == 0 {
             session.moved(
                 session.constant(Dense::new(rect.shape(), Vec::new())),

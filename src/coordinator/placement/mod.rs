@@ -6,6 +6,8 @@ pub(super) mod arrange;
 pub(super) mod layout;
 mod linear_algebra;
 mod product;
+mod remake;
 mod scan;
 pub(super) mod sites;
 pub(super) mod tabulate;
+mod window;

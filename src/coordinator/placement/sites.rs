@@ -127,20 +127,20 @@ impl Matrix {
             .map_or_else(|| Ok(self.clone()), |order| self.reordered(axis, &order))
     }
 
-    /// The rows with these `numbers`, by one gather a site, if they are a small batch from a matrix
-    /// that is split by rows.
+    /// The rows with these `numbers`, by one gather a site, if this matrix is split by rows,
+    /// and they are a small batch or seldom change from one site to another.
     pub(crate) fn pick_at_sites(&self, numbers: &Self) -> Result<Option<Self>> {
         let (session, Shape { rows, cols }, count) =
             (&self.session, self.shape(), numbers.shape().rows);
         let is_split_by_rows = self.sole_place() == Place::Local
             && self.tiles().all(|(rect, _)| rect.cols.len() == cols);
-        let is_batch =
-            (1..rows.min(MAX_PICKED_AT_SITES + 1)).contains(&count) && !numbers.awaits_sites();
-        let wanted = if self.is_federated() && is_split_by_rows && is_batch {
-            numbers.peek()?
-        } else {
-            None
-        };
+
+        let wanted =
+            if self.is_federated() && is_split_by_rows && count > 0 && !numbers.awaits_sites() {
+                numbers.peek()?
+            } else {
+                None
+            };
         let is_row = |&number: &f64| number.fract() == 0.0 && (1.0..=rows as f64).contains(&number);
         let Some(wanted) = wanted.filter(|wanted| wanted.iter().all(is_row)) else {
             return Ok(None);
@@ -149,6 +149,10 @@ impl Matrix {
         let bands = self.bands(Axis::Rows);
         let band_of =
             |number: &f64| bands.partition_point(|(band, _)| band.rows.end < *number as usize);
+        let mut runs = wanted.chunk_by(|a, b| band_of(a) == band_of(b));
+        if count >= rows.min(MAX_PICKED_AT_SITES + 1) && runs.nth(bands.len()).is_some() {
+            return Ok(None);
+        }
         let gather = |(index, &(band, place)): (usize, &(Rect, Place))| {
             let own = wanted.iter().filter(|number| band_of(number) == index);
             let own = Dense::column(own.map(|number| number - band.rows.start as f64).collect());

@@ -127,69 +127,94 @@ impl Matrix {
         count: Option<usize>,
     ) -> Result<Self> {
         let count = count.map_or_else(|| groups.categories(), Ok)?;
+        let is_weighted = weights.is_some();
         let weights = weights.cloned().unwrap_or_else(|| self.session.scalar(1.0));
-        let total = |x: &Self| groups.table(1.0, (x * &weights)?, Some(Shape::new(count, 1)));
-        let sizes = total(&self.session.scalar(1.0))?;
-        let column = |col: usize| {
-            let x = self.slice_axis(Axis::Cols, col..col + 1)?;
-            x.expect_columns("aggregate", &[Some(groups)])?;
-            let powers = |order: u32| {
-                // A mean that is not finite would spread to the other groups through the product.
-                let means = (total(&x)? / &sizes)?;
-                let finite = means
-                    .unary(Unary::Abs)?
-                    .binary(Binary::Lt, f64::INFINITY)?
-                    .if_else(&means, 0.0)?;
-                total(
-                    &(&x - groups.one_hot(count)?.matmul(&finite)?)?
-                        .binary(Binary::Pow, f64::from(order))?,
-                )
+        self.slice_axis(Axis::Cols, 0..self.shape().cols.min(1))?
+            .expect_columns("aggregate", &[Some(groups)])?;
+        let shape = Shape::new(count, 1);
+        let sizes = groups.table(1.0, &weights, Some(shape))?;
+        let fold = |member: Reduction, x: &Self| {
+            let is_free = x.release_level().min(groups.release_level()) == Level::Rows;
+            if is_free && (x.shape().cols == 1 || !x.nodes().any(|node| node.facts.may_be_sparse)) {
+                return x.reduce_by_group(member, groups, count);
+            }
+            // Only tables and reductions of columns can be checked for small groups and lone extremes.
+            let column = |col: usize| match (member, x.slice_axis(Axis::Cols, col..col + 1)?) {
+                (Reduction::Sum, x) => groups.table(1.0, x, Some(shape)),
+                (_, x) if is_free => x.reduce_by_group(member, groups, count),
+                (_, x) => Ok(groups
+                    .one_hot(count)?
+                    .if_else(&x, member.identity())?
+                    .reduce(member, Over::Rows)?
+                    .t()),
             };
-            let extreme = |member: Reduction| {
-                // Only a reduction of columns can be checked for a lone extreme, and that takes a
-                // column for each group.
-                if x.release_level().min(groups.release_level()) == Level::Rows {
-                    let partials =
-                        Self::partials_by_site(&Op::GroupReduce(member, count), &[groups, &x])?;
-                    let shape = Shape::new(count, 1);
-                    let parts = partials
-                        .into_iter()
-                        .map(|node| Part {
-                            rect: shape.rect(),
-                            node,
-                        })
-                        .collect();
-                    return Self::from_partials(&self.session, shape, parts, member.merge());
-                }
-                Ok::<_, Error>(
-                    groups
-                        .one_hot(count)?
-                        .if_else(&x, member.identity())?
-                        .reduce(member, Over::Rows)?
-                        .t(),
-                )
-            };
-            let values = match statistic {
-                Aggregate::Count => Ok(sizes.clone()),
-                Aggregate::Sum => total(&x),
-                Aggregate::Mean => total(&x)? / &sizes,
-                Aggregate::Variance => {
-                    powers(2)?
-                        / sizes
-                            .binary(Binary::Eq, 1.0)?
-                            .if_else(1.0, (&sizes - 1.0)?)?
-                }
-                Aggregate::Moment(order) => powers(order)? / &sizes,
-                Aggregate::Min => extreme(Reduction::Min),
-                Aggregate::Max => extreme(Reduction::Max),
-            };
-            sizes.if_else(values?, 0.0)
+            Self::bind(
+                Axis::Cols,
+                &(0..x.shape().cols)
+                    .map(column)
+                    .collect::<Result<Vec<_>>>()?,
+            )
         };
-        Self::bind(
-            Axis::Cols,
-            &(0..self.shape().cols)
-                .map(column)
-                .collect::<Result<Vec<_>>>()?,
-        )
+        let total = |x: &Self| {
+            fold(
+                Reduction::Sum,
+                &if is_weighted {
+                    (x * &weights)?
+                } else {
+                    x.clone()
+                },
+            )
+        };
+        let x = self;
+        let powers = |order: u32| {
+            // A mean that is not finite would spread to the other groups through the product.
+            let means = (total(x)? / &sizes)?;
+            let finite = means
+                .unary(Unary::Abs)?
+                .binary(Binary::Lt, f64::INFINITY)?
+                .if_else(&means, 0.0)?;
+            total(
+                &(x - groups.one_hot(count)?.matmul(&finite)?)?
+                    .binary(Binary::Pow, f64::from(order))?,
+            )
+        };
+        let values = match statistic {
+            Aggregate::Count => sizes.repeat(Shape::new(count, x.shape().cols)),
+            Aggregate::Sum => total(x),
+            Aggregate::Mean => total(x)? / &sizes,
+            Aggregate::Variance => {
+                powers(2)?
+                    / sizes
+                        .binary(Binary::Eq, 1.0)?
+                        .if_else(1.0, (&sizes - 1.0)?)?
+            }
+            Aggregate::Moment(order) => powers(order)? / &sizes,
+            Aggregate::Min => fold(Reduction::Min, x),
+            Aggregate::Max => fold(Reduction::Max, x),
+        };
+        sizes.if_else(values?, 0.0)
+    }
+
+    fn reduce_by_group(&self, member: Reduction, groups: &Self, count: usize) -> Result<Self> {
+        let shape = Shape::new(count, self.shape().cols);
+        let partials = Self::partials_by_site(&Op::GroupReduce(member, count), &[groups, self])?;
+        let parts = partials.into_iter().map(|node| Part {
+            rect: shape.rect(),
+            node,
+        });
+        Self::from_partials(&self.session, shape, parts.collect(), member.merge())
+    }
+
+    /// For each cell of this column, how many of the ascending column `edges` are at most that cell. NaN
+    /// is above every edge.
+    pub fn count_edges(&self, edges: &Self) -> Result<Self> {
+        let shape = Op::Rank.shape(&[edges.shape(), self.shape()])?;
+        Self::from_tiles(&self.session, shape, self.tiles(), |rect, place| {
+            self.session.node(
+                place,
+                Op::Rank,
+                [edges.whole(place)?, self.gather(rect, place)?],
+            )
+        })
     }
 }

@@ -3,10 +3,12 @@
 
 mod arrange;
 mod map;
+mod masked;
 mod product;
 mod reduce;
 
 pub(super) use self::arrange::select;
+pub use self::masked::{is_bounded, masked};
 use super::{Context, frame, run_whole};
 use crate::matrix::{Axis, Block, Buffer, Dense, Pooled, Shape, Sparse};
 use crate::ops::{ComputeError, Op};

@@ -4,7 +4,7 @@ use super::{Args, Builtin, reshape, row};
 use crate::coordinator::{self, Matrix};
 use crate::dml::error::Result;
 use crate::dml::value::Value;
-use crate::ops::{Over, Reduction, Scan};
+use crate::ops::{Over, Reduction, Scan, Window};
 
 pub const TABLE: &[Builtin] = &[
     row("sum|rowSums|colSums(x)", |args| fold(args, Matrix::sum)),
@@ -36,11 +36,21 @@ pub const TABLE: &[Builtin] = &[
                 .rows as i64,
         ))
     }),
-    row("cumsum(x)", |args| scan(args, Scan::Sum)),
-    row("cumprod(x)", |args| scan(args, Scan::Prod)),
-    row("cummin(x)", |args| scan(args, Scan::Min)),
-    row("cummax(x)", |args| scan(args, Scan::Max)),
-    row("cumsumprod(x)", |args| scan(args, Scan::SumProd)),
+    row("cumsum(x, by?)", |args| scan(args, Scan::Sum)),
+    row("cumprod(x, by?)", |args| scan(args, Scan::Prod)),
+    row("cummin(x, by?)", |args| scan(args, Scan::Min)),
+    row("cummax(x, by?)", |args| scan(args, Scan::Max)),
+    row("cumsumprod(x, by?)", |args| scan(args, Scan::SumProd)),
+    row("rolling(x, window, fn)", |args| {
+        let members = Vec::from_iter(Window::ALL.iter().map(|&member| (member.name(), member)));
+        Ok(args
+            .matrix("x")?
+            .rolling(args.get("window")?, args.choice("fn", &members)?)?
+            .into())
+    }),
+    row("lag(x, k?)", |args| {
+        Ok(args.matrix("x")?.lag(args.or("k", 1)?)?.into())
+    }),
     row("rowcumsum(x)", |args| {
         Ok(args.matrix("x")?.t().scan(Scan::Sum)?.t().into())
     }),
@@ -88,5 +98,9 @@ fn contains(args: &mut Args) -> Result<Value> {
 }
 
 fn scan(args: &mut Args, member: Scan) -> Result<Value> {
-    Ok(args.matrix("x")?.scan(member)?.into())
+    let x = args.matrix("x")?;
+    Ok(match args.optional::<Matrix>("by")? {
+        Some(keys) => x.scan_by(member, &keys)?.into(),
+        None => x.scan(member)?.into(),
+    })
 }

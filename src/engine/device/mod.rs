@@ -19,7 +19,7 @@ pub(super) use self::work::Work;
 use super::Value;
 use crate::cpu::Threads;
 use crate::matrix::{Block, Pool};
-use crate::ops::{Cancel, ComputeError};
+use crate::ops::{Cancel, ComputeError, Program};
 
 /// Which devices kernels may run on.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -193,6 +193,23 @@ impl Devices {
             .into_iter()
             .map(Value::from)
             .collect())
+    }
+
+    /// The last value of `program`, from the cells that its first input stores, if that is possible.
+    pub(super) fn run_masked(
+        &self,
+        program: &Program,
+        inputs: &[Value],
+        cancel: &Cancel,
+    ) -> Result<Option<Value>, ComputeError> {
+        let Some(nonzeros) = inputs[0].on_host().and_then(|mask| mask.nonzeros()) else {
+            return Ok(None);
+        };
+        let (blocks, Cpu { pool, threads }) = (self.fetch(inputs)?, &self.cpu);
+        let result = threads.run(nonzeros.saturating_mul(16), pool, cancel, |context| {
+            crate::cpu::sparse::masked(program, &blocks, context)
+        })?;
+        Ok(result.inspect(|_| self.count(false)).map(Value::from))
     }
 
     /// Ends a program whose results are `outputs`.

@@ -5,8 +5,13 @@
 //! at a time, because only the result of one shows whether it is sparse, and sparse values do not
 //! stream.
 
+mod masked;
+
+use std::borrow::Cow;
+
 use rustc_hash::FxHashMap;
 
+use self::masked::Masked;
 use crate::matrix::Shape;
 use crate::ops::{Flow, Op, Pass, Program, Slot, Step};
 
@@ -30,6 +35,7 @@ impl Task {
     pub fn costs(&self) -> Vec<(Slot, usize)> {
         let cost = |index: usize| match &self.kind {
             Kind::Pass(pass) => pass.step_cost(pass.program.inputs + index),
+            Kind::Masked(program) if !program.steps[index].op.is_elementwise() => 10,
             _ => 1,
         };
         self.steps
@@ -46,6 +52,8 @@ pub enum Kind {
     /// `t(X) %*% (X %*% v)` on a sparse X.
     SparseChain,
     Pass(Pass),
+    /// A program that ends by multiplying with its first input, which may be sparse.
+    Masked(Program),
 }
 
 /// Splits the steps that `outputs` need into tasks, and gives each to `run`, which tells whether
@@ -55,6 +63,46 @@ pub fn plan<E>(
     shapes: &[Shape],
     is_dense: &[bool],
     outputs: &[Slot],
+    run: impl FnMut(Task) -> Result<Vec<bool>, E>,
+) -> Result<(), E> {
+    let (masked, mut program) = (
+        masked::find(program, shapes, is_dense),
+        Cow::Borrowed(program),
+    );
+    // Such a step reads what its expression reads, so the steps in between run only if others need them.
+    for (slot, masked) in &masked {
+        let program = program.to_mut();
+        program.steps[slot - program.inputs]
+            .inputs
+            .clone_from(&masked.inputs);
+    }
+    plan_with(&program, shapes, is_dense, outputs, masked, run)
+}
+
+/// The same as [`plan`], but with every cell of each step computed.
+pub fn plan_unmasked<E>(
+    program: &Program,
+    shapes: &[Shape],
+    is_dense: &[bool],
+    outputs: &[Slot],
+    run: impl FnMut(Task) -> Result<Vec<bool>, E>,
+) -> Result<(), E> {
+    plan_with(
+        program,
+        shapes,
+        is_dense,
+        outputs,
+        FxHashMap::default(),
+        run,
+    )
+}
+
+fn plan_with<E>(
+    program: &Program,
+    shapes: &[Shape],
+    is_dense: &[bool],
+    outputs: &[Slot],
+    masked: FxHashMap<Slot, Masked>,
     run: impl FnMut(Task) -> Result<Vec<bool>, E>,
 ) -> Result<(), E> {
     let slots = shapes.len();
@@ -70,7 +118,14 @@ pub fn plan<E>(
             continue;
         }
         let operands: Vec<Shape> = step.inputs.iter().map(|&input| shapes[input]).collect();
-        let flow = step.op.flow(&operands, shapes[slot]);
+        let flow = match step.op {
+            _ if masked.contains_key(&slot) => Flow::Whole,
+            // A scan that nothing needs whole runs inside its readers' pass.
+            Op::Scan(_) if !wanted_whole[slot] && shapes[slot].cells() > 0 => {
+                Flow::Rowwise(shapes[slot].rows)
+            }
+            _ => step.op.flow(&operands, shapes[slot]),
+        };
         for (position, &input) in step.inputs.iter().enumerate() {
             readers[input] += 1;
             wanted_whole[input] |= !flow
@@ -98,6 +153,7 @@ pub fn plan<E>(
         readers,
         wanted_whole,
         pending,
+        masked,
         run,
     };
     while !planner.pending.is_empty() {
@@ -118,6 +174,7 @@ struct Planner<'a, R> {
     /// The slots that must be computed in full rather than only streamed.
     wanted_whole: Vec<bool>,
     pending: Vec<Slot>,
+    masked: FxHashMap<Slot, Masked>,
     run: R,
 }
 
@@ -191,9 +248,18 @@ impl<'a, E, R: FnMut(Task) -> Result<Vec<bool>, E>> Planner<'a, R> {
                 .any(|&input| self.is_dense[input] == Some(false));
             let rows = self.flows[slot].rows().filter(|_| !has_sparse_input);
             // A slice of a stored value is a view, which costs less than streaming it.
-            if ready && (rows.is_none() || matches!(step.op, Op::Slice(_))) {
+            let is_better_whole = match step.op {
+                Op::Slice(_) => true,
+                Op::Scan(_) => self.wanted_whole[slot],
+                _ => false,
+            };
+            if ready && (rows.is_none() || is_better_whole) {
                 self.finish_reads(slot);
-                self.issue(Kind::Whole, vec![slot], step.inputs.to_vec(), vec![slot])?;
+                let (kind, steps) = match self.masked.remove(&slot) {
+                    Some(Masked { program, steps, .. }) => (Kind::Masked(program), steps),
+                    None => (Kind::Whole, vec![slot]),
+                };
+                self.issue(kind, steps, step.inputs.to_vec(), vec![slot])?;
                 continue;
             }
             self.pending.push(slot);

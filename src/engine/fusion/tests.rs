@@ -25,6 +25,7 @@ fn tasks(program: &Program, inputs: &[(Shape, bool)], outputs: &[Slot]) -> Strin
         let what = match kind {
             Kind::Whole => "whole".to_owned(),
             Kind::SparseChain => "sparse chain".to_owned(),
+            Kind::Masked(program) => format!("masked, of {} steps", program.steps.len()),
             Kind::Pass(pass) => format!(
                 "pass of {} over {} rows",
                 pass.program.steps.len(),

@@ -5,6 +5,7 @@ mod policy;
 mod sites;
 mod splits;
 mod thresholds;
+mod traffic;
 mod values;
 
 use fedmat::{Level, Matrix, Session};

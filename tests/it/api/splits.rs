@@ -3,7 +3,7 @@
 
 use fedmat::coordinator::{Aggregate, Triangle};
 use fedmat::{
-    Axis, Binary, Level, Matrix, Over, Rect, Reduction, Result, Scan, Session, Shape, Unary,
+    Axis, Binary, Level, Matrix, Over, Rect, Reduction, Result, Scan, Session, Shape, Unary, Window,
 };
 use ndarray::Array2;
 use rand::rngs::Xoshiro256PlusPlus;
@@ -97,6 +97,27 @@ const CASES: &[Case] = &[
     ("cummax", |x, _| x.t().scan(Scan::Max)),
     ("cumsumprod", |x, _| {
         x.slice_axis(Axis::Cols, 0..2)?.scan(Scan::SumProd)
+    }),
+    ("cumsum by", |x, y| x.scan_by(Scan::Sum, &groups(y)?)),
+    ("cumprod by one group", |x, y| {
+        x.scan_by(Scan::Prod, &(column(y)? * 0.0)?)
+    }),
+    ("cumsumprod by", |x, y| {
+        x.slice_axis(Axis::Cols, 0..2)?
+            .scan_by(Scan::SumProd, &column(y)?.binary(Binary::Gt, -1.5)?)
+    }),
+    ("rolling", |x, _| {
+        x.rolling(2, Window::Mean)? + x.rolling(4, Window::Min)?
+    }),
+    ("lag", |x, _| x.lag(2)?.replace(f64::NAN, x.lag(-1)?)),
+    ("quantiles of columns", |x, _| {
+        x.quantiles(&[0.0, 0.3, 1.0], None)
+    }),
+    ("edges passed", |x, _| {
+        column(x)?.count_edges(&x.session().seq(-1.0, 1.0, 0.5)?)
+    }),
+    ("look-up", |x, _| {
+        x.session().seq(5.0, 7.0, 1.0)?.take_rows(&groups(x)?)
     }),
     ("cbind", |x, y| {
         Matrix::bind(

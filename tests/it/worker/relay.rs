@@ -12,7 +12,7 @@ use crate::support::{Installation, Ran, WorkerProcess, assert_mentions, eventual
 
 /// Moves 8 MB each way, and prints 7140 and 0.
 const SCRIPT: &str = "X = federated(addresses=list('north/x.csv'))
-    W = rand(rows=3, cols=300000, seed=1)
+    W = cumsum(rand(rows=3, cols=300000, seed=1))
     print(sum(X)); print(max(abs(colSums(X %*% W) - colSums(X) %*% W)) > 1e-6)";
 
 /// A proxy that knows one host, `relay.test`, and wants a password.

@@ -2,9 +2,9 @@
 
 use super::curve::Curve;
 use super::summary::Moments;
-use crate::coordinator::api::quantile::search_ranks;
 use crate::coordinator::{Error, Matrix, Result};
 use crate::matrix::{Dense, Shape};
+use crate::ops::math::{from_sort_key, sort_key};
 use crate::ops::{Guarded, Op};
 
 /// The bins that one round trip cuts the range of a quantile into.
@@ -182,6 +182,56 @@ fn pooled(curves: &[Curve], x: f64) -> [f64; 3] {
         .fold([0.0; 3], |sum, more| {
             std::array::from_fn(|i| sum[i] + more[i])
         })
+}
+
+/// For each of `ranks`, the least value up to `highest` with at least that much weight at or below
+/// it.
+///
+/// This is a many-way bisection over the bits of a float64, in which all ranks share each round
+/// trip. The ranks come `ranks_a_column` at a time. `weigh` is given the ascending probes of each
+/// column in turn, and gives the weight at or below each, or `None` in a session that only plans.
+fn search_ranks(
+    ranks: &[f64],
+    ranks_a_column: usize,
+    probes_a_rank: usize,
+    highest: f64,
+    mut weigh: impl FnMut(&[f64]) -> Result<Option<Vec<f64>>>,
+) -> Result<Vec<f64>> {
+    let (steps, probes_a_column) = (probes_a_rank as u128, ranks_a_column * probes_a_rank);
+    let mut ranges = vec![(sort_key(f64::NEG_INFINITY), sort_key(highest)); ranks.len()];
+    while ranges.iter().any(|(low, high)| low < high) {
+        let spread = |&(low, high): &(u64, u64)| {
+            (0..steps).map(move |step| low + (u128::from(high - low) * step / steps) as u64)
+        };
+        let mut keys: Vec<u64> = ranges.iter().flat_map(spread).collect();
+        keys.chunks_mut(probes_a_column)
+            .for_each(<[u64]>::sort_unstable);
+        let Some(weights) = weigh(&Vec::from_iter(keys.iter().map(|&key| from_sort_key(key))))?
+        else {
+            break;
+        };
+        for (index, ((low, high), &rank)) in ranges.iter_mut().zip(ranks).enumerate() {
+            let first = index / ranks_a_column * probes_a_column;
+            let (keys, weights) = (
+                &keys[first..][..probes_a_column],
+                &weights[first..][..probes_a_column],
+            );
+            let inside =
+                keys.partition_point(|key| key < low)..keys.partition_point(|key| key < high);
+            for (&key, &weight) in keys[inside.clone()].iter().zip(&weights[inside]) {
+                if weight < rank {
+                    *low = key + 1;
+                } else {
+                    *high = key.max(*low);
+                    break;
+                }
+            }
+        }
+    }
+    Ok(ranges
+        .into_iter()
+        .map(|(_, key)| from_sort_key(key) + 0.0)
+        .collect())
 }
 
 impl Matrix {

@@ -46,7 +46,18 @@ impl Work<'_> {
         to: Destination,
     ) -> Result<Vec<Data>, GpuError> {
         match self {
-            Self::Pass(pass) => gpu.run_pass(pass, inputs, to),
+            Self::Pass(pass) => match pass.without_scans() {
+                None => gpu.run_pass(pass, inputs, to),
+                Some((scans, rest)) => {
+                    let mut inputs = inputs.to_vec();
+                    for (step, shape) in scans {
+                        let operands =
+                            Vec::from_iter(step.inputs.iter().map(|&input| inputs[input].clone()));
+                        inputs.push(gpu.run_whole(&step.op, &operands, shape, to)?);
+                    }
+                    gpu.run_pass(&rest, &inputs, to)
+                }
+            },
             Self::Whole(op, shape) => Ok(vec![gpu.run_whole(op, inputs, *shape, to)?]),
             Self::SymmetricCrossprod(_) => {
                 Ok(vec![gpu.symmetric_crossprod(&inputs[0], &inputs[1], to)?])
@@ -192,9 +203,19 @@ impl Card {
         let (resident, missing) = footprints
             .iter()
             .fold((0, 0), |sum, each| (sum.0 + each.0, sum.1 + each.1));
+        // A pass's scans are stored here, though no one sees their results.
+        let scans = match work {
+            Work::Pass(pass) => pass.without_scans(),
+            _ => None,
+        };
+        let scanned = scans
+            .into_iter()
+            .flat_map(|(scans, _)| scans)
+            .map(|(_, shape)| shape);
         let results = work
             .output_shapes()
             .into_iter()
+            .chain(scanned)
             .map(|shape| self.gpu.bytes(shape))
             .fold(0, usize::saturating_add);
         let stranded = inputs.iter().filter(|input| input.0.host.get().is_none());

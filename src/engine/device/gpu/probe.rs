@@ -8,7 +8,9 @@ use crate::cpu::Threads;
 use crate::engine::device::work::{Cpu, Work};
 use crate::gpu::{Data, Destination, Gpu, GpuError, Precision, Variant};
 use crate::matrix::{Axis, Block, Dense, Pool, Rect, Shape, Sparse};
-use crate::ops::{ArgRule, Binary, Cancel, Op, Over, Pass, Program, Reduction, Scan, Slot, Unary};
+use crate::ops::{
+    ArgRule, Binary, Cancel, Op, Over, Pass, Program, Reduction, Scan, Slot, Unary, Window,
+};
 
 /// One line of a self-test.
 #[derive(Clone, Debug, serde::Serialize)]
@@ -331,6 +333,19 @@ fn probes(precision: Precision) -> Vec<Probe> {
             vec![overflowing],
         ),
         Probe::whole("cumsumprod", Op::Scan(Scan::SumProd), vec![sample(3001, 2)]),
+        Probe::whole(
+            "cumsum by groups",
+            Op::ScanBy(Scan::Sum),
+            vec![
+                sample(3001, 3),
+                Dense::column((0..3001).map(|row| f64::from(row / 70)).collect()),
+            ],
+        ),
+        Probe::whole(
+            "rolling mean",
+            Op::Rolling(Window::Mean, 21),
+            vec![sample(1001, 3)],
+        ),
     ]
 }
 

@@ -1,9 +1,12 @@
 //! Runs a [`Pass`]: a cache-sized panel of rows goes through every step before the next is read.
 
+mod scans;
+
 use std::mem::take;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use self::scans::{Scans, scans_first};
 use super::fold::Fold;
 use super::magnitudes::{self, Pair};
 use super::simd::{Prefetcher, Scratch, Writer};
@@ -23,6 +26,9 @@ const INPUT_PANEL_CELLS: usize = 24_576;
 const PRODUCT_PANEL_ROWS: usize = 128;
 /// With this many tasks to share among threads, larger ones are better than more.
 const ENOUGH_TASKS: usize = 48;
+/// A task with a scan reads its rows twice, so it should fit in a cache. But each adds up the totals
+/// of all tasks above it.
+const MAX_SCANNING_TASKS: usize = 256;
 
 /// A map spreads each of its operands, up to three, over a panel of its own.
 const SPARE_PANELS: usize = 3;
@@ -67,7 +73,7 @@ pub fn run_pass(
     inputs: Vec<Dense>,
     context: Context,
 ) -> Result<Vec<Dense>, ComputeError> {
-    let paired = magnitudes::find(pass);
+    let (whole, paired) = (pass, magnitudes::find(pass));
     let (pass, pairs) = paired
         .as_ref()
         .map_or((pass, &[][..]), |(pass, pairs)| (pass, pairs));
@@ -78,11 +84,13 @@ pub fn run_pass(
         .iter()
         .map(|&slot| context.pool.take(pass.shapes[slot].cells()));
     let mut buffers = buffers.collect::<Result<Vec<_>, _>>()?;
-    let folds = plan.run(
-        0..pass.rows,
-        buffers.iter_mut().map(|buffer| &mut **buffer).collect(),
-        context,
-    )?;
+    let tasks = plan.tasks(0..pass.rows);
+    let scans = Scans::of(pass, &plan.inputs, &tasks);
+    let stored = buffers.iter_mut().map(|buffer| &mut **buffer).collect();
+    let Part { folds, .. } = match plan.run(0..pass.rows, stored, &scans, context)? {
+        Some(part) => part,
+        None => return scans_first(whole, plan.inputs[..pass.program.inputs].to_vec(), context),
+    };
 
     let mut results = vec![None; pass.shapes.len()];
     for (&slot, buffer) in plan.stored.iter().zip(buffers) {
@@ -102,6 +110,14 @@ pub fn run_pass(
         .collect())
 }
 
+/// What some rows of a pass give.
+struct Part {
+    folds: Vec<Fold>,
+    /// For each scan, the values that it started from, and those that it ended on.
+    carries: Vec<Vec<f64>>,
+    ends: Vec<Vec<f64>>,
+}
+
 impl<'a> PanelProgram<'a> {
     fn new(
         pass: &'a Pass,
@@ -119,12 +135,14 @@ impl<'a> PanelProgram<'a> {
         let (mut steps, mut stored, mut folds, mut free) =
             (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         let (mut scratch_panels, mut widest_computed, mut widest_input) = (0, 1, None::<usize>);
-        let (mut least_rows, mut fold_cells) = (1, 0);
+        let (mut least_rows, mut fold_cells, mut has_scan) = (1, 0, false);
         for (slot, step) in pass.program.numbered() {
             let mut operands = Vec::with_capacity(step.inputs.len());
             for (position, &input) in step.inputs.iter().enumerate() {
                 let shape = pass.shapes[input];
-                if step.op.streams(position, shape, pass.rows) {
+                let is_scanned = matches!(step.op, Op::Scan(_)) && position == 0;
+                has_scan |= is_scanned;
+                if is_scanned || step.op.streams(position, shape, pass.rows) {
                     if input < pass.program.inputs
                         && widest_input.is_none_or(|other| pass.shapes[other].cols < shape.cols)
                     {
@@ -196,9 +214,13 @@ impl<'a> PanelProgram<'a> {
         };
         // A task must outweigh setting up and merging its partial results.
         let least_task_rows = (TASK_CELLS.max(fold_cells.saturating_mul(16)) / widest).max(1);
-        let task_rows = (pass.rows / ENOUGH_TASKS)
-            .clamp(least_task_rows, least_task_rows.saturating_mul(8))
-            .next_multiple_of(panel_rows);
+        let task_rows = match has_scan {
+            true => (pass.rows / MAX_SCANNING_TASKS).max(least_task_rows),
+            false => {
+                (pass.rows / ENOUGH_TASKS).clamp(least_task_rows, least_task_rows.saturating_mul(8))
+            }
+        };
+        let task_rows = task_rows.next_multiple_of(panel_rows);
         let settled = folds.iter().map(|_| AtomicBool::new(false)).collect();
         Ok(Self {
             pass,
@@ -218,7 +240,7 @@ impl<'a> PanelProgram<'a> {
     }
 
     /// Reserves the panels of working memory that each thread has, and the partial results.
-    fn reserve(&self, context: Context) -> Result<[Reservation; 2], ComputeError> {
+    fn reserve(&self, context: Context) -> Result<[Reservation; 3], ComputeError> {
         let tasks = 2 * self.pass.rows.div_ceil(self.task_rows).max(1) - 1;
         let (threads, rows) = (
             context.threads().min(tasks),
@@ -226,6 +248,12 @@ impl<'a> PanelProgram<'a> {
         );
         let size = |&(slot, op): &(Slot, &Op)| Fold::size(op, self.pass.shapes[slot].cells());
         let partial = self.folds.iter().map(size).fold(0, usize::saturating_add);
+        let scanned = self
+            .pass
+            .program
+            .steps
+            .iter()
+            .filter(|step| matches!(step.op, Op::Scan(_)));
         Ok([
             context.reserve([
                 threads,
@@ -234,39 +262,76 @@ impl<'a> PanelProgram<'a> {
                 self.widest_computed,
             ])?,
             context.reserve([context.partials(tasks), partial])?,
+            context.reserve([scanned.count(), 3 * tasks, self.widest_computed])?,
         ])
     }
 
-    /// Halves `rows` until they are one task, so that partial results merge in a fixed tree.
+    /// Where `rows` are halved, unless they are one task.
+    fn middle(&self, rows: &Range<usize>) -> Option<usize> {
+        (rows.len() > self.task_rows)
+            .then(|| rows.start + (rows.len() / 2).next_multiple_of(self.panel_rows))
+    }
+
+    fn tasks(&self, rows: Range<usize>) -> Vec<Range<usize>> {
+        match self.middle(&rows) {
+            Some(middle) => [self.tasks(rows.start..middle), self.tasks(middle..rows.end)].concat(),
+            None => vec![rows],
+        }
+    }
+
+    /// Halves `rows` until they are one task, so that partial results merge in a fixed tree. It gives
+    /// nothing if a scan has not arrived at the values that the next task started from.
     fn run(
         &self,
         rows: Range<usize>,
         stored: Vec<&mut [f64]>,
+        scans: &Scans,
         context: Context,
-    ) -> Result<Vec<Fold>, ComputeError> {
-        if rows.len() <= self.task_rows {
+    ) -> Result<Option<Part>, ComputeError> {
+        let Some(middle) = self.middle(&rows) else {
             context.cancel.check()?;
-            return Ok(self.run_task(rows, stored));
-        }
-        let upper_rows = (rows.len() / 2).next_multiple_of(self.panel_rows);
+            return Ok(Some(self.run_task(rows, stored, scans)));
+        };
         let halves = stored
             .into_iter()
-            .map(|cells| cells.split_at_mut(cells.len() / rows.len() * upper_rows));
+            .map(|cells| cells.split_at_mut(cells.len() / rows.len() * (middle - rows.start)));
         let (upper, lower) = halves.unzip();
-        let middle = rows.start + upper_rows;
         let (upper, lower) = context.join(
-            || self.run(rows.start..middle, upper, context),
-            || self.run(middle..rows.end, lower, context),
+            || self.run(rows.start..middle, upper, scans, context),
+            || self.run(middle..rows.end, lower, scans, context),
         );
-        let mut folds = upper?;
-        folds
-            .iter_mut()
-            .zip(lower?)
-            .for_each(|(fold, later)| fold.merge(&later));
-        Ok(folds)
+        let joined = |(mut upper, lower): (Part, Part)| {
+            let mut seams = scans
+                .scanners
+                .iter()
+                .zip(lower.carries.iter().zip(&upper.ends));
+            seams
+                .all(|(scanner, (predicted, real))| scanner.accepts(predicted, real))
+                .then_some(())?;
+            upper
+                .folds
+                .iter_mut()
+                .zip(&lower.folds)
+                .for_each(|(fold, later)| fold.merge(later));
+            Some(Part {
+                ends: lower.ends,
+                ..upper
+            })
+        };
+        Ok(upper?.zip(lower?).and_then(joined))
     }
 
-    fn run_task(&self, task: Range<usize>, stored: Vec<&mut [f64]>) -> Vec<Fold> {
+    fn run_task(&self, task: Range<usize>, stored: Vec<&mut [f64]>, scans: &Scans) -> Part {
+        let index = scans
+            .tasks
+            .partition_point(|other| other.start < task.start);
+        let carries = Vec::from_iter(
+            scans
+                .scanners
+                .iter()
+                .map(|scanner| scanner.carry_into(index)),
+        );
+        let mut ends = carries.clone();
         let inputs: Vec<View> = self.inputs.iter().map(Dense::view).collect();
         let mut folds: Vec<Fold> = self
             .folds
@@ -285,8 +350,12 @@ impl<'a> PanelProgram<'a> {
             let next = panel.end..self.pass.rows.min(panel.end + self.panel_rows);
             self.widest_input
                 .inspect(|&input| prefetcher.move_to(inputs[input].slice_rows(next)));
+            let mut scanning = scans.scanners.iter().zip(&mut ends);
             for ((slot, step), (operands, result)) in self.pass.program.numbered().zip(&self.steps)
             {
+                let scan = matches!(step.op, Op::Scan(_))
+                    .then(|| scanning.next())
+                    .flatten();
                 let is_settled = |&fold: &usize| self.settled[fold].load(Ordering::Relaxed);
                 if self.only_for[slot]
                     .as_ref()
@@ -324,7 +393,12 @@ impl<'a> PanelProgram<'a> {
                     Place::Scratch(index) => {
                         let shape = Shape::new(panel.len(), self.pass.shapes[slot].cols);
                         let out = own.get_mut(shape.cells());
-                        rowwise(&step.op, operand, shape, out, &mut spare, &mut prefetcher);
+                        match scan {
+                            Some((scanner, running)) => scanner.scan(panel.clone(), running, out),
+                            None => {
+                                rowwise(&step.op, operand, shape, out, &mut spare, &mut prefetcher)
+                            }
+                        }
                         if let Some((_, writer)) =
                             writers.iter_mut().find(|(stored, _)| *stored == slot)
                         {
@@ -336,7 +410,11 @@ impl<'a> PanelProgram<'a> {
                 }
             }
         }
-        folds
+        Part {
+            folds,
+            carries,
+            ends,
+        }
     }
 }
 

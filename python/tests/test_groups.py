@@ -1,0 +1,75 @@
+"""Windows, groups and shifts give what pandas gives on the pooled data."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import fedmat
+
+RNG = np.random.default_rng(5)
+CELLS = RNG.normal(size=(400, 3))
+GAPPED = np.where(RNG.random(CELLS.shape) < 0.03, np.nan, CELLS)
+KEYS = {
+    "ascending": np.sort(RNG.integers(-3, 20, 400)).astype(float),
+    "together": np.repeat(RNG.permutation(8) / 4, 50),
+    "one": np.ones(400),
+    "scattered": np.where(RNG.random(400) < 0.05, np.nan, RNG.integers(0, 6, 400)),
+    "broken by a gap": np.where(np.arange(400) == 30, np.nan, np.arange(400) // 100),
+}
+
+
+@pytest.fixture(params=[("cpu", []), ("cpu", [130, 133, 301]), ("gpu", [130, 133, 301])], ids=str)
+def spread(request):
+    device, cuts = request.param
+    data = {"cells": CELLS, "gapped": GAPPED} | {name: keys[:, None] for name, keys in KEYS.items()}
+    sites = {f"s{at}": {name: np.split(cells, cuts)[at] for name, cells in data.items()} for at in range(len(cuts) + 1)}
+    try:
+        session = fedmat.Session(sites, release="rows", device=device)
+    except fedmat.FedmatError as error:
+        pytest.skip(str(error))
+    with session:
+        yield lambda name: session.federated([f"{site}/{name}" for site in sites])
+
+
+def check(ours, theirs):
+    np.testing.assert_allclose(ours.to_numpy(), theirs.to_numpy(), rtol=1e-10, atol=1e-12)
+
+
+@pytest.mark.filterwarnings("error")
+def test_windows_and_shifts(spread):
+    x, frame = spread("gapped"), pd.DataFrame(GAPPED)
+    for window in [1, 2, 7, 33, 150, 401]:
+        for name in ["sum", "mean", "min", "max"]:
+            check(getattr(x.rolling(window), name)(), getattr(frame.rolling(window), name)())
+    for periods in [0, 1, -2, 140, 999]:
+        check(x.shift(periods), frame.shift(periods))
+    check(x[:, 0].rolling(5).sum(), frame[0].rolling(5).sum())
+    assert x.rolling(9).max().pieces == x.shift(2).pieces == x.pieces
+
+
+@pytest.mark.filterwarnings("ignore:this collects")
+@pytest.mark.parametrize("keys", KEYS)
+def test_groups(spread, keys):
+    for name, cells in [("cells", CELLS), ("gapped", GAPPED)]:
+        ours, theirs = spread(name).groupby(spread(keys)), pd.DataFrame(cells).groupby(KEYS[keys])
+        for method in "cumsum cumprod cummin cummax size count sum mean min max var std".split():
+            check(getattr(ours, method)(), getattr(theirs, method)())
+        check(ours.cumsum(skipna=False), theirs.cumsum(skipna=False))
+        assert list(ours.keys) == list(theirs.size().index)
+    check(spread("cells")[:, 1].groupby(spread(keys)).mean(), pd.Series(CELLS[:, 1]).groupby(KEYS[keys]).mean())
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_scan_of_groups_that_lie_together_stays_at_the_sites(spread):
+    x = spread("cells")
+    assert x.groupby(spread("together")).cumsum().pieces == x.pieces
+
+
+def test_statistics_of_large_groups_pass_at_summaries():
+    keys = np.tile([2.0, 5.0, 7.0, 5.0], 100)
+    sites = {"a": {"x": CELLS[:200], "k": keys[:200]}, "b": {"x": CELLS[200:], "k": keys[200:]}}
+    with fedmat.Session(sites, device="cpu") as session:
+        ours = session.federated(["a/x", "b/x"]).groupby(session.federated(["a/k", "b/k"]))
+        check(ours.std(), pd.DataFrame(CELLS).groupby(keys).std())
+        with pytest.raises(fedmat.RefusedError):
+            ours.max().to_numpy()
