@@ -36,7 +36,7 @@ UNARY = {
     "is.infinite": Job("is.infinite(X)", "np.isinf(X)"),
 }
 BINARY = [
-    *(Job(f"X {name} Y", f"X {name} Y") for name in "+ - * / == != < <= > >=".split()),
+    *(Job(f"X {name} Y", f"X {name} Y") for name in ["+", "-", "*", "/", "==", "!=", "<", "<=", ">", ">="]),
     Job("P ^ Y", "P**Y"),
     Job("X %% P", "np.fmod(X, P)"),
     Job("X %/% P", "np.trunc(X / P)"),

@@ -40,12 +40,18 @@ def names_without_a_job() -> list[str]:
     return sorted(set(_native.operation_names()) - words - set(" ".join(NO_JOB.values()).split()))
 
 
-def timed(work: Callable[[], Any]) -> tuple[float, Any]:
+def clocked(work: Callable[..., Any], *arguments: Any) -> tuple[float, Any]:
+    started, result = time.perf_counter(), work(*arguments)
+    return time.perf_counter() - started, result
+
+
+def timed(lap: Callable[[], tuple[float, Any]]) -> tuple[float, Any]:
     laps: list[float] = []
     while len(laps) < 4 and not (len(laps) == 2 and laps[1] > 0.25):
-        result, started = None, time.perf_counter()
-        result = work()
-        laps.append(time.perf_counter() - started)
+        # The last result's memory is then free for this one, as in any loop.
+        result = None
+        seconds, result = lap()
+        laps.append(seconds)
     return statistics.median(laps[1:]), result
 
 
@@ -78,14 +84,17 @@ def measure(rows: int, cols: int, jobs: list[Job]) -> list[dict[str, Any]]:
             session.compute(*[result] * isinstance(result, fedmat.Matrix))
             return result
 
-        def in_dml(text: str) -> Any:
-            used = {name: x for name, x in inputs.items() if re.search(rf"\b{name}\b", text)}
-            return session.run(text if re.search(r"R.*\]? = ", text) else f"R = {text}", inputs=used, outputs="R")["R"]
+        def in_dml(text: str) -> tuple[float, Any]:
+            """The script reads the clock itself, as in the race, which leaves out parsing it."""
+            body = text if re.search(r"R.*\]? = ", text) else f"R = {text}"
+            script = f"started = time()\n{body}\nwhile (FALSE) {{}}\nnanos = time() - started"
+            results = session.run(script, inputs=inputs, outputs=["R", "nanos"])
+            return results["nanos"] / 1e9, results["R"]
 
         for job in jobs:
-            numpy, right = timed(partial(eval, compile(job.numpy or job.python or "", "job", "eval"), pooled))
+            numpy, right = timed(partial(clocked, eval, compile(job.numpy or job.python or "", "job", "eval"), pooled))
             ways = {"DML": partial(in_dml, job.dml)} if job.dml else {}
-            ways |= {"Python": partial(in_python, compile(job.python, "job", "eval"))} if job.python else {}
+            ways |= {"Python": partial(clocked, in_python, compile(job.python, "job", "eval"))} if job.python else {}
             # NumPy's BLAS threads spin for a while after their work.
             time.sleep(0.15 * bool(re.search("@|linalg|cov", job.numpy or job.python or "")))
             for way, work in ways.items():

@@ -114,6 +114,10 @@ impl Rig {
         })
     }
 
+    pub fn is_in_small_panels(&self) -> bool {
+        self.engine.devices().variant() == Some(OTHER_VARIANT)
+    }
+
     /// An engine on the GPU that no other test uses.
     pub fn private(options: GpuOptions) -> Option<Self> {
         present(&GPU)?;

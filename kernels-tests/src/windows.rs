@@ -61,6 +61,7 @@ fn windows_of_any_length(rig: &Rig) {
         (6003, 1, &[1, 3, 16, 31, 32, 49, 600, 7000]),
         (1501, 7, &[5, 64, 290]),
         (4003, 37, &[40]),
+        (900, 301, &[7]),
     ] {
         let x = quarters(rows, cols);
         for &window in windows {
@@ -75,6 +76,9 @@ fn windows_of_any_length(rig: &Rig) {
                 );
             }
         }
+    }
+    if !rig.is_in_small_panels() {
+        rig.check(Op::Rolling(Window::Sum, 500), &[&quarters(2300, 101)]);
     }
     rig.check(Op::Rolling(Window::Mean, 64), &[&quarters(500, 3)]);
     rig.check(

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from . import _native
 from ._dtypes import FLOAT, INT
 from ._errors import ArgumentError, RefusedError, ShapeError
-from ._functions import NoLazyForm, isnan
+from ._functions import NoLazyForm, isnan, stack
 from ._matrix import Matrix, Operand
 
 # Whole numbers within a range this long are counted, and need no sorting.
@@ -40,8 +40,8 @@ def _weights(x: Matrix, weights: "Operand | None") -> Matrix | None:
 
 
 def _numbers(*values: Matrix) -> list[float]:
-    values[0].session.compute(*values)
-    return [float(value) for value in values]
+    """The values of some scalars, in one round trip."""
+    return list(stack(values).to_numpy().tolist())
 
 
 def histogram(
@@ -77,8 +77,8 @@ def bincount(x: Matrix, weights: "Operand | None" = None, minlength: int = 0) ->
         raise ShapeError(f"`bincount` needs a vector, but got the shape {x.shape}")
     if not x.size:
         raise NoLazyForm
-    largest, wrong = _numbers(x.max(), _fractions(x) + (x < 0).sum())
-    if wrong or largest == math.inf:
+    largest, negative, *fractions = _numbers(x.max(), (x < 0).sum(), *[_fractions(x)] * (x.dtype is FLOAT))
+    if negative or any(fractions) or not math.isfinite(largest):
         raise ArgumentError("`bincount` needs whole numbers from 0")
     return tabulate(x + 1, _weights(x, weights), max(int(largest) + 1, operator.index(minlength)))
 

@@ -88,7 +88,7 @@ def quantile(x: Matrix, q: ArrayLike, axis: int | None = None) -> Matrix:
     columns = x if x._axis(axis) == 0 else x.reshape(-1, 1)
     places = shares.ravel() * (len(columns) - 1)
     ranks = ((np.concatenate([np.floor(places), np.ceil(places)]) + 0.5) / len(columns)).tolist()
-    # Made first, so that its round trip is shared with the search's first.
+    # Made first, so that it shares the search's first round trip.
     has_nan = isnan(columns).any(axis=0)
     ends = Matrix(x.session, _native.quantiles(columns._handle, ranks))
     low, high = ends[: len(places)], ends[len(places) :]

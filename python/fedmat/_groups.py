@@ -126,7 +126,7 @@ class GroupBy:
     def _are_groups_together(self) -> bool:
         keys = self._by
         try:
-            if not (keys < keys.shift()).any() and not isnan(keys).any():
+            if int((keys >= keys.shift()).sum()) == len(keys) - 1:
                 return True
             firsts = keys[(keys != keys.shift()) & ~isnan(keys)].to_numpy()
         except RefusedError:

@@ -187,7 +187,7 @@ class Matrix(Lazy):
         if np.dtype(dtype) == BOOL:
             return self != 0
         if np.dtype(dtype) == INT:
-            return ((self < 0)._where(self._unary("ceil"), self._unary("floor")))._as(INT)
+            return self._as(INT) if self.dtype is not FLOAT else self._quotient(1)._as(INT)
         if np.dtype(dtype) != FLOAT:
             raise TypeError(f"a matrix converts to float64, int64 or bool, and not to {np.dtype(dtype)}")
         return self._as(FLOAT)
@@ -271,6 +271,7 @@ class Matrix(Lazy):
 
     __pos__ = __copy__ = copy
     _fmod, _minimum, _maximum = _operator("%%", FLOAT), _operator("min"), _operator("max")
+    _quotient = _operator("%/%", FLOAT)
     __add__, __radd__ = _operator("+"), _operator("+", reflected=True)
     __sub__, __rsub__ = _operator("-"), _operator("-", reflected=True)
     __mul__, __rmul__ = _operator("*"), _operator("*", reflected=True)
@@ -408,7 +409,8 @@ class Matrix(Lazy):
         # Across records, two reductions find the position, so that no column has to leave its sites.
         shape = [length if along in (None, index) else 1 for index, length in enumerate(self.shape)]
         is_best = (self == self._fold("max" if largest else "min", axis, True)) | self._unary("is.nan", BOOL)
-        first = is_best._where(np.arange(self._count(axis)).reshape(shape), math.inf).min(axis, keepdims=keepdims)
+        positions = Matrix(self.session, _native.positions(self.session._gate, self._count(axis)), 1)
+        first = is_best._where(positions.reshape(shape), math.inf).min(axis, keepdims=keepdims)
         return first._as(INT)
 
     def _scan(self, name: str, axis: int | None) -> "Matrix":

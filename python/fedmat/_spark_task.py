@@ -9,6 +9,7 @@ import json
 import socket
 import tempfile
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -43,20 +44,23 @@ class Job:
     def _signed(self, text: bytes) -> bytes:
         return hmac.new(self.secret, text, "sha256").hexdigest().encode() + b" " + text + b"\n"
 
-    def read_greeting(self, line: bytes) -> tuple[int, int, Site] | None:
-        """The partition, the number of partitions and the worker, unless the line is not from one of the tasks."""
+    def read_greeting(self, line: bytes) -> tuple[int, int, int, Site] | None:
+        """The attempt, the partition, the number of partitions and the worker, if the line is from a task."""
         text = line.partition(b" ")[2].removesuffix(b"\n")
         if not hmac.compare_digest(line, self._signed(text)):
             return None
-        partition, partitions, address, worker = json.loads(text)
-        return partition, partitions, Site(address, worker)
+        attempt, partition, partitions, address, worker = json.loads(text)
+        return attempt, partition, partitions, Site(address, worker)
 
     def serve(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         """Serves the first `width` columns until the driver hangs up. The others go beside a result."""
         task = BarrierTaskContext.get()
-        cells, kept = self._split(batches)
-        # Otherwise the driver could hear from an attempt that another task's failure is about to end.
-        task.barrier()
+        # If a task fails, Spark starts them all again, and the driver must not mix two attempts. Agreeing on a number
+        # for this one takes Spark a second, in which the records are read.
+        with ThreadPoolExecutor(1) as beside:
+            numbers = beside.submit(task.allGather, str(task.taskAttemptId()))
+            cells, kept = self._split(batches)
+        attempt = max(map(int, numbers.result()))
         with socket.create_connection(self.driver) as line, tempfile.TemporaryDirectory(prefix="fedmat-") as scratch:
             line.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
             host, empty, output = line.getsockname()[0], Path(scratch, "data"), Path(scratch, "output")
@@ -71,7 +75,7 @@ class Job:
                 copy=False,
                 **self.worker_settings,
             ) as worker:
-                greeting = [task.partitionId(), len(task.getTaskInfos()), worker.address, worker.id]
+                greeting = [attempt, task.partitionId(), len(task.getTaskInfos()), worker.address, worker.id]
                 line.sendall(self._signed(json.dumps(greeting).encode()))
                 with line.makefile("rb") as reply:
                     names = reply.read()

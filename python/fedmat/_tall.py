@@ -51,7 +51,7 @@ def _factors(x: Matrix) -> tuple[Matrix, NDArray[np.float64], NDArray[np.float64
     order = np.argsort(~is_own, kind="stable")
     again = np.zeros_like(r)
     again[np.ix_(order, order)] = np.linalg.cholesky((basis.T @ basis).to_numpy()[np.ix_(order, order)]).T
-    return basis, np.linalg.inv(again), again @ r
+    return basis, np.linalg.inv(again).astype(FLOAT), again @ r
 
 
 def qr(x: Matrix, mode: str = "reduced") -> QRResult | Matrix:

@@ -140,8 +140,9 @@ class Federation:
         return SiteError(f"{what}: {textwrap.shorten(str(cause), 600)}")
 
     def _gather(self, door: socket.socket, job: Job, partitions: int, deadline: float) -> dict[str, Site]:
-        """Waits for each task's greeting. Whatever else connects is ignored."""
+        """Waits for the greeting of each task of Spark's latest attempt. Whatever else connects is ignored."""
         sites: dict[int, Site] = {}
+        latest = -1
         with selectors.DefaultSelector() as waiting, contextlib.ExitStack() as callers:
             waiting.register(door, selectors.EVENT_READ)
             while len(sites) < partitions:
@@ -158,8 +159,12 @@ class Federation:
                         waiting.register(caller, selectors.EVENT_READ, (caller, bytearray()))
                     elif (line := _read_line(*key.data)) is not None:
                         caller = waiting.unregister(key.fileobj).data[0]
-                        if (greeting := job.read_greeting(line)) and greeting[0] not in sites:
-                            partition, count, sites[partition] = greeting
+                        greeting = job.read_greeting(line)
+                        if greeting and greeting[0] > latest:
+                            latest, sites = greeting[0], {}
+                            self._hang_up()
+                        if greeting and greeting[0] == latest and greeting[1] not in sites:
+                            _, partition, count, sites[partition] = greeting
                             self._lines[f"partition{partition}"] = caller.dup()
                             if count != partitions:
                                 raise SiteError("the DataFrame's partitions changed: call `localCheckpoint()` on it")

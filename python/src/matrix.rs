@@ -260,6 +260,12 @@ pub fn sort_index(py: Python, x: Held<Matrix>) -> PyResult<Handle> {
     x.make(py, |x| x.sort_index(&[0], false))
 }
 
+/// The column 0, 1, 2 and so on, of at least one row.
+#[pyfunction]
+pub fn positions(py: Python, gate: &Gate, count: usize) -> PyResult<Handle> {
+    gate.make(py, |session| session.seq(0.0, count as f64 - 1.0, 1.0))
+}
+
 #[pyfunction]
 pub fn qr_factor(py: Python, x: Held<Matrix>) -> PyResult<Handle> {
     x.make(py, Matrix::qr_factor)

@@ -52,7 +52,20 @@ def test_windows_and_shifts(spread):
 def test_groups(spread, keys):
     for name, cells in [("cells", CELLS), ("gapped", GAPPED)]:
         ours, theirs = spread(name).groupby(spread(keys)), pd.DataFrame(cells).groupby(KEYS[keys])
-        for method in "cumsum cumprod cummin cummax size count sum mean min max var std".split():
+        for method in [
+            "cumsum",
+            "cumprod",
+            "cummin",
+            "cummax",
+            "size",
+            "count",
+            "sum",
+            "mean",
+            "min",
+            "max",
+            "var",
+            "std",
+        ]:
             check(getattr(ours, method)(), getattr(theirs, method)())
         check(ours.cumsum(skipna=False), theirs.cumsum(skipna=False))
         assert list(ours.keys) == list(theirs.size().index)

@@ -130,8 +130,8 @@ def test_slots_that_stay_busy_time_out(spark: SparkSession, days: DataFrame) -> 
 
 def test_a_greeting_without_the_jobs_secret_is_ignored() -> None:
     ours, theirs = (_spark_task.Job(("127.0.0.1", 0), secret, 1, {}) for secret in [b"ours", b"theirs"])
-    greeting = b'[0, 1, "127.0.0.1:1", "id"]'
-    assert ours.read_greeting(ours._signed(greeting)) == (0, 1, fedmat.Site("127.0.0.1:1", "id"))
+    greeting = b'[7, 0, 1, "127.0.0.1:1", "id"]'
+    assert ours.read_greeting(ours._signed(greeting)) == (7, 0, 1, fedmat.Site("127.0.0.1:1", "id"))
     for line in [theirs._signed(greeting), ours._signed(greeting).replace(b":1", b":2"), greeting, b"", b"\xff\n"]:
         assert ours.read_greeting(line) is None
 

@@ -1,18 +1,24 @@
 //! One step of a search for quantiles: the weight on each side of a bracket, and a sample of what
 //! lies inside it.
 
-use super::Context;
+use std::hint::select_unpredictable;
+
+use super::simd::{LINE, vectorized};
+use super::{Context, groups};
 use crate::matrix::{Dense, Shape, View};
 use crate::ops::math::{from_sort_key, sort_key};
 use crate::ops::{ComputeError, Op};
 
 /// The columns that one task reads together, since they share cache lines.
-const STRIP: usize = 16;
+const STRIP: usize = 64;
 /// A strip of this many rows stays in cache while each of its columns is read.
 const BAND_ROWS: usize = 256;
-/// With more brackets in a column, sorting it costs less than reading it for each.
-const MAX_UNSORTED_BRACKETS: usize = 12;
+/// With more brackets in a column, looking each cell up among their ends costs less than reading the
+/// column for each.
+const FEW_BRACKETS: usize = 6;
 const MAX_SAMPLE: usize = 1 << 14;
+
+type Band = [f64; BAND_ROWS];
 
 /// A value's sort key, and its weight.
 type Cell = (u64, f64);
@@ -31,36 +37,69 @@ struct Tally {
 }
 
 impl Tally {
-    /// Counts up to a band of cells, each a value and a weight.
+    /// Counts a band of cells.
     #[inline(always)]
-    fn add(&mut self, cells: impl Iterator<Item = (f64, f64)>) {
-        let (mut within, mut count, mut below) = ([(0.0, 0.0); BAND_ROWS], 0, 0.0);
-        for cell @ (value, weight) in cells {
-            below += f64::from_bits(weight.to_bits() * u64::from(value < self.low));
-            within[count % BAND_ROWS] = cell;
-            count += usize::from((value >= self.low) & (value <= self.high));
-        }
-        self.weights[0] += below;
-        self.add_within(&within[..count]);
-    }
-
-    /// Counts cells that lie at the ends or between them.
-    fn add_within(&mut self, cells: &[(f64, f64)]) {
-        let [_, mut at_low, mut between, mut at_high] = self.weights;
-        for &(value, weight) in cells {
-            if value == self.low {
-                at_low += weight;
-            } else if value == self.high {
-                at_high += weight;
-            } else if weight > 0.0 {
-                between += weight;
-                if self.skip == 0 {
-                    self.take((sort_key(value), weight));
+    fn add(&mut self, values: &Band, weights: &Band) {
+        let (low, high, mut sums) = (self.low, self.high, [[0.0; LINE]; 4]);
+        let mut is_between = [0u8; BAND_ROWS];
+        let lines = values
+            .as_chunks::<LINE>()
+            .0
+            .iter()
+            .zip(weights.as_chunks::<LINE>().0);
+        for ((values, weights), is_between) in lines.zip(is_between.as_chunks_mut::<LINE>().0) {
+            for lane in 0..LINE {
+                let (value, weight) = (values[lane], weights[lane]);
+                let between = (value > low) & (value < high) & (weight > 0.0);
+                let counts = [
+                    value < low,
+                    value == low,
+                    between,
+                    (value == high) & (high != low),
+                ];
+                for (sums, counts) in sums.iter_mut().zip(counts) {
+                    sums[lane] += select_unpredictable(counts, weight, 0.0);
                 }
-                self.skip -= 1;
+                is_between[lane] = u8::from(between);
             }
         }
-        self.weights[1..].copy_from_slice(&[at_low, between, at_high]);
+        for (total, lanes) in self.weights.iter_mut().zip(sums) {
+            *total += lanes.iter().sum::<f64>();
+        }
+        // Each byte of a word stands for a cell, so that whole runs can be passed over.
+        for (line, &bytes) in is_between.as_chunks::<8>().0.iter().enumerate() {
+            let mut word = u64::from_le_bytes(bytes);
+            if let Some(left) = self.skip.checked_sub(word.count_ones() as usize) {
+                self.skip = left;
+                continue;
+            }
+            while word != 0 {
+                let row = 8 * line + word.trailing_zeros() as usize / 8;
+                self.offer(values[row], weights[row]);
+                word &= word - 1;
+            }
+        }
+    }
+
+    /// Counts a cell that lies at an end or between them.
+    #[inline(always)]
+    fn add_within(&mut self, value: f64, weight: f64) {
+        if value == self.low {
+            self.weights[1] += weight;
+        } else if value == self.high {
+            self.weights[3] += weight;
+        } else if weight > 0.0 {
+            self.weights[2] += weight;
+            self.offer(value, weight);
+        }
+    }
+
+    #[inline(always)]
+    fn offer(&mut self, value: f64, weight: f64) {
+        if self.skip == 0 {
+            self.take((sort_key(value), weight));
+        }
+        self.skip -= 1;
     }
 
     #[inline(never)]
@@ -119,21 +158,22 @@ pub fn brackets(
 ) -> Result<Dense, ComputeError> {
     let Shape { rows, cols } = x.shape();
     let (in_a_column, points) = (shape.rows / cols, shape.cols - Op::BRACKET_TOTALS);
-    let room = (rows / 8)
+    let room = (rows / in_a_column.max(16))
+        .max(MAX_SAMPLE / (4 * shape.rows))
         .min(MAX_SAMPLE)
         .max(2 * points)
         .next_multiple_of(2);
-    let sorts = in_a_column > MAX_UNSORTED_BRACKETS;
-    let (width, scratch) = match sorts {
-        true => (1, 3 * rows + 4 * room.min(rows)),
-        false => (
-            STRIP.min(cols.div_ceil(context.threads())),
-            4 * STRIP.min(cols) * in_a_column * room.min(rows),
-        ),
+    let is_few = in_a_column <= FEW_BRACKETS;
+    let width = if is_few {
+        STRIP.min(cols.div_ceil(context.threads()))
+    } else {
+        1
     };
-    let _reserved = context.reserve([context.threads().min(cols), scratch])?;
+    // A sample that may have doubled its room, and a band.
+    let each = 4 * room.min(rows) + BAND_ROWS;
+    let _reserved = context.reserve([context.threads().min(cols), width, in_a_column, each])?;
     let total = weights.map_or(rows as f64, |weights| weights.cells().sum());
-    let weight = |row| weights.map_or(1.0, |weights| weights.at(row, 0));
+
     let start = |bracket: usize| Tally {
         low: ends.at(bracket, 0),
         high: ends.at(bracket, 1),
@@ -148,75 +188,110 @@ pub fn brackets(
     let strips = cells
         .chunks_mut(width * in_a_column * shape.cols)
         .enumerate();
-    context.map(strips.collect(), |(strip, out)| {
-        let (first_col, out) = (strip * width, out.chunks_mut(shape.cols));
-        let tallies = (first_col * in_a_column..).take(out.len()).map(start);
-        if sorts {
-            let column = Sorted::of((0..rows).map(|row| (x.at(row, first_col), weight(row))));
-            let live = tallies
-                .zip(out)
-                .take_while(|_| !context.cancel.is_cancelled());
-            return live.for_each(|(tally, out)| {
-                column.counted(tally).write(total, weights.is_some(), out)
-            });
-        }
-        let mut tallies = Vec::from_iter(tallies);
-        for top in (0..rows).step_by(BAND_ROWS) {
-            let band = top..rows.min(top + BAND_ROWS);
-            for (index, tally) in tallies
-                .iter_mut()
-                .enumerate()
-                .filter(|(_, tally)| !tally.low.is_nan())
-            {
-                let column = &x.with_gaps()[top * x.stride() + first_col + index / in_a_column..];
-                let values = column
-                    .iter()
-                    .step_by(x.stride().max(1))
-                    .take(band.len())
-                    .copied();
-                match weights {
-                    Some(_) => tally.add(values.zip(band.clone().map(weight))),
-                    None => tally.add(values.map(|value| (value, 1.0))),
-                }
+    context
+        .map(strips.collect(), |(strip, out)| {
+            let (first_col, out) = (strip * width, out.chunks_mut(shape.cols));
+            let mut tallies =
+                Vec::from_iter((first_col * in_a_column..).take(out.len()).map(start));
+            match is_few {
+                true => count_each(
+                    x,
+                    first_col,
+                    weights,
+                    tallies.chunks_mut(in_a_column).collect(),
+                ),
+                false => count_together(x, first_col, weights, &mut tallies, context)?,
             }
-        }
-        tallies
-            .into_iter()
-            .zip(out)
-            .for_each(|(tally, out)| tally.write(total, weights.is_some(), out));
-    })?;
-    context.cancel.check()?;
+            tallies
+                .into_iter()
+                .zip(out)
+                .for_each(|(tally, out)| tally.write(total, weights.is_some(), out));
+            Ok(())
+        })?
+        .into_iter()
+        .collect::<Result<(), ComputeError>>()?;
     Ok(Dense::new(shape, cells))
 }
 
-/// The cells of a column that are not NaN in ascending order, and the weight in front of each.
-struct Sorted {
-    cells: Vec<(f64, f64)>,
-    weight_before: Vec<f64>,
-}
-
-impl Sorted {
-    fn of(cells: impl Iterator<Item = (f64, f64)>) -> Self {
-        let mut cells = Vec::from_iter(cells.filter(|(value, _)| !value.is_nan()));
-        cells.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
-        let running = cells.iter().scan(0.0, |sum, (_, weight)| {
-            *sum += weight;
-            Some(*sum)
-        });
-        let weight_before = std::iter::once(0.0).chain(running).collect();
-        Self {
-            cells,
-            weight_before,
+/// Reads each band of the columns from `first_col` once for each of that column's tallies.
+fn count_each(x: View, first_col: usize, given: Option<View>, mut columns: Vec<&mut [Tally]>) {
+    // The padding keeps the columns' cells of one row out of the same set of the cache.
+    let (rows, mut bands, mut weights) = (
+        x.shape().rows,
+        vec![[0.0; BAND_ROWS + LINE]; columns.len()],
+        [1.0; BAND_ROWS],
+    );
+    for top in (0..rows).step_by(BAND_ROWS) {
+        let height = BAND_ROWS.min(rows - top);
+        if let [only] = &mut bands[..] {
+            (0..height).for_each(|row| only[row] = x.at(top + row, first_col));
+        } else {
+            for row in 0..height {
+                let cells = bands.iter_mut().zip(&x.row(top + row)[first_col..]);
+                cells.for_each(|(band, &cell)| band[row] = cell);
+            }
+        }
+        given.inspect(|given| (0..height).for_each(|row| weights[row] = given.at(top + row, 0)));
+        weights[height..].fill(0.0);
+        for (values, tallies) in bands
+            .iter()
+            .filter_map(|band| band.first_chunk())
+            .zip(&mut columns)
+        {
+            for tally in tallies.iter_mut().filter(|tally| !tally.low.is_nan()) {
+                vectorized!(tally.add(values, &weights));
+            }
         }
     }
+}
 
-    fn counted(&self, mut tally: Tally) -> Tally {
-        let first = self.cells.partition_point(|&(value, _)| value < tally.low);
-        let end = self
-            .cells
-            .partition_point(|&(value, _)| value <= tally.high);
-        tally.weights[0] = self.weight_before[first];
-        tally.add_within(&self.cells[first..end.max(first)]);
-        tally
+/// Finds the gap between two neighbouring ends that each cell of a column lies in.
+fn count_together(
+    x: View,
+    col: usize,
+    weights: Option<View>,
+    tallies: &mut [Tally],
+    context: Context,
+) -> Result<(), ComputeError> {
+    let ends = tallies.iter().flat_map(|tally| [tally.low, tally.high]);
+    let mut ends = Vec::from_iter(ends.filter(|end| !end.is_nan()));
+    ends.sort_unstable_by(f64::total_cmp);
+    ends.dedup();
+    // Gap `i` reaches from end `i - 1` to just short of end `i`.
+    let gap_from = |end: f64| ends.partition_point(|&other| other <= end);
+    let (mut brackets, mut totals) = (vec![Vec::new(); ends.len() + 1], vec![0.0; ends.len() + 1]);
+    let gaps = |tally: &Tally| {
+        gap_from(tally.low)..if tally.low <= tally.high {
+            gap_from(tally.high) + 1
+        } else {
+            0
+        }
+    };
+    let _reserved = context.reserve([2, tallies.iter().map(|tally| gaps(tally).len()).sum()])?;
+    for (index, tally) in tallies.iter().enumerate() {
+        gaps(tally).for_each(|gap| brackets[gap].push(index));
     }
+    groups::search(
+        x,
+        col,
+        &ends,
+        |end, value| end <= value,
+        |row, value, gap| {
+            let weight = weights.map_or(1.0, |weights| weights.at(row, 0));
+            totals[gap] += if value.is_nan() { 0.0 } else { weight };
+            for &index in &brackets[gap] {
+                if value <= tallies[index].high {
+                    tallies[index].add_within(value, weight);
+                }
+            }
+        },
+    );
+    let mut reached = 0.0;
+    for total in &mut totals {
+        (*total, reached) = (reached, reached + *total);
+    }
+    for tally in tallies {
+        tally.weights[0] = totals[gap_from(tally.low)];
+    }
+    Ok(())
 }

@@ -85,6 +85,8 @@ impl Lu {
 /// The Householder vectors below the diagonal, each without its leading 1, and R from there up.
 pub struct Qr {
     pub packed: Mat<f64>,
+    /// The number of vectors. A column that depends on earlier ones gets none.
+    pub rank: usize,
     coefficients: Mat<f64>,
     par: Par,
 }
@@ -96,7 +98,7 @@ impl Qr {
         let mut coefficients = Mat::zeros(block, rows.min(cols));
         let needed =
             qr::factor::qr_in_place_scratch::<f64>(rows, cols, block, par, Default::default());
-        with_stack(needed, |stack| {
+        let found = with_stack(needed, |stack| {
             qr::factor::qr_in_place(
                 packed.as_mut(),
                 coefficients.as_mut(),
@@ -107,6 +109,7 @@ impl Qr {
         });
         Self {
             packed,
+            rank: found.rank,
             coefficients,
             par,
         }

@@ -69,6 +69,9 @@ pub fn solve(a: View, b: View, shape: Shape, context: Context) -> Result<Dense, 
     } else {
         let qr = Qr::of(a, decompose::shares(a, context));
         // The reflections keep each column's length.
+        if qr.rank < a.ncols() {
+            return Err(SINGULAR);
+        }
         check_pivots(qr.packed.as_ref(), |i| {
             4.0 * qr.packed.col(i).subrows(0, i + 1).norm_l2()
         })?;
@@ -121,26 +124,43 @@ pub fn factor(
                 right.as_ref(),
             ])
         }
-        Factor::Qr => {
-            let (mut vectors, (rows, cols)) = (Qr::of(a, par).packed, a.shape());
-            let r = Mat::from_fn(
-                rows,
-                cols,
-                |i, j| if i <= j { vectors[(i, j)] } else { 0.0 },
-            );
-            for (index, mut col) in vectors.col_iter_mut().enumerate() {
-                col.as_mut().subrows_mut(0, index.min(rows)).fill(0.0);
-                if index < rows {
-                    // faer scales each Householder vector to start with 1, and SystemDS leaves it as
-                    // the column less its image.
-                    col[index] = 1.0;
-                    let scale = -2.0 * r[(index, index)] / col.squared_norm_l2();
-                    col.iter_mut().for_each(|cell| *cell *= scale);
-                }
-            }
-            stack(&[vectors.as_ref(), r.as_ref()])
-        }
+        Factor::Qr => stack(&reflections(Qr::of(a, par)).each_ref().map(Mat::as_ref)),
     }
+}
+
+/// The Householder vectors and R as SystemDS has them. faer scales each vector to start with 1,
+/// and SystemDS so that its squared length is twice its first cell.
+fn reflections(
+    Qr {
+        packed: mut vectors,
+        rank,
+        ..
+    }: Qr,
+) -> [Mat<f64>; 2] {
+    let (rows, cols) = vectors.shape();
+    let mut r = Mat::from_fn(
+        rows,
+        cols,
+        |i, j| if i <= j { vectors[(i, j)] } else { 0.0 },
+    );
+    for (index, mut col) in vectors.col_iter_mut().enumerate() {
+        col.as_mut()
+            .subrows_mut(0, if index < rank { index + 1 } else { rows })
+            .fill(0.0);
+        if index >= rank {
+            continue;
+        }
+        // With only zeros below the pivot, faer leaves the row as it is. The vector would turn it round.
+        if col.norm_max() == 0.0 {
+            r.row_mut(index)
+                .iter_mut()
+                .for_each(|cell| *cell = 0.0 - *cell);
+        }
+        col[index] = 1.0;
+        let scale = 2.0 / col.squared_norm_l2();
+        col.iter_mut().skip(index).for_each(|cell| *cell *= scale);
+    }
+    [vectors, r]
 }
 
 /// The largest difference between a cell and its mirror image.

@@ -27,9 +27,48 @@ pub fn random(
     seed: u64,
     context: Context,
 ) -> Result<Dense, ComputeError> {
-    // Each stretch has a stream of its own, so that neither threads nor sites change the result.
-    let stretch_rows = (STRETCH_CELLS / shape.cols).max(8);
-    let fill = |draw: &(dyn Fn(&mut Xoshiro256PlusPlus) -> f64 + Sync)| {
+    let draws = Draws {
+        first,
+        shape,
+        density,
+        seed,
+        context,
+    };
+    match distribution {
+        Distribution::Uniform(least, most) => {
+            draws.fill(move |rng| least.0 + (most.0 - least.0) * rng.random::<f64>())
+        }
+        Distribution::Normal => draws.fill(|rng| rng.sample(StandardNormal)),
+        Distribution::Poisson(mean) => {
+            let poisson = Poisson::new(mean.0)
+                .map_err(|_| ComputeError::Domain("a Poisson mean must be positive"))?;
+            draws.fill(|rng| rng.sample(poisson))
+        }
+    }
+}
+
+struct Draws<'a> {
+    first: usize,
+    shape: Shape,
+    density: f64,
+    seed: u64,
+    context: Context<'a>,
+}
+
+impl Draws<'_> {
+    fn fill(
+        self,
+        draw: impl Fn(&mut Xoshiro256PlusPlus) -> f64 + Sync + Copy,
+    ) -> Result<Dense, ComputeError> {
+        let Self {
+            first,
+            shape,
+            density,
+            seed,
+            context,
+        } = self;
+        // Each stretch has a stream of its own, so that neither threads nor sites change the result.
+        let stretch_rows = (STRETCH_CELLS / shape.cols).max(8);
         let mut cells = context.pool.take(shape.cells())?;
         let passed = first % stretch_rows;
         let (top, rest) = cells.split_at_mut((stretch_rows - passed).min(shape.rows) * shape.cols);
@@ -40,28 +79,22 @@ pub fn random(
                 .random::<u64>()
                 .wrapping_add(start as u64);
             let mut rng = Xoshiro256PlusPlus::seed_from_u64(stream);
-            let mut next = || {
+            let next = |rng: &mut Xoshiro256PlusPlus| {
                 if density >= 1.0 || rng.random::<f64>() < density {
-                    draw(&mut rng)
+                    draw(rng)
                 } else {
                     0.0
                 }
             };
-            (0..first.saturating_sub(start) * shape.cols).for_each(|_| _ = next());
-            out.fill_with(next);
+            (0..first.saturating_sub(start) * shape.cols).for_each(|_| _ = next(&mut rng));
+            // Copies that the stores cannot alias stay in registers.
+            let (mut rng, draw) = (rng.clone(), draw);
+            match density >= 1.0 {
+                true => out.fill_with(|| draw(&mut rng)),
+                false => out.fill_with(|| next(&mut rng)),
+            }
         })?;
         Ok(Dense::new(shape, cells))
-    };
-    match distribution {
-        Distribution::Uniform(least, most) => {
-            fill(&|rng| least.0 + (most.0 - least.0) * rng.random::<f64>())
-        }
-        Distribution::Normal => fill(&|rng| rng.sample(StandardNormal)),
-        Distribution::Poisson(mean) => {
-            let poisson = Poisson::new(mean.0)
-                .map_err(|_| ComputeError::Domain("a Poisson mean must be positive"))?;
-            fill(&|rng| rng.sample(poisson))
-        }
     }
 }
 

@@ -14,6 +14,9 @@ const SEARCHES: usize = 8;
 /// The position, from 1, of the extreme in each `set` of neighbouring cells of each row.
 pub fn arg_extreme(x: View, largest: bool, rule: ArgRule, set: usize, out: &mut [f64]) {
     let sign = if largest { -1.0 } else { 1.0 };
+    if let Some(cells) = x.as_slice().filter(|_| set < LINE) {
+        return arg_extreme_of_few(cells, sign, rule, set, out);
+    }
     let sets = x.rows().flat_map(|row| row.chunks(set)).zip(out);
     vectorized!(for (cells, out) in sets {
         // Independent lanes find the extreme, which is quicker than carrying its position along.
@@ -36,6 +39,35 @@ pub fn arg_extreme(x: View, largest: bool, rule: ArgRule, set: usize, out: &mut 
         };
         *out = position.map_or(1.0, |position| (position + 1) as f64);
     });
+}
+
+/// The same for sets too short for vectors, which run across the sets instead.
+fn arg_extreme_of_few(cells: &[f64], sign: f64, rule: ArgRule, set: usize, out: &mut [f64]) {
+    const SETS: usize = 64;
+    let (takes_ties, takes_nan) = (rule == ArgRule::Last, rule == ArgRule::FirstOrNan);
+    vectorized!(
+        for (cells, out) in cells.chunks(SETS * set).zip(out.chunks_mut(SETS)) {
+            // A position of 0 means that no cell has been taken.
+            let (mut least, mut positions, mut column) =
+                ([f64::INFINITY; SETS], [0.0; SETS], [0.0; SETS]);
+            for position in 0..set {
+                for (cell, cells) in column.iter_mut().zip(cells.chunks_exact(set)) {
+                    *cell = sign * cells[position];
+                }
+                for at in 0..SETS {
+                    let is_tie = (column[at] == least[at]) & (takes_ties | (positions[at] == 0.0));
+                    let is_first_nan = takes_nan & column[at].is_nan() & !least[at].is_nan();
+                    let wins = (column[at] < least[at]) | is_tie | is_first_nan;
+                    least[at] = select_unpredictable(wins, column[at], least[at]);
+                    positions[at] =
+                        select_unpredictable(wins, (position + 1) as f64, positions[at]);
+                }
+            }
+            for (out, position) in out.iter_mut().zip(positions) {
+                *out = position.max(1.0);
+            }
+        }
+    );
 }
 
 /// Adds each row's deviations from the centre that each of its labels names to that centre's row of

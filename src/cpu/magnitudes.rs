@@ -3,10 +3,12 @@
 
 use super::simd::{far_apart, vectorized};
 use crate::matrix::{Shape, View};
+use crate::ops::math::max;
 use crate::ops::{Op, Over, Pass, Reduction, Slot, Unary};
 
-/// Narrower columns are quicker with the general reductions, whose vectors run down the rows.
-const LEAST_COLS: usize = 8;
+/// Rows shorter than this are read several at a time, so that vectors run down the rows too.
+const LEAST_COLS: usize = 16;
+const JOINED_ROWS: usize = 8;
 
 /// The slots of a column maximum and a column sum of the same `abs`.
 #[derive(Clone, Copy)]
@@ -23,7 +25,6 @@ pub fn find(pass: &Pass) -> Option<(Pass, Vec<Pair>)> {
         if first.op == Op::Reduce(Reduction::Max, Over::Rows)
             && second.op == Op::Reduce(Reduction::Sum, Over::Rows)
             && first.inputs == second.inputs
-            && pass.shapes[total].cols >= LEAST_COLS
             && let Some(abs) = program.step(first.inputs[0])
             && abs.op == Op::Unary(Unary::Abs)
         {
@@ -39,6 +40,29 @@ pub fn find(pass: &Pass) -> Option<(Pass, Vec<Pair>)> {
 
 /// Takes in the rows of `x`.
 pub fn add(x: View, largest: &mut [f64], totals: &mut [f64]) {
+    let Shape { rows, cols } = x.shape();
+    let Some(cells) = x.as_slice().filter(|_| cols < LEAST_COLS) else {
+        return add_rows(x, largest, totals);
+    };
+    let joined = Shape::new(rows / JOINED_ROWS, JOINED_ROWS * cols);
+    let [mut most, mut sums] = [[0.0; JOINED_ROWS * LEAST_COLS]; 2];
+    add_rows(
+        View::new(&cells[..joined.cells()], joined),
+        &mut most,
+        &mut sums,
+    );
+    for lane in 0..joined.cols {
+        largest[lane % cols] = max(largest[lane % cols], most[lane]);
+        totals[lane % cols] += sums[lane];
+    }
+    add_rows(
+        x.slice_rows(joined.rows * JOINED_ROWS..rows),
+        largest,
+        totals,
+    );
+}
+
+fn add_rows(x: View, largest: &mut [f64], totals: &mut [f64]) {
     let Shape { rows, cols } = x.shape();
     let (largest, totals) = (&mut largest[..cols], &mut totals[..cols]);
     let larger = |a: f64, b: f64| if a > b { a } else { b };

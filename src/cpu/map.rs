@@ -154,6 +154,22 @@ impl BinaryKernel for Loop<'_, 2> {
     }
 }
 
+/// Computes each NaN in `out` again with `f`.
+fn redo_nans<const N: usize>(
+    operands: [View; N],
+    shape: Shape,
+    out: &mut [f64],
+    f: impl Fn([f64; N]) -> f64,
+) {
+    if !vectorized!(out.iter().fold(false, |any, cell| any | cell.is_nan())) {
+        return;
+    }
+    for (at, cell) in out.iter_mut().enumerate().filter(|(_, cell)| cell.is_nan()) {
+        let (row, col) = (at / shape.cols, at % shape.cols);
+        *cell = f(operands.map(|x| x.at(row.min(x.shape().rows - 1), col.min(x.shape().cols - 1))));
+    }
+}
+
 pub fn unary(member: Unary, x: View, out: &mut [f64], spare: &mut [Scratch; 3]) {
     let (stretch, operands) = lay_out([x], x.shape(), spare);
     member.specialize(Loop {
@@ -161,6 +177,9 @@ pub fn unary(member: Unary, x: View, out: &mut [f64], spare: &mut [Scratch; 3]) 
         operands,
         out,
     });
+    if member.leaves_hard_cells() {
+        redo_nans([x], x.shape(), out, |[x]| member.apply(x));
+    }
 }
 
 pub fn binary(
@@ -170,29 +189,26 @@ pub fn binary(
     out: &mut [f64],
     spare: &mut [Scratch; 3],
 ) {
-    let (stretch, operands) = lay_out(operands, shape, spare);
+    let (stretch, laid_out) = lay_out(operands, shape, spare);
     member.specialize(Loop {
         stretch,
-        operands,
+        operands: laid_out,
         out,
     });
+    if member.leaves_hard_cells() {
+        redo_nans(operands, shape, out, |[a, b]| member.apply((a, b)));
+    }
 }
 
-pub fn if_else(
-    [test, yes, no]: [View; 3],
-    shape: Shape,
-    out: &mut [f64],
-    spare: &mut [Scratch; 3],
-) {
-    let [first, second, third] = spare;
-    let (test, yes, no) = (
-        flat(test, shape, first),
-        flat(yes, shape, second),
-        flat(no, shape, third),
-    );
+pub fn if_else(operands: [View; 3], shape: Shape, out: &mut [f64], spare: &mut [Scratch; 3]) {
+    let mut spare = spare.iter_mut();
+    let [test, yes, no] =
+        operands.map(|x| flat(x, shape, spare.next().expect("one spare an operand")));
     vectorized!(
         for (((out, &test), &yes), &no) in out.iter_mut().zip(test).zip(yes).zip(no) {
-            *out = if test != 0.0 { yes } else { no };
+            // With `if`, the compiler chooses between the addresses and then gathers, at a third of the speed.
+            let mask = u64::from(test != 0.0).wrapping_neg();
+            *out = f64::from_bits(no.to_bits() ^ ((yes.to_bits() ^ no.to_bits()) & mask));
         }
     );
 }

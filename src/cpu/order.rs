@@ -1,9 +1,10 @@
 //! Sorting, ranking and counting.
 
 use super::Context;
+use super::simd::vectorized;
 use crate::matrix::{Block, Dense, Shape, Sparse, View};
 use crate::ops::ComputeError;
-use crate::ops::math::sort_key;
+use crate::ops::math::{from_sort_key, sort_key};
 
 const MAX_CELLS_ALWAYS_DENSE: usize = 1 << 20;
 
@@ -36,9 +37,33 @@ pub fn sort_index(keys: View, decreasing: bool, context: Context) -> Result<Dens
     })
 }
 
+pub fn sorted(column: View, context: Context) -> Result<Dense, ComputeError> {
+    let mut cells = context.pool.take(column.shape().rows)?;
+    let keys: &mut [u64] = bytemuck::cast_slice_mut(&mut cells);
+    keys.iter_mut()
+        .zip(column.rows())
+        .for_each(|(key, row)| *key = sort_key(row[0]));
+    sort(keys, context.threads(), context);
+    vectorized!(
+        keys.iter_mut()
+            .for_each(|key| *key = number_with(*key).to_bits())
+    );
+    Ok(Dense::new(column.shape(), cells))
+}
+
+/// The key of NaN stands for one that would signal.
+#[inline(always)]
+fn number_with(key: u64) -> f64 {
+    if key == sort_key(f64::NAN) {
+        f64::NAN
+    } else {
+        from_sort_key(key)
+    }
+}
+
 /// Splits at the median until each thread has a share for the standard sort, which is quicker than
 /// rayon's.
-fn sort(entries: &mut [u128], threads: usize, context: Context) {
+fn sort<T: Ord + Send>(entries: &mut [T], threads: usize, context: Context) {
     if threads == 1 || entries.len() < 2 {
         return entries.sort_unstable();
     }

@@ -5,7 +5,7 @@
 //! at a sixteenth of the size. Nothing is subtracted, so no value affects a window that it has
 //! left.
 
-use super::simd::{Scratch, Writer, vectorized};
+use super::simd::{Scratch, Writer, prefetch, vectorized};
 use super::threads::TASK_CELLS;
 use super::{Context, arrange};
 use crate::matrix::{Axis, Dense, Rect, Shape, View};
@@ -58,41 +58,91 @@ struct Job {
 impl Job {
     /// Writes a row of `out` for each window that lies within `x`.
     fn fill(self, x: View, out: &mut [f64], context: Context) -> Result<(), ComputeError> {
-        let (cols, chunk, cells) = (x.shape().cols, self.window.min(CHUNK), out.len());
-        let spanned = (self.window >= 2 * chunk)
-            .then(|| self.over_whole_chunks(x, context))
-            .transpose()?;
-        let band_rows = (BAND_CELLS / cols).max(1).next_multiple_of(chunk);
-        let task_rows = (TASK_CELLS / cols).max(1).next_multiple_of(band_rows);
-        let _reserved = context.reserve([context.threads(), band_rows.min(cells / cols), cols])?;
-        context.map(
-            out.chunks_mut(task_rows * cols).enumerate().collect(),
-            |(task, out)| {
-                let rows = task * task_rows..task * task_rows + out.len() / cols;
-                let (mut scratch, mut writer) = (Scratch::default(), Writer::new(out, cells));
-                for first in rows.clone().step_by(band_rows) {
-                    let out = scratch.get_mut(band_rows.min(rows.end - first) * cols);
-                    let (window, spanned) = (self.window, spanned.as_ref().map(Dense::view));
-                    self.reduction.specialize(Band {
-                        x,
-                        window,
-                        spanned,
-                        identity: self.reduction.identity(),
-                        first,
-                        out,
-                    });
-                    if let Some(divisor) = self.divisor {
-                        vectorized!(out.iter_mut().for_each(|cell| *cell /= divisor));
-                    }
-                    writer.append(out);
-                }
-            },
-        )?;
-        Ok(())
+        let (cols, cells) = (x.shape().cols, out.len());
+        let task_rows = (TASK_CELLS / cols)
+            .max(1)
+            .next_multiple_of(self.band_rows(cols));
+        // Short windows are folded inside each task, which then reads its rows from memory only once.
+        let is_long = self.window > task_rows / 4;
+        let shared = if is_long {
+            self.over_whole_chunks(x, context)?
+        } else {
+            None
+        };
+        let _reserved = context.reserve([
+            context.threads(),
+            self.band_rows(cols).min(cells / cols),
+            cols,
+        ])?;
+        let task = |(index, out): (usize, &mut [f64])| {
+            let (top, windows) = (index * task_rows, out.len() / cols);
+            let x = x.slice_rows(top..top + windows + self.window - 1);
+            let own = if is_long {
+                None
+            } else {
+                self.over_whole_chunks(
+                    x,
+                    Context {
+                        parallel: false,
+                        ..context
+                    },
+                )?
+            };
+            let shared = shared
+                .as_ref()
+                .map(|all| all.view().slice_rows(top / CHUNK..all.shape().rows));
+            self.write(
+                x,
+                shared.or(own.as_ref().map(Dense::view)),
+                Writer::new(out, cells),
+            );
+            Ok(())
+        };
+        context
+            .map(out.chunks_mut(task_rows * cols).enumerate().collect(), task)?
+            .into_iter()
+            .collect()
     }
 
-    /// For each chunk, the fold of the whole chunks that every window from it spans.
-    fn over_whole_chunks(self, x: View, context: Context) -> Result<Dense, ComputeError> {
+    fn band_rows(self, cols: usize) -> usize {
+        (BAND_CELLS / cols)
+            .max(1)
+            .next_multiple_of(self.window.min(CHUNK))
+    }
+
+    fn write(self, x: View, spanned: Option<View>, mut writer: Writer) {
+        let (
+            Shape { rows, cols },
+            Self {
+                reduction,
+                window,
+                divisor,
+            },
+        ) = (x.shape(), self);
+        let (windows, band_rows, mut scratch) =
+            (rows + 1 - window, self.band_rows(cols), Scratch::default());
+        for first in (0..windows).step_by(band_rows) {
+            let out = scratch.get_mut(band_rows.min(windows - first) * cols);
+            reduction.specialize(Band {
+                x,
+                window,
+                spanned,
+                identity: reduction.identity(),
+                first,
+                out,
+            });
+            if let Some(divisor) = divisor {
+                vectorized!(out.iter_mut().for_each(|cell| *cell /= divisor));
+            }
+            writer.append(out);
+        }
+    }
+
+    /// For each chunk, the fold of the whole chunks that every window from it spans, if there are any.
+    fn over_whole_chunks(self, x: View, context: Context) -> Result<Option<Dense>, ComputeError> {
+        if self.window < 2 * CHUNK {
+            return Ok(None);
+        }
         let Shape { rows, cols } = x.shape();
         let totals = context.build(Shape::new(rows / CHUNK - 1, cols), |chunks, out| {
             let x = x.slice_rows((chunks.start + 1) * CHUNK..(chunks.end + 1) * CHUNK);
@@ -106,7 +156,7 @@ impl Job {
         let shape = Shape::new(totals.shape().rows + 1 - job.window, cols);
         let mut cells = context.pool.take(shape.cells())?;
         job.fill(totals.view(), &mut cells, context)?;
-        Ok(Dense::new(shape, cells))
+        Ok(Some(Dense::new(shape, cells)))
     }
 }
 
@@ -131,6 +181,10 @@ fn strip_starts<const N: usize>(cols: usize) -> impl Iterator<Item = usize> {
 #[inline(always)]
 fn load<const N: usize>(x: View, row: usize, col: usize) -> [f64; N] {
     let cells = &x.with_gaps()[row * x.stride() + col..][..N];
+    // Strips jump from row to row in an order that the processor does not foresee.
+    if N >= 4 {
+        prefetch(cells.as_ptr().addr() + (2 * CHUNK * x.stride()).max(512) * size_of::<f64>());
+    }
     std::array::from_fn(|lane| cells[lane])
 }
 

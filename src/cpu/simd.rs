@@ -79,6 +79,11 @@ impl<'a> Writer<'a> {
     }
 
     pub fn append(&mut self, values: &[f64]) {
+        self.append_fetching(values, &mut Prefetcher::default());
+    }
+
+    /// Reads and writes of memory overlap, so this also ticks once for each cache line that it sends there.
+    pub fn append_fetching(&mut self, values: &[f64], prefetcher: &mut Prefetcher) {
         let out = self
             .rest
             .split_off_mut(..values.len())
@@ -89,19 +94,28 @@ impl<'a> Writer<'a> {
         #[cfg(target_arch = "x86_64")]
         {
             use std::arch::x86_64::{__m128d, _mm_stream_pd};
-            let (head, pairs, tail) = bytemuck::pod_align_to_mut::<_, __m128d>(out);
+            let (head, lines, tail) = bytemuck::pod_align_to_mut::<_, Line>(out);
             head.copy_from_slice(&values[..head.len()]);
             tail.copy_from_slice(&values[values.len() - tail.len()..]);
-            for (out, &pair) in pairs
+            let mut fetching = *prefetcher;
+            for (out, line) in lines
                 .iter_mut()
-                .zip(values[head.len()..].as_chunks::<2>().0)
+                .zip(values[head.len()..].as_chunks::<LINE>().0)
             {
-                // SAFETY: `out` is aligned, and stays borrowed until `drop` has fenced the store.
-                unsafe { _mm_stream_pd(std::ptr::from_mut(out).cast(), bytemuck::cast(pair)) };
+                fetching.tick();
+                let pairs: &mut [__m128d; LINE / 2] = bytemuck::cast_mut(out);
+                for (out, &pair) in pairs.iter_mut().zip(line.as_chunks::<2>().0) {
+                    // SAFETY: `out` is aligned, and stays borrowed until `drop` has fenced the store.
+                    unsafe { _mm_stream_pd(std::ptr::from_mut(out).cast(), bytemuck::cast(pair)) };
+                }
             }
+            *prefetcher = fetching;
         }
         #[cfg(not(target_arch = "x86_64"))]
-        out.copy_from_slice(values);
+        {
+            let _ = prefetcher;
+            out.copy_from_slice(values);
+        }
     }
 }
 
@@ -117,11 +131,24 @@ impl Drop for Writer<'_> {
 
 /// Memory that will be read next. Kernels that work from cache fetch a little of it at each tick of
 /// their loops, so that waiting for memory overlaps their arithmetic.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub struct Prefetcher {
     start: usize,
     next: usize,
     bytes_a_tick: usize,
+}
+
+impl Default for Prefetcher {
+    /// One that stays on a line of the program's own, since fetching an unmapped one is slow.
+    fn default() -> Self {
+        static IDLE: u8 = 0;
+        let start = std::ptr::from_ref(&IDLE).addr();
+        Self {
+            start,
+            next: start,
+            bytes_a_tick: 0,
+        }
+    }
 }
 
 impl Prefetcher {
@@ -155,12 +182,20 @@ impl Prefetcher {
     #[inline(always)]
     pub fn tick(&mut self) {
         self.next += self.bytes_a_tick;
-        #[cfg(target_arch = "x86_64")]
-        // SAFETY: every x86-64 processor has SSE, and a prefetch of any address changes nothing
-        // that a program can see.
-        unsafe {
-            use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
-            _mm_prefetch::<_MM_HINT_T1>(std::ptr::without_provenance(self.next));
-        }
+        prefetch(self.next);
     }
+}
+
+/// Starts to fetch the cache line at an address, which need not be valid.
+#[inline(always)]
+pub fn prefetch(address: usize) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 processor has SSE, and a prefetch of any address changes nothing that a
+    // program can see.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T1>(std::ptr::without_provenance(address));
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = address;
 }

@@ -151,6 +151,7 @@ fn dense(
         Op::Filter { rows } => arrange::filter(view(0), view(1), rows, context),
         Op::GroupReduce(member, _) => groups::reduce(member, view(0), view(1), shape, context),
         Op::SortIndex { decreasing } => order::sort_index(view(0), decreasing, context),
+        Op::Sort => order::sorted(view(0), context),
         Op::Rank => order::rank(&inputs[0], view(1), context),
         Op::Seq { from, step, .. } => generate::seq(from.0, step.0, shape, context),
         Op::Random {

@@ -156,6 +156,10 @@ pub struct ReadOptions {
     #[doc(hidden)]
     #[serde(skip)]
     pub hidden_columns: Vec<String>,
+    /// Whether a reader may leave all but the used columns empty, since no one will see them.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub skips_unused: bool,
 }
 
 impl ReadOptions {
@@ -201,6 +205,7 @@ impl ReadOptions {
             allow_mixed: self.allow_mixed || other.allow_mixed,
             used_columns: self.used_columns.clone(),
             hidden_columns: self.hidden_columns.clone(),
+            skips_unused: self.skips_unused,
             format: self.format.or(other.format),
             frame: self.frame,
             header: self.header.or(other.header),

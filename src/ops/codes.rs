@@ -95,6 +95,7 @@ wire_codes!(Op:
     37 Rolling(member, rows),
     38 Brackets { points },
     39 RandomRows { first, shape, distribution, density, seed },
+    40 Sort,
 );
 wire_codes!(Reduction: 0 Sum, 1 Prod, 2 Min, 3 Max);
 wire_codes!(Over: 0 All, 1 Rows, 2 Cols);

@@ -94,22 +94,22 @@ family! {
         8 Round "round" 1 => math::round(x),
         9 Floor "floor" 1 => x.floor(),
         10 Ceil "ceil" 1 => x.ceil(),
-        11 Sin "sin" 50 => x.sin(),
-        12 Cos "cos" 50 => x.cos(),
-        13 Tan "tan" 50 => x.tan(),
-        14 Asin "asin" 50 => x.asin(),
-        15 Acos "acos" 50 => x.acos(),
-        16 Atan "atan" 50 => x.atan(),
-        17 Sinh "sinh" 50 => x.sinh(),
-        18 Cosh "cosh" 50 => x.cosh(),
+        11 Sin "sin" 12 => x.sin(); math::sin(x),
+        12 Cos "cos" 12 => x.cos(); math::cos(x),
+        13 Tan "tan" 14 => x.tan(); math::tan(x),
+        14 Asin "asin" 16 => x.asin(); math::asin(x),
+        15 Acos "acos" 16 => x.acos(); math::acos(x),
+        16 Atan "atan" 14 => x.atan(); math::atan(x),
+        17 Sinh "sinh" 14 => x.sinh(); math::sinh(x),
+        18 Cosh "cosh" 12 => x.cosh(); math::cosh(x),
         19 Tanh "tanh" 12 => x.tanh(); math::tanh(x),
         20 NormalCdf "pnorm" 50 => math::normal_cdf(x),
         21 IsNan "is.nan" 1 => flag(x.is_nan()),
         22 IsInfinite "is.infinite" 1 => flag(x.is_infinite()),
-        23 Log1p "log1p" 15 => x.ln_1p(),
-        24 Expm1 "expm1" 25 => x.exp_m1(),
-        25 Log10 "log10" 12 => x.log10(),
-        26 Log2 "log2" 12 => x.log2(),
+        23 Log1p "log1p" 12 => x.ln_1p(); math::log1p(x),
+        24 Expm1 "expm1" 12 => x.exp_m1(); math::expm1(x),
+        25 Log10 "log10" 15 => x.log10(); math::log10(x),
+        26 Log2 "log2" 15 => x.log2(); math::log2(x),
         27 Rint "rint" 1 => x.round_ties_even(),
     }
 }
@@ -122,7 +122,7 @@ family! {
         2 Mul "*" 1 => a * b,
         3 Div "/" 2 => a / b,
         4 Pow "^" 25 => if b.is_nan() { b } else { a.powf(b) }; math::pow(a, b),
-        5 Mod "%%" 50 => a % b,
+        5 Mod "%%" 6 => a % b; math::remainder(a, b),
         6 IntDiv "%/%" 3 => (a / b).trunc(),
         7 Min "min" 1 => math::min(a, b),
         8 Max "max" 1 => math::max(a, b),
@@ -136,7 +136,21 @@ family! {
         16 And "&" 1 => flag((a != 0.0) & (b != 0.0)),
         17 Or "|" 1 => flag((a != 0.0) | (b != 0.0)),
         18 Xor "xor" 1 => flag((a != 0.0) != (b != 0.0)),
-        19 FloorMod "floorMod" 50 => math::floored_division(a, b).1,
-        20 FloorDiv "floorDiv" 50 => math::floored_division(a, b).0,
+        19 FloorMod "floorMod" 8 => math::floored_division(a, b, a % b).1; math::floored_division(a, b, math::remainder(a, b)).1,
+        20 FloorDiv "floorDiv" 8 => math::floored_division(a, b, a % b).0; math::floored_division(a, b, math::remainder(a, b)).0,
+    }
+}
+
+impl Unary {
+    /// Whether its function in loops gives NaN for rare cells that only [`Self::apply`] can do.
+    pub(crate) fn leaves_hard_cells(self) -> bool {
+        matches!(self, Self::Sin | Self::Cos | Self::Tan)
+    }
+}
+
+impl Binary {
+    /// As [`Unary::leaves_hard_cells`].
+    pub(crate) fn leaves_hard_cells(self) -> bool {
+        matches!(self, Self::Mod | Self::FloorMod | Self::FloorDiv)
     }
 }

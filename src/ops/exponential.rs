@@ -1,10 +1,10 @@
 //! `exp`, `log` and what is built from them, without branches or tables, so that a loop over them
 //! vectorises.
 
-use std::f64::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E};
+use std::f64::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E, LOG10_E};
 
 /// Adding this to a small number rounds it to an integer and leaves that in the low bits.
-const ROUNDER: f64 = (3u64 << 51) as f64;
+pub(super) const ROUNDER: f64 = (3u64 << 51) as f64;
 /// ln 2 in two parts, the first short enough that its product with an exponent is exact.
 const LN_2_HIGH: f64 = f64::from_bits(LN_2.to_bits() & !0xffff_ffff);
 const LN_2_LOW: f64 = (LN_2 - LN_2_HIGH) + 2.319_046_813_846_299_6e-17;
@@ -33,7 +33,7 @@ const LOG_SERIES: [f64; 10] = {
 
 /// Evaluates a polynomial as its even and odd halves, which run side by side.
 #[inline(always)]
-fn polynomial<const N: usize>(x: f64, coefficients: [f64; N]) -> f64 {
+pub(super) fn polynomial<const N: usize>(x: f64, coefficients: [f64; N]) -> f64 {
     let square = x * x;
     let (mut even, mut odd) = (coefficients[N - 2], coefficients[N - 1]);
     for pair in (0..N / 2 - 1).rev() {
@@ -52,7 +52,7 @@ fn exact_sum(larger: f64, smaller: f64) -> (f64, f64) {
 
 /// The rounded product, and what the rounding lost.
 #[inline(always)]
-fn exact_product(a: f64, b: f64) -> (f64, f64) {
+pub(super) fn exact_product(a: f64, b: f64) -> (f64, f64) {
     let product = a * b;
     (product, a.mul_add(b, -product))
 }
@@ -79,11 +79,23 @@ fn split_exp(x: f64, extra: f64) -> (f64, f64, f64) {
 
 #[inline(always)]
 fn exp_of_sum(x: f64, extra: f64) -> f64 {
-    let (power, first, rest) = split_exp(x.clamp(-750.0, 710.0), extra);
+    joined(split_exp(x.clamp(-750.0, 710.0), extra))
+}
+
+/// The number that [`split_exp`] has split.
+#[inline(always)]
+fn joined((power, first, rest): (f64, f64, f64)) -> f64 {
     let (leading, lost) = exact_sum(1.0, first);
     // Two factors, because the power alone may lie outside the range of normal numbers.
     let half = power.mul_add(0.5, ROUNDER) - ROUNDER;
     (leading + (lost + rest)) * two_to_the(half) * two_to_the(power - half)
+}
+
+/// That number less 1, unless its power of 2 is out of range.
+#[inline(always)]
+fn joined_less_one((power, first, rest): (f64, f64, f64)) -> f64 {
+    let scale = two_to_the(power);
+    scale.mul_add(rest, scale.mul_add(first, scale - 1.0))
 }
 
 /// e to the power `x`, within 1 unit in the last place.
@@ -95,10 +107,41 @@ pub fn exp(x: f64) -> f64 {
 /// The hyperbolic tangent, within 3 units in the last place.
 #[inline(always)]
 pub fn tanh(x: f64) -> f64 {
-    let (power, first, rest) = split_exp((2.0 * x.abs()).clamp(0.0, 40.0), 0.0);
-    let scale = two_to_the(power);
-    let exp_minus_one = scale.mul_add(rest, scale.mul_add(first, scale - 1.0));
+    let exp_minus_one = joined_less_one(split_exp((2.0 * x.abs()).clamp(0.0, 40.0), 0.0));
     (exp_minus_one / (exp_minus_one + 2.0)).copysign(x)
+}
+
+/// e to the power `x`, less 1, within 2 units in the last place.
+#[inline(always)]
+pub fn expm1(x: f64) -> f64 {
+    let split = split_exp(x.clamp(-40.0, 710.0), 0.0);
+    if x > 40.0 {
+        joined(split)
+    } else {
+        joined_less_one(split).copysign(x)
+    }
+}
+
+/// The hyperbolic sine, within 3 units in the last place.
+#[inline(always)]
+pub fn sinh(x: f64) -> f64 {
+    let split @ (power, first, rest) = split_exp(x.abs().clamp(0.0, 711.0), 0.0);
+    let less_one = joined_less_one(split);
+    let near = 0.5 * (less_one + less_one / (less_one + 1.0));
+    (if x.abs() > 20.0 {
+        joined((power - 1.0, first, rest))
+    } else {
+        near
+    })
+    .copysign(x)
+}
+
+/// The hyperbolic cosine, within 2 units in the last place.
+#[inline(always)]
+pub fn cosh(x: f64) -> f64 {
+    let (power, first, rest) = split_exp(x.abs().clamp(0.0, 711.0), 0.0);
+    let half = joined((power - 1.0, first, rest));
+    half + 0.25 / half
 }
 
 /// Splits a positive `x` into 2^power * (1 + fraction), with 1 + fraction between the roots of 1/2
@@ -150,6 +193,40 @@ pub fn log(x: f64) -> f64 {
         ),
         x,
     )
+}
+
+/// The logarithm of `1 + x`, within 2 units in the last place.
+#[inline(always)]
+pub fn log1p(x: f64) -> f64 {
+    let sum = 1.0 + x;
+    let lost = if (sum > 0.0) & (sum < 1e15) {
+        (x - (sum - 1.0)) / sum
+    } else {
+        0.0
+    };
+    (log(sum) + lost).copysign(x)
+}
+
+/// The logarithm times a factor that is given in two parts.
+#[inline(always)]
+fn scaled_log(x: f64, factor: f64, factor_low: f64) -> f64 {
+    let (high, low) = long_log(x);
+    or_log_of_edge(
+        high.mul_add(factor, high.mul_add(factor_low, low * factor)),
+        x,
+    )
+}
+
+/// The logarithm to base 2, within 1 unit in the last place, and exact for a power of 2.
+#[inline(always)]
+pub fn log2(x: f64) -> f64 {
+    scaled_log(x, LOG2_E, 2.0355273740931033e-17)
+}
+
+/// The same to base 10.
+#[inline(always)]
+pub fn log10(x: f64) -> f64 {
+    scaled_log(x, LOG10_E, 1.098319650216765e-17)
 }
 
 /// The logarithm of a positive, finite `x` as a sum of two numbers, since `pow` magnifies its error
@@ -213,7 +290,7 @@ pub fn pow(a: f64, b: f64) -> f64 {
 }
 
 #[cfg(test)]
-mod tests {
+pub(super) mod tests {
     use super::*;
 
     const EDGES: [f64; 15] = {
@@ -237,25 +314,32 @@ mod tests {
         ]
     };
 
-    fn arguments() -> impl Iterator<Item = f64> {
+    pub fn arguments() -> impl Iterator<Item = f64> {
         (-80_000..80_000)
             .map(|i| f64::from(i) * 0.009_371)
             .chain(EDGES)
     }
 
-    fn assert_within(units: u64, ours: f64, reference: f64, input: impl std::fmt::Debug) {
+    pub fn assert_within(units: u64, ours: f64, reference: f64, input: impl std::fmt::Debug) {
         let close = ours.is_nan() && reference.is_nan()
             || ours.to_bits().abs_diff(reference.to_bits()) <= units;
         assert!(close, "{input:?} gave {ours:e}, not {reference:e}");
     }
 
     #[test]
-    fn exp_log_and_tanh_keep_their_stated_errors() {
+    fn the_functions_of_one_number_keep_their_stated_errors() {
         for x in arguments() {
             assert_within(1, exp(x), x.exp(), x);
             for y in [x, x.exp(), 1.0 + x * 1e-4, x * 1e-3, x * 0.03] {
                 assert_within(1, log(y), y.ln(), y);
                 assert_within(3, tanh(y), y.tanh(), y);
+                assert_within(3, sinh(y), y.sinh(), y);
+                assert_within(2, cosh(y), y.cosh(), y);
+                assert_within(2, expm1(y), y.exp_m1(), y);
+                assert_within(2, log1p(y), y.ln_1p(), y);
+                assert_within(1, log2(y), y.log2(), y);
+                // glibc's own is up to 2 units off.
+                assert_within(2, log10(y), y.log10(), y);
             }
         }
     }
@@ -275,6 +359,19 @@ mod tests {
         for (a, b) in pairs.chain(edges) {
             assert_within(1, pow(a, b), if b.is_nan() { b } else { a.powf(b) }, (a, b));
         }
+    }
+
+    #[test]
+    fn the_logarithm_of_a_power_of_its_base_is_whole() {
+        assert!(
+            (-1074..1024)
+                .map(f64::from)
+                .all(|power| log2(power.exp2()) == power)
+        );
+        assert!(
+            (-307..309)
+                .all(|power| log10(format!("1e{power}").parse().unwrap()) == f64::from(power))
+        );
     }
 
     #[test]

@@ -1,6 +1,7 @@
 //! Scalar functions as DML defines them, without branches where a loop over them should vectorise.
 
-pub use super::exponential::{exp, log, pow, tanh};
+pub use super::exponential::{cosh, exp, expm1, log, log1p, log2, log10, pow, sinh, tanh};
+pub use super::trigonometry::{acos, asin, atan, cos, sin, tan};
 
 /// 1 for true and 0 for false.
 #[inline(always)]
@@ -62,11 +63,25 @@ pub fn normal_cdf(x: f64) -> f64 {
     0.5 * statrs::function::erf::erfc(-x * std::f64::consts::FRAC_1_SQRT_2)
 }
 
+/// `a % b` exactly, or NaN where the quotient is too large for that.
+#[inline(always)]
+pub fn remainder(a: f64, b: f64) -> f64 {
+    let (quotient, divisor) = ((a / b).abs().floor(), b.abs());
+    let left = quotient.mul_add(-divisor, a.abs());
+    // The quotient may have been rounded up to a whole number.
+    let left = if left < 0.0 { left + divisor } else { left };
+    if quotient < 1e15 {
+        left.copysign(a)
+    } else {
+        f64::NAN
+    }
+}
+
 /// The quotient rounded down, and the remainder with the sign of the divisor, as Python and NumPy
-/// have them.
-pub fn floored_division(a: f64, b: f64) -> (f64, f64) {
-    let remainder = a % b;
-    let is_opposed = remainder != 0.0 && (remainder < 0.0) != (b < 0.0);
+/// have them, from the `remainder` with the sign of `a`.
+#[inline(always)]
+pub fn floored_division(a: f64, b: f64, remainder: f64) -> (f64, f64) {
+    let is_opposed = (remainder != 0.0) & ((remainder < 0.0) != (b < 0.0));
     let quotient = if b == 0.0 {
         a / b
     } else {

@@ -21,6 +21,7 @@ mod reduction;
 pub(crate) mod samples;
 mod scan;
 mod shape_rule;
+mod trigonometry;
 mod window;
 
 #[doc(hidden)]

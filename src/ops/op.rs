@@ -169,6 +169,8 @@ pub enum Op {
         /// The values to give for each bracket.
         points: usize,
     },
+    /// The cells of a column in ascending order, with NaN last and -0 as 0.
+    Sort,
     /// Rows of a [random matrix](Op::Random), with the values that the whole would have there.
     RandomRows {
         /// The first row, from 0.
@@ -307,7 +309,7 @@ impl fmt::Display for Op {
             Self::Assign(_) => "left indexing",
             Self::Reverse => "rev",
             Self::Diagonal => "diag",
-            Self::SortIndex { .. } | Self::TakeRows => "order",
+            Self::SortIndex { .. } | Self::Sort | Self::TakeRows => "order",
             Self::Filter { .. } => "removeEmpty",
             Self::Rank => "searchsorted",
             Self::Brackets { .. } => "quantile",

@@ -137,6 +137,7 @@ pub fn samples() -> Vec<(Op, &'static [Slot])> {
         (Op::ScanBy(Scan::Max), &[0, 2, 5]),
         (Op::Rolling(Window::Mean, 4), &[0, 5]),
         (Op::Brackets { points: 2 }, &[2, 6]),
+        (Op::Sort, &[2]),
         (
             Op::RandomRows {
                 first: 7,

@@ -167,6 +167,7 @@ impl Op {
                 column(x.rows),
             ),
             (Self::SortIndex { .. }, &[x]) => Ok(column(x.rows)),
+            (Self::Sort, &[x]) => provided(x.cols == 1, "a column", x),
             (Self::TakeRows, &[x, index]) => provided(
                 index.cols == 1,
                 "a column of row numbers",
@@ -302,7 +303,8 @@ impl Op {
             (Self::BinCounts, &[x, edges]) => (x.cells(), 4 * (edges.cols + 1).ilog2() as usize),
             (Self::Rolling(..) | Self::Brackets { .. } | Self::Rank, _) => (largest, 4),
             (
-                Self::SortIndex { .. }
+                Self::Sort
+                | Self::SortIndex { .. }
                 | Self::Random { .. }
                 | Self::RandomRows { .. }
                 | Self::Sample { .. },

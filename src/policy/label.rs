@@ -571,6 +571,7 @@ fn may_release(op: &Op) -> bool {
         | Op::Reverse
         | Op::Diagonal
         | Op::SortIndex { .. }
+        | Op::Sort
         | Op::TakeRows
         | Op::Filter { .. }
         | Op::Seq { .. }

@@ -138,6 +138,10 @@ impl Catalog {
         let wanted = options.used_columns.as_deref().filter(|used| {
             access.hidden.is_empty() && !used.is_empty() && !used.iter().any(is_position)
         });
+        let skipping = ReadOptions {
+            skips_unused: wanted.is_some() && options.frame,
+            ..options.clone()
+        };
         let in_memory = self.memory.read().get(name).cloned();
         let dataset = match (in_memory, self.source_of(name), self.files()) {
             (Some(dataset), ..) => dataset,
@@ -153,7 +157,7 @@ impl Catalog {
                         format!("the site cannot load {name:?}: its log says why"),
                     )
                 })?,
-            (.., Some(files)) => match engine.install(|| read(files, name, options, access)) {
+            (.., Some(files)) => match engine.install(|| read(files, name, &skipping, access)) {
                 Err(DatasetError::Read(cause)) if is_private => {
                     tracing::warn!("{}", cause.with_content());
                     return Err(DatasetError::Read(cause.without_record()).into());

@@ -173,12 +173,15 @@ fn open(first_id: usize, paths: &[&str]) -> Request {
 fn compare(choice: DeviceChoice, seed: u64, programs: usize) -> Option<usize> {
     let (key, mut random) = (Identity::generate(), StdRng::seed_from_u64(seed));
     let mut extreme = || *EXTREMES.choose(&mut random).unwrap();
-    let odd = [
+    let mut odd = [
         format!("{},{},{}", extreme(), extreme(), extreme()),
         format!("{},{}", extreme(), ["lone", "NA"][seed as usize % 2]),
         format!("{},5,{}", extreme(), extreme()),
     ];
     let plain = ["12,0,0.5", "42,m", "0,0,0"].map(str::to_owned);
+    // The first and the last file can be stacked, and would then differ in two records.
+    let same = [0, 2][seed as usize / 2 % 2];
+    odd[same].clone_from(&plain[same]);
     let sites = [
         Site::new(&key, choice, plain)?,
         Site::new(&key, choice, odd)?,
@@ -261,7 +264,7 @@ fn one_record_changes_only_noisy_sums_on_the_cpu() {
 #[cfg(feature = "gpu")]
 #[test]
 fn one_record_changes_only_noisy_sums_on_the_gpu() {
-    let runs = (100..103).map(|seed| compare(DeviceChoice::Gpu, seed, 100));
+    let runs = (100..103).map(|seed| compare(DeviceChoice::Gpu, seed, 180));
     match runs.sum::<Option<usize>>() {
         Some(moved) => assert!(moved > 15, "only {moved} sums moved, which tests little"),
         None => assert!(std::env::var_os("CI").is_none(), "CI needs an adapter"),

@@ -434,7 +434,10 @@ impl Matrix {
             (_, 0) => return Err(Error::value("`unique` needs at least one column")),
             _ => {}
         }
-        let sorted = self.order(&Vec::from_iter(0..cols), false)?;
+        let sorted = match cols {
+            1 => Self::at_one_place(self.sole_place(), Op::Sort, &[self])?,
+            _ => self.order(&Vec::from_iter(0..cols), false)?,
+        };
         let (above, below) = (
             sorted.slice_axis(Axis::Rows, 0..rows - 1)?,
             sorted.slice_axis(Axis::Rows, 1..rows)?,

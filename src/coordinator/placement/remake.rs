@@ -5,7 +5,7 @@ use super::layout::broadcast_rect;
 use crate::coordinator::graph::node::{Derivation, Facts, Node, Place};
 use crate::coordinator::{Result, Session};
 use crate::matrix::{Axis, Rect, Shape};
-use crate::ops::{Distribution, Op};
+use crate::ops::{Distribution, Number, Op};
 
 /// The longest chain of steps that is made again.
 const MAX_DEPTH: usize = 6;
@@ -81,6 +81,27 @@ impl Recipe {
                         vec![rows],
                     ),
                 }
+            }
+            // Only whole numbers come out the same from another start.
+            (
+                Op::Seq {
+                    from,
+                    step: by,
+                    len,
+                },
+                _,
+            ) if from.0.fract() == 0.0
+                && by.0.fract() == 0.0
+                && from.0.abs() + by.0.abs() * (len as f64) < 1e15 =>
+            {
+                step(
+                    Op::Seq {
+                        from: Number(from.0 + by.0 * rect.rows.start as f64),
+                        step: by,
+                        len: rect.rows.len(),
+                    },
+                    Vec::new(),
+                )
             }
             (Op::Slice(outer), [x]) => Self::step(
                 x,

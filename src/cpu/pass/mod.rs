@@ -402,7 +402,7 @@ impl<'a> PanelProgram<'a> {
                         if let Some((_, writer)) =
                             writers.iter_mut().find(|(stored, _)| *stored == slot)
                         {
-                            writer.append(out);
+                            writer.append_fetching(out, &mut prefetcher);
                         }
                         scratch[index] = own;
                     }

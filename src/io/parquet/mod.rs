@@ -45,8 +45,19 @@ fn guarded<T>(work: impl FnOnce() -> Result<T, ReadError>) -> Result<T, ReadErro
 
 pub(super) fn read(source: &Source, request: &Request<'_>) -> Result<Table, ReadError> {
     let mut reader = Reader::new(Bytes::from(source.to_vec()?))?;
-    let all = Vec::from_iter(0..reader.names.len());
-    let mut table = reader.read(0..reader.rows, &all, request)?;
+    let key = |name: &String| normalize(name).to_lowercase();
+    let used = request
+        .options
+        .used_columns
+        .as_ref()
+        .filter(|_| request.options.skips_unused);
+    let used = used.map(|used| Vec::from_iter(used.iter().map(key)));
+    let is_wanted = |&col: &usize| {
+        used.as_ref()
+            .is_none_or(|used| used.contains(&key(&reader.names[col])))
+    };
+    let wanted = Vec::from_iter((0..reader.names.len()).filter(is_wanted));
+    let mut table = reader.read(0..reader.rows, &wanted, request)?;
     if !request.options.frame {
         table.block = table
             .block

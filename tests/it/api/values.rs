@@ -248,3 +248,75 @@ fn a_weighted_tsmm_too_wide_for_a_pass_is_right() {
         "weighted tsmm",
     );
 }
+
+#[test]
+fn factorisations_give_the_same_bits_on_any_number_of_threads() {
+    use fedmat::engine::{Cancel, Engine, EngineOptions};
+    use fedmat::ops::{Factor, Op, Program};
+
+    let half = super::random(520, 520, 1);
+    let symmetric =
+        fedmat::matrix::Dense::from(&half + &half.t() + Array2::<f64>::eye(520) * 200.0);
+    let mut program = Program::new(1);
+    let kinds = [
+        Factor::Inverse,
+        Factor::Cholesky,
+        Factor::Eigen,
+        Factor::Svd,
+        Factor::Qr,
+    ];
+    let outputs = kinds.map(|kind| program.push(Op::Factor(kind), [0]));
+    let [one, three] = [1, 3].map(|threads| {
+        let options = EngineOptions {
+            threads: std::num::NonZeroUsize::new(threads),
+            ..EngineOptions::default()
+        };
+        let engine = Engine::new(options).unwrap();
+        let results = engine
+            .run(
+                &program,
+                vec![symmetric.clone().into()],
+                &outputs,
+                &Cancel::default(),
+            )
+            .unwrap();
+        let blocks = engine.fetch(&results).unwrap();
+        Vec::from_iter(
+            blocks
+                .iter()
+                .map(|block| block.to_dense(engine.pool()).unwrap().to_vec()),
+        )
+    });
+    for (kind, (one, three)) in kinds.iter().zip(one.iter().zip(&three)) {
+        assert!(one == three, "{kind:?}");
+    }
+}
+
+#[test]
+fn the_reflections_of_qr_give_the_matrix_back() {
+    let session = fedmat::Session::builder()
+        .identity(fedmat::net::Identity::generate())
+        .build()
+        .unwrap();
+    let mut deficient = super::random(70, 60, 2);
+    let copy = deficient.column(3).to_owned();
+    deficient.column_mut(20).assign(&copy);
+    deficient.column_mut(0).fill(0.0);
+    for a in [
+        ndarray::array![[1.0, 2.0], [0.0, 3.0]],
+        super::random(5, 5, 1),
+        super::random(3, 6, 1),
+        deficient,
+    ] {
+        let (h, r) = session.matrix(a.view()).qr().unwrap();
+        let mut back = r.to_array().unwrap();
+        let h = h.to_array().unwrap();
+        for vector in (0..h.ncols()).rev().map(|col| h.column(col)) {
+            let v = vector.insert_axis(ndarray::Axis(1));
+            if vector.dot(&vector) > 0.0 {
+                back = &back - v.dot(&v.t().dot(&back)) * (2.0 / vector.dot(&vector));
+            }
+        }
+        super::assert_close(&back, &a, "H R");
+    }
+}

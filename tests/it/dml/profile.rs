@@ -22,8 +22,10 @@ print(light + heavy + sum(v))";
 
 fn session(level: Level, choice: DeviceChoice) -> Session {
     let cells = Array2::from_shape_fn((4000, 8), |(row, col)| ((row * 7 + col) % 23) as f64);
-    let mut device = DeviceOptions::default();
-    device.choice = choice;
+    let device = DeviceOptions {
+        choice,
+        ..Default::default()
+    };
     let sites = builder()
         .dataset("a", "x", cells.clone())
         .dataset("b", "x", cells);

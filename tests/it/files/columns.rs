@@ -335,3 +335,51 @@ fn the_commands_name_their_own_flags() {
         ("", 1)
     );
 }
+
+#[test]
+fn a_site_decodes_only_the_parquet_columns_in_use() {
+    let cells = ndarray::Array2::from_shape_fn((20_000, 40), |(row, col)| (row * col) as f64);
+    let table = fedmat::io::Table {
+        block: fedmat::matrix::Dense::from(cells).into(),
+        names: Some((0..40).map(|col| format!("x{col}")).collect()),
+    };
+    let out = folder(&[]);
+    fedmat::io::write(
+        out.path().join("t.parquet"),
+        &table,
+        &Default::default(),
+        &Pool::default(),
+    )
+    .unwrap();
+    let analyst = fedmat::net::Identity::generate();
+    let grant = fedmat::worker::Grant::new(analyst.id(), "t.parquet").level(Level::Rows);
+    let worker = fedmat::Worker::builder()
+        .data(out.path())
+        .grant(grant)
+        .start()
+        .unwrap();
+    let site = worker.site("a").unwrap();
+    let session = fedmat::Session::builder()
+        .identity(analyst)
+        .site(site)
+        .build()
+        .unwrap();
+    let options = ReadOptions {
+        used_columns: Some(names(&["X3"])),
+        ..ReadOptions::default()
+    };
+    let column = session
+        .federated_frame_with(&["a/t.parquet"], None, &options)
+        .unwrap()
+        .to_matrix()
+        .unwrap();
+    assert_eq!(
+        column.sum(fedmat::Over::All).unwrap().to_scalar().unwrap(),
+        3.0 * 199_990_000.0
+    );
+    assert!(
+        worker.metrics().memory_bytes < 10 * 20_000 * 8,
+        "{:?}",
+        worker.metrics()
+    );
+}
