@@ -1,11 +1,13 @@
 //! Element-wise kernels on one panel.
 
-use super::simd::{Scratch, vectorized};
+use super::simd::{Prefetcher, Scratch, vectorized};
 use crate::matrix::{Shape, View};
 use crate::ops::{Binary, BinaryKernel, Unary, UnaryKernel};
 
 /// Rows shorter than this are not worth a loop each, so their operands are laid out flat first.
 const MIN_OWN_LOOP_LEN: usize = 32;
+/// The cells between two rounds of prefetching. More lines at once would stall the processor.
+const PIECE: usize = 128;
 
 /// Writes `x` to `out`, repeating a single row or column to fill `shape`.
 pub fn repeat(x: View, shape: Shape, out: &mut [f64]) {
@@ -91,10 +93,42 @@ fn lay_out<'a, const N: usize>(
     (if by_row { shape.cols } else { shape.cells() }, operands)
 }
 
+/// What the maps of one task share.
+#[derive(Default)]
+pub struct Workspace {
+    /// A map spreads each of its operands over a panel of its own.
+    pub spare: [Scratch; Self::PANELS],
+    pub prefetcher: Prefetcher,
+}
+
+impl Workspace {
+    pub const PANELS: usize = 3;
+}
+
 struct Loop<'a, const N: usize> {
     stretch: usize,
     operands: [Operand<'a>; N],
     out: &'a mut [f64],
+    prefetcher: &'a mut Prefetcher,
+}
+
+impl<const N: usize> Loop<'_, N> {
+    /// Gives `map` each piece of the result, with the operands from there on. The processor's own
+    /// prefetcher loses track between a panel's steps, so the next panel is fetched in between.
+    #[inline(always)]
+    fn in_pieces(self, map: impl Fn([&[f64]; N], &mut [f64])) {
+        for (index, out) in self.out.chunks_exact_mut(self.stretch).enumerate() {
+            for (piece, out) in out.chunks_mut(PIECE).enumerate() {
+                self.prefetcher.advance(out.len());
+                let mut operands = [&[][..]; N];
+                for (values, x) in operands.iter_mut().zip(self.operands) {
+                    *values =
+                        &x.values[index * x.stride + if x.is_number { 0 } else { piece * PIECE }..];
+                }
+                map(operands, out);
+            }
+        }
+    }
 }
 
 // Separate functions tell the compiler that `out` overlaps no input.
@@ -116,12 +150,10 @@ impl UnaryKernel for Loop<'_, 1> {
     type Output = ();
 
     fn run(self, f: impl Fn(f64) -> f64 + Copy) {
-        let [x] = self.operands;
-        vectorized!(
-            for (index, out) in self.out.chunks_exact_mut(self.stretch).enumerate() {
-                map_one(&x.values[index * x.stride..], out, f);
-            }
-        );
+        vectorized!(self.in_pieces(
+            #[inline(always)]
+            |[x], out| map_one(x, out, f)
+        ));
     }
 }
 
@@ -129,28 +161,28 @@ impl BinaryKernel for Loop<'_, 2> {
     type Output = ();
 
     fn run(self, f: impl Fn((f64, f64)) -> f64 + Copy) {
-        let [a, b] = self.operands;
-        vectorized!(
-            for (index, out) in self.out.chunks_exact_mut(self.stretch).enumerate() {
-                let (left, right) = (&a.values[index * a.stride..], &b.values[index * b.stride..]);
+        let numbers = self.operands.map(|x| x.is_number);
+        vectorized!(self.in_pieces(
+            #[inline(always)]
+            |[left, right], out| {
                 let (first_left, first_right) = (left[0], right[0]);
-                match (a.is_number, b.is_number) {
-                    (_, true) => map_one(
+                match numbers {
+                    [_, true] => map_one(
                         left,
                         out,
                         #[inline(always)]
                         move |x| f((x, first_right)),
                     ),
-                    (true, false) => map_one(
+                    [true, false] => map_one(
                         right,
                         out,
                         #[inline(always)]
                         move |x| f((first_left, x)),
                     ),
-                    (false, false) => map_two(left, right, out, f),
+                    [false, false] => map_two(left, right, out, f),
                 }
             }
-        );
+        ));
     }
 }
 
@@ -170,12 +202,18 @@ fn redo_nans<const N: usize>(
     }
 }
 
-pub fn unary(member: Unary, x: View, out: &mut [f64], spare: &mut [Scratch; 3]) {
+pub fn unary(
+    member: Unary,
+    x: View,
+    out: &mut [f64],
+    Workspace { spare, prefetcher }: &mut Workspace,
+) {
     let (stretch, operands) = lay_out([x], x.shape(), spare);
     member.specialize(Loop {
         stretch,
         operands,
         out,
+        prefetcher,
     });
     if member.leaves_hard_cells() {
         redo_nans([x], x.shape(), out, |[x]| member.apply(x));
@@ -187,13 +225,14 @@ pub fn binary(
     operands: [View; 2],
     shape: Shape,
     out: &mut [f64],
-    spare: &mut [Scratch; 3],
+    Workspace { spare, prefetcher }: &mut Workspace,
 ) {
     let (stretch, laid_out) = lay_out(operands, shape, spare);
     member.specialize(Loop {
         stretch,
         operands: laid_out,
         out,
+        prefetcher,
     });
     if member.leaves_hard_cells() {
         redo_nans(operands, shape, out, |[a, b]| member.apply((a, b)));

@@ -178,6 +178,16 @@ impl Prefetcher {
         };
     }
 
+    /// Does as much as a tick for each cache line of so many `cells`.
+    #[inline(always)]
+    pub fn advance(&mut self, cells: usize) {
+        let end = self.next + self.bytes_a_tick * (cells / LINE);
+        for line in self.next.div_ceil(size_of::<Line>())..end.div_ceil(size_of::<Line>()) {
+            prefetch(line * size_of::<Line>());
+        }
+        self.next = end;
+    }
+
     /// Starts to fetch a little more.
     #[inline(always)]
     pub fn tick(&mut self) {

@@ -114,7 +114,9 @@ impl Session {
         };
         let requests = Vec::from_iter(by_site.iter().map(|(&site, opens)| (site, request(opens))));
         let sites = Vec::from_iter(by_site.keys().copied());
-        let replies = self.profiled(&sites, || self.links().exchange(requests, self.cancel()))?;
+        let replies = self.profiled("opening datasets", &sites, || {
+            self.links().exchange(requests, self.cancel())
+        })?;
         let mut datasets = BTreeMap::new();
         for ((site, opens), reply) in by_site.into_iter().zip(replies) {
             let Reply::Opened(answers) = reply else {
@@ -277,7 +279,9 @@ impl Matrix {
             fragments
                 .values_mut()
                 .for_each(|fragment| fragment.is_timed = session.profiler().is_on());
-            session.profiled(&sites, || session.exchange(fragments.into_iter().collect()))?;
+            session.profiled("saving at the sites", &sites, || {
+                session.exchange(fragments.into_iter().collect())
+            })?;
         }
         Ok(saved)
     }

@@ -365,7 +365,7 @@ impl Session {
                     ..self.last_call(*site)
                 }
             });
-            recording.round_trip(started, &Vec::from_iter(calls));
+            recording.round_trip("waiting for the sites", started, &Vec::from_iter(calls));
         });
         for ((_, batch, _, fetches), blocks) in sent.into_iter().zip(replies) {
             batch
@@ -452,13 +452,14 @@ impl Session {
     /// Runs `round_trip`, which asks `sites` for something other than nodes, and charges it to the running line.
     pub(crate) fn profiled<T>(
         &self,
+        purpose: &str,
         sites: &[SiteId],
         round_trip: impl FnOnce() -> Result<T, LinkError>,
     ) -> Result<T, LinkError> {
         let (started, replies) = (Instant::now(), round_trip()?);
         self.profiler().record(|recording| {
             let calls = Vec::from_iter(sites.iter().map(|&site| self.last_call(site)));
-            recording.round_trip(started, &calls);
+            recording.round_trip(purpose, started, &calls);
         });
         Ok(replies)
     }

@@ -387,6 +387,12 @@ impl Matrix {
                 Axis::Rows,
                 kept_above(tile.rows.start)..kept_above(tile.rows.end),
             );
+            if counts.is_some() && rect.rows.len() == tile.rows.len() {
+                return Ok(Part {
+                    rect,
+                    node: self.gather(tile, place)?,
+                });
+            }
             let inputs = [
                 self.gather(tile, place)?,
                 mask.gather(Rect::new(tile.rows, 0..1), place)?,

@@ -186,13 +186,13 @@ impl Recording {
         self.charge_until(Instant::now(), times.values().sum());
     }
 
-    /// A round trip that has just ended, from `started`.
-    pub fn round_trip(&mut self, started: Instant, calls: &[SiteCall]) {
+    /// A round trip that has just ended, from `started`, and was for this `purpose`.
+    pub fn round_trip(&mut self, purpose: &str, started: Instant, calls: &[SiteCall]) {
         let (start, whole) = (
             (started - self.started).as_secs_f64(),
             started.elapsed().as_secs_f64(),
         );
-        let running = self.line(self.running, "the calling program");
+        let running = self.line(self.running, purpose);
         let request =
             |site: Option<&str>, name: &str, start, seconds, lines: &[LineProfile]| Event {
                 site: site.map(str::to_owned),

@@ -9,7 +9,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use self::scans::{Scans, scans_first};
 use super::fold::Fold;
 use super::magnitudes::{self, Pair};
-use super::simd::{Prefetcher, Scratch, Writer};
+use super::map::Workspace;
+use super::simd::{Scratch, Writer};
 use super::threads::TASK_CELLS;
 use super::{Context, arrange, groups, map, panel_product, reduce};
 use crate::matrix::{Dense, Rect, Reservation, Shape, View};
@@ -29,9 +30,6 @@ const ENOUGH_TASKS: usize = 48;
 /// A task with a scan reads its rows twice, so it should fit in a cache. But each adds up the totals
 /// of all tasks above it.
 const MAX_SCANNING_TASKS: usize = 256;
-
-/// A map spreads each of its operands, up to three, over a panel of its own.
-const SPARE_PANELS: usize = 3;
 
 /// Where a step finds an operand, or leaves its result.
 #[derive(Clone, Copy)]
@@ -257,7 +255,7 @@ impl<'a> PanelProgram<'a> {
         Ok([
             context.reserve([
                 threads,
-                self.scratch_panels + SPARE_PANELS,
+                self.scratch_panels + Workspace::PANELS,
                 rows,
                 self.widest_computed,
             ])?,
@@ -344,12 +342,12 @@ impl<'a> PanelProgram<'a> {
         let mut scratch: Vec<Scratch> = (0..self.scratch_panels)
             .map(|_| Scratch::default())
             .collect();
-        let (mut spare, mut prefetcher) = (Default::default(), Prefetcher::default());
+        let mut workspace = Workspace::default();
         for start in task.clone().step_by(self.panel_rows) {
             let panel = start..task.end.min(start + self.panel_rows);
             let next = panel.end..self.pass.rows.min(panel.end + self.panel_rows);
             self.widest_input
-                .inspect(|&input| prefetcher.move_to(inputs[input].slice_rows(next)));
+                .inspect(|&input| workspace.prefetcher.move_to(inputs[input].slice_rows(next)));
             let mut scanning = scans.scanners.iter().zip(&mut ends);
             for ((slot, step), (operands, result)) in self.pass.program.numbered().zip(&self.steps)
             {
@@ -385,7 +383,7 @@ impl<'a> PanelProgram<'a> {
                         largest[index].add_magnitudes(&mut total[0], operand(0));
                     }
                     Place::Fold(index) => {
-                        folds[index].add(operand, operands.len(), &mut prefetcher);
+                        folds[index].add(operand, operands.len(), &mut workspace.prefetcher);
                         if folds[index].is_settled() {
                             self.settled[index].store(true, Ordering::Relaxed);
                         }
@@ -395,14 +393,12 @@ impl<'a> PanelProgram<'a> {
                         let out = own.get_mut(shape.cells());
                         match scan {
                             Some((scanner, running)) => scanner.scan(panel.clone(), running, out),
-                            None => {
-                                rowwise(&step.op, operand, shape, out, &mut spare, &mut prefetcher)
-                            }
+                            None => rowwise(&step.op, operand, shape, out, &mut workspace),
                         }
                         if let Some((_, writer)) =
                             writers.iter_mut().find(|(stored, _)| *stored == slot)
                         {
-                            writer.append_fetching(out, &mut prefetcher);
+                            writer.append_fetching(out, &mut workspace.prefetcher);
                         }
                         scratch[index] = own;
                     }
@@ -448,13 +444,17 @@ fn rowwise<'a>(
     operand: impl Fn(usize) -> View<'a>,
     shape: Shape,
     out: &mut [f64],
-    spare: &mut [Scratch; SPARE_PANELS],
-    prefetcher: &mut Prefetcher,
+    workspace: &mut Workspace,
 ) {
     match *op {
-        Op::Unary(member) => map::unary(member, operand(0), out, spare),
-        Op::Binary(member) => map::binary(member, [operand(0), operand(1)], shape, out, spare),
-        Op::IfElse => map::if_else([operand(0), operand(1), operand(2)], shape, out, spare),
+        Op::Unary(member) => map::unary(member, operand(0), out, workspace),
+        Op::Binary(member) => map::binary(member, [operand(0), operand(1)], shape, out, workspace),
+        Op::IfElse => map::if_else(
+            [operand(0), operand(1), operand(2)],
+            shape,
+            out,
+            &mut workspace.spare,
+        ),
         Op::Repeat(_) => map::repeat(operand(0), shape, out),
         Op::Reduce(member, _) => {
             out.fill(member.identity());
@@ -463,7 +463,9 @@ fn rowwise<'a>(
         Op::ArgExtreme { largest, rule, set } => {
             groups::arg_extreme(operand(0), largest, rule, set, out)
         }
-        Op::MatMul { .. } => panel_product::multiply(operand(0), operand(1), out, prefetcher),
+        Op::MatMul { .. } => {
+            panel_product::multiply(operand(0), operand(1), out, &mut workspace.prefetcher)
+        }
         Op::Slice(rect) => operand(0)
             .slice(Rect::new(0..shape.rows, rect.cols))
             .copy_to(out, shape.cols),
