@@ -102,7 +102,7 @@ impl<'a> Writer<'a> {
                 .iter_mut()
                 .zip(values[head.len()..].as_chunks::<LINE>().0)
             {
-                fetching.tick();
+                fetching.advance(LINE);
                 let pairs: &mut [__m128d; LINE / 2] = bytemuck::cast_mut(out);
                 for (out, &pair) in pairs.iter_mut().zip(line.as_chunks::<2>().0) {
                     // SAFETY: `out` is aligned, and stays borrowed until `drop` has fenced the store.
@@ -136,6 +136,8 @@ pub struct Prefetcher {
     start: usize,
     next: usize,
     bytes_a_tick: usize,
+    /// The distance to a second panel of the same layout, or 0.
+    twin: usize,
 }
 
 impl Default for Prefetcher {
@@ -147,6 +149,7 @@ impl Default for Prefetcher {
             start,
             next: start,
             bytes_a_tick: 0,
+            twin: 0,
         }
     }
 }
@@ -154,7 +157,7 @@ impl Default for Prefetcher {
 impl Prefetcher {
     /// Spreads `panel` over as many ticks as the one before it got. Fetching any sooner would stall
     /// the kernel.
-    pub fn move_to(&mut self, panel: View) {
+    pub fn move_to(&mut self, panel: View, twin: Option<View>) {
         let is_mostly_gaps = panel.stride() > 2 * panel.shape().cols;
         let values = if is_mostly_gaps {
             &panel.with_gaps()[..0]
@@ -175,15 +178,21 @@ impl Prefetcher {
             start,
             next: start,
             bytes_a_tick,
+            twin: twin.map_or(0, |twin| {
+                twin.with_gaps().as_ptr().addr().wrapping_sub(start)
+            }),
         };
     }
 
-    /// Does as much as a tick for each cache line of so many `cells`.
+    /// Does as much as a tick for each cache line of so many `cells`, and the same in the twin.
     #[inline(always)]
     pub fn advance(&mut self, cells: usize) {
         let end = self.next + self.bytes_a_tick * (cells / LINE);
         for line in self.next.div_ceil(size_of::<Line>())..end.div_ceil(size_of::<Line>()) {
             prefetch(line * size_of::<Line>());
+            if self.twin != 0 {
+                prefetch((line * size_of::<Line>()).wrapping_add(self.twin));
+            }
         }
         self.next = end;
     }

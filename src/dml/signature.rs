@@ -40,6 +40,16 @@ impl Signature {
             .position(|(name, _)| name == parameter)
     }
 
+    /// The one parameter that starts with `prefix`, as in R. Where a parameter may be left out, a
+    /// misspelt name could pass for it, so the name must be whole.
+    fn completed(&self, prefix: &str) -> Option<usize> {
+        let parameters = self.parameters.iter().enumerate();
+        let mut matches = parameters.filter(|(_, (name, _))| name.starts_with(prefix));
+        let (at, _) = matches.next()?;
+        let needs_all = self.parameters.iter().all(|(_, optional)| !optional);
+        (needs_all && matches.next().is_none()).then_some(at)
+    }
+
     /// The arguments in the order of the parameters. Unnamed ones fill the places that named ones
     /// leave.
     pub fn bind<T>(&self, names: &[Option<Arc<str>>], values: Vec<T>) -> Result<Vec<Option<T>>> {
@@ -56,6 +66,7 @@ impl Signature {
             let known = self.parameters.iter().map(|(name, _)| name.as_str());
             let at = self
                 .position(name)
+                .or_else(|| self.completed(name))
                 .ok_or_else(|| self.advise(Error::undefined("the parameter", name, known)))?;
             if bound[at].replace(value).is_some() {
                 return Err(Error::invalid(format!("`{name}` is given twice")));

@@ -214,7 +214,12 @@ impl Gpu {
             info.device_type == wgpu::DeviceType::Cpu,
         );
         limits.immediate_bytes *= usize::from(features.contains(wgpu::Features::IMMEDIATES));
-        let queue = Queue::new(device.clone(), queue, limits.is_software);
+        let queue = Queue::new(
+            device.clone(),
+            queue,
+            limits.is_software,
+            staging::staging_bytes(&settings.pool),
+        );
         Self::over(
             Target::Device(Box::new(Mutex::new(queue))),
             Some(device),

@@ -14,7 +14,7 @@ use wgpu::MapMode;
 use super::clocks::Clocks;
 use super::pipeline::{Pipeline, Pipelines};
 use super::shader::Shader;
-use super::staging::{Ring, STAGING_BYTES, Stamp, Stamps};
+use super::staging::{Ring, Stamp, Stamps};
 use super::stopwatch::Stopwatch;
 use super::{Counters, GpuError, Result};
 
@@ -129,12 +129,17 @@ pub struct Queue {
 }
 
 impl Queue {
-    pub fn new(device: wgpu::Device, queue: wgpu::Queue, is_software: bool) -> Self {
+    pub fn new(
+        device: wgpu::Device,
+        queue: wgpu::Queue,
+        is_software: bool,
+        staging_bytes: usize,
+    ) -> Self {
         // A software adapter needs the core that would spin.
         let spin = if is_software { Duration::ZERO } else { SPIN };
         let (outbound, inbound, clocks) = (
-            Ring::outbound(),
-            Ring::inbound(),
+            Ring::outbound(staging_bytes),
+            Ring::inbound(staging_bytes),
             Clocks::of(&device.adapter_info()),
         );
         let (pipelines, batch, in_flight, backlog, stopwatch, lost, counters) = Default::default();
@@ -208,7 +213,9 @@ impl Queue {
     /// Records that a few `bytes` go to position `at` of a buffer. They share a staging buffer with
     /// other uploads.
     pub fn write(&mut self, bytes: &[u8], to: &wgpu::Buffer, at: usize) -> Result<()> {
-        if self.batch.outbound.is_empty() || self.batch.staged_bytes + bytes.len() > STAGING_BYTES {
+        if self.batch.outbound.is_empty()
+            || self.batch.staged_bytes + bytes.len() > self.outbound.bytes
+        {
             let staging = self.take_outbound()?;
             self.batch.outbound.push(staging);
             self.batch.staged_bytes = 0;
@@ -279,7 +286,7 @@ impl Queue {
     }
 
     /// Submits the recorded work, and a copy of `pieces`, end to end. They must fit
-    /// [`STAGING_BYTES`].
+    /// a staging buffer.
     pub fn request(&mut self, pieces: &[(&wgpu::Buffer, Range<usize>)]) -> Result<ReadBack> {
         self.check()?;
         let (stamp, stamps, stamp_bytes) = self.stamps.next(&self.device)?;
@@ -499,7 +506,7 @@ mod tests {
         };
         let (device, queue) =
             pollster::block_on(adapter.request_device(&Default::default())).unwrap();
-        let mut queue = Queue::new(device, queue, true);
+        let mut queue = Queue::new(device, queue, true, 1 << 20);
         let earlier = queue.request(&[]).unwrap();
         queue.await_read_back(&earlier).unwrap();
         // A submit that silently does nothing leaves the buffer as the earlier read-back had it.

@@ -7,12 +7,16 @@ use wgpu::util::{BufferInitDescriptor, DeviceExt};
 
 use super::Result;
 use super::queue::guarded;
+use crate::matrix::Pool;
 
-/// The size of each buffer. Filling it takes long enough to repay a submit and the waking of
-/// threads.
-pub const STAGING_BYTES: usize = 16 << 20;
 /// One buffer for the host to work on, one for the card, and one to spare.
 const RING_LENGTH: usize = 3;
+
+/// The size of each buffer. Filling the largest takes long enough to repay a submit and the waking
+/// of threads. They lie in the host's memory, and together take under a twentieth of its limit.
+pub fn staging_bytes(pool: &Pool) -> usize {
+    1 << (pool.limit() / 128).clamp(1 << 20, 16 << 20).ilog2()
+}
 
 /// The number that ends a read-back. Metal reports a failed submit as a success, and the buffer
 /// would then still hold an earlier read-back, perhaps another analyst's.
@@ -57,14 +61,16 @@ impl Stamps {
 #[derive(Debug)]
 pub struct Ring {
     usage: BufferUsages,
+    pub bytes: usize,
     idle: Vec<wgpu::Buffer>,
     lent: usize,
 }
 
 impl Ring {
     /// For uploads. An idle buffer is mapped.
-    pub fn outbound() -> Self {
+    pub fn outbound(bytes: usize) -> Self {
         Self {
+            bytes,
             usage: BufferUsages::MAP_WRITE | BufferUsages::COPY_SRC,
             idle: Vec::new(),
             lent: 0,
@@ -72,10 +78,10 @@ impl Ring {
     }
 
     /// For downloads. An idle buffer is not mapped.
-    pub fn inbound() -> Self {
+    pub fn inbound(bytes: usize) -> Self {
         Self {
             usage: BufferUsages::MAP_READ | BufferUsages::COPY_DST,
-            ..Self::outbound()
+            ..Self::outbound(bytes)
         }
     }
 
@@ -85,7 +91,7 @@ impl Ring {
     }
 
     pub fn take(&mut self, device: &wgpu::Device) -> Result<wgpu::Buffer> {
-        let (size, usage) = ((STAGING_BYTES + size_of::<Stamp>()) as u64, self.usage);
+        let (size, usage) = ((self.bytes + size_of::<Stamp>()) as u64, self.usage);
         let mapped_at_creation = usage.contains(BufferUsages::MAP_WRITE);
         let descriptor = wgpu::BufferDescriptor {
             label: None,

@@ -11,7 +11,7 @@ use wgpu::WriteOnly;
 use super::data::{Matrix, stretches};
 use super::memory::Tile;
 use super::queue::{ReadBack, guarded};
-use super::staging::STAGING_BYTES;
+use super::staging::staging_bytes;
 use super::{Gpu, GpuError, Precision, Result};
 use crate::matrix::{Dense, Pool, Shape, View};
 use crate::ops::ComputeError;
@@ -144,7 +144,7 @@ impl Gpu {
             write(0, WriteOnly::from_mut(&mut bytes[..]));
             self.with_queue(|queue| queue.write(&bytes, buffer, 0))?;
         } else {
-            for span in stretches(len, STAGING_BYTES, []) {
+            for span in stretches(len, staging_bytes(&self.settings.pool), []) {
                 let Some(staging) = self.with_queue(|queue| queue.take_outbound().map(Some))?
                 else {
                     break;
@@ -206,7 +206,7 @@ impl Gpu {
 
     /// Fills each slice with the cells of its tile, row by row.
     pub(super) fn download_tiles(&self, tiles: Vec<(&Tile, &mut [f64])>) -> Result<()> {
-        let capacity = STAGING_BYTES / self.settings.precision.bytes();
+        let capacity = staging_bytes(&self.settings.pool) / self.settings.precision.bytes();
         let (mut batch, mut filled, mut under_way) = (Vec::new(), 0, None);
         // Each batch is asked for before the one ahead of it is unloaded.
         let mut advance = |batch: Vec<_>| {

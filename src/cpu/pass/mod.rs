@@ -343,11 +343,17 @@ impl<'a> PanelProgram<'a> {
             .map(|_| Scratch::default())
             .collect();
         let mut workspace = Workspace::default();
+        let layout = |input: usize| (inputs[input].shape(), inputs[input].stride());
+        let twin = self.widest_input.and_then(|widest| {
+            (0..self.pass.program.inputs)
+                .find(|&input| input != widest && layout(input) == layout(widest))
+        });
         for start in task.clone().step_by(self.panel_rows) {
             let panel = start..task.end.min(start + self.panel_rows);
             let next = panel.end..self.pass.rows.min(panel.end + self.panel_rows);
+            let ahead = |input: usize| inputs[input].slice_rows(next.clone());
             self.widest_input
-                .inspect(|&input| workspace.prefetcher.move_to(inputs[input].slice_rows(next)));
+                .inspect(|&input| workspace.prefetcher.move_to(ahead(input), twin.map(ahead)));
             let mut scanning = scans.scanners.iter().zip(&mut ends);
             for ((slot, step), (operands, result)) in self.pass.program.numbered().zip(&self.steps)
             {

@@ -49,15 +49,21 @@ impl Cursor {
         self.open.take_if(|_| self.reservation.is_none());
     }
 
-    /// Fills `out` with the values from `row` on, and with `null` where there is none.
+    /// Fills `out` with the `width` values of each row from `row` on, and with `null` where there is none.
     pub fn decode<T: DataType, Cell: Copy>(
         &mut self,
         (file, column, mut row): (&dyn FileReader, usize, usize),
-        (mut out, null): (&mut [Cell], Cell),
+        (mut out, width, null): (&mut [Cell], usize, Cell),
         pool: &Pool,
         mut convert: impl FnMut(&T::T) -> Result<Cell, Problem>,
     ) -> Result<(), ReadError> {
         let mut _strings = None;
+        let present = file
+            .metadata()
+            .file_metadata()
+            .schema_descr()
+            .column(column)
+            .max_def_level();
         while !out.is_empty() {
             if self.open.as_ref().is_none_or(|&(_, next, _)| next != row) {
                 (self.open, _strings) = (None, None);
@@ -68,22 +74,25 @@ impl Cursor {
             if next < row && typed.skip_records(row - next).map_err(damaged)? != row - next {
                 return Err(DAMAGED.into());
             }
-            let (mut levels, mut values) = (Vec::new(), Vec::new());
+            let (mut levels, mut repeats, mut values) = (Vec::new(), Vec::new(), Vec::new());
             while row < end && !out.is_empty() {
-                let wanted = BATCH.min(out.len()).min(end - row);
+                let wanted = BATCH.div_ceil(width).min(out.len() / width).min(end - row);
                 levels.clear();
+                repeats.clear();
                 values.clear();
-                let read = typed.read_records(wanted, Some(&mut levels), None, &mut values);
+                let read =
+                    typed.read_records(wanted, Some(&mut levels), Some(&mut repeats), &mut values);
                 if read.map_err(damaged)?.0 != wanted {
                     return Err(DAMAGED.into());
                 }
-                let (cells, is_full) = (
-                    out.split_off_mut(..wanted).ok_or(DAMAGED)?,
-                    values.len() == wanted,
-                );
+                let cells = out.split_off_mut(..wanted * width).ok_or(DAMAGED)?;
+                if !repeats.is_empty() {
+                    pad_missing_lists(&mut levels, &repeats, (width, present))?;
+                }
+                let is_full = values.len() == cells.len();
                 let mut values = values.iter();
                 for (at, cell) in cells.iter_mut().enumerate() {
-                    *cell = match !is_full && levels.get(at) == Some(&0) {
+                    *cell = match !is_full && levels.get(at) != Some(&present) {
                         true => null,
                         false => convert(values.next().ok_or(DAMAGED)?)?,
                     };
@@ -136,6 +145,24 @@ impl Cursor {
         }
         Err(DAMAGED.into())
     }
+}
+
+/// A missing list has one definition level. This gives it `width`, as the others have.
+fn pad_missing_lists(
+    levels: &mut Vec<i16>,
+    repeats: &[i16],
+    (width, present): (usize, i16),
+) -> Result<(), Problem> {
+    let (given, mut start) = (std::mem::take(levels), 0);
+    for list in repeats.chunk_by(|_, &repeat| repeat != 0) {
+        match given.get(start..start + list.len()) {
+            Some(whole) if whole.len() == width => levels.extend_from_slice(whole),
+            Some(&[level]) if level < present => levels.resize(levels.len() + width, level),
+            _ => return Err(DAMAGED),
+        }
+        start += list.len();
+    }
+    Ok(())
 }
 
 /// Pages, with their sizes noted.

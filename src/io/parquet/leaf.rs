@@ -13,7 +13,7 @@ use parquet::record::Field;
 use rustc_hash::FxHashMap;
 
 use super::BATCH;
-use super::cursor::Cursor;
+
 use crate::io::{INEXACT_FROM, Problem, ReadError, normalize};
 use crate::matrix::{Column, Dense, Labels, Pool, Pooled, Shape, Text};
 
@@ -69,11 +69,9 @@ fn time_of_day(micros: i64) -> String {
 /// Some rows of one column of a file.
 pub struct Leaf<'a> {
     pub reader: &'a dyn FileReader,
-    pub index: usize,
+    pub field: &'a mut super::Field,
     pub rows: Range<usize>,
-    pub cursor: &'a mut Cursor,
-    /// For a duration, the decimal places of a second that it counts in.
-    pub duration_scale: Option<i32>,
+
     pub pool: &'a Pool,
 }
 
@@ -90,14 +88,17 @@ impl Leaf<'_> {
             .metadata()
             .file_metadata()
             .schema_descr()
-            .column(self.index);
-        if leaf.max_rep_level() > 0 || leaf.path().parts().len() > 1 {
-            return Err(Problem::Unsupported("nested: the column holds lists or records").into());
+            .column(self.field.index);
+        if !self.field.is_list && (leaf.max_rep_level() > 0 || leaf.path().parts().len() > 1) {
+            return Err(Problem::Unsupported(
+                "nested: the column holds records, or lists of no fixed size",
+            )
+            .into());
         }
         let scale = if leaf.converted_type() == DECIMAL {
             leaf.type_scale()
         } else {
-            self.duration_scale.unwrap_or(0)
+            self.field.duration_scale.unwrap_or(0)
         };
         let decimal = |bytes: &[u8]| decimal_from_bytes(bytes, scale);
         let utf8 = |bytes: &[u8]| {
@@ -200,16 +201,18 @@ impl Leaf<'_> {
         }
     }
 
+    fn shape(&self) -> Shape {
+        Shape::new(self.rows.len(), self.field.cols.len())
+    }
+
     fn numbers<T: DataType>(
         &mut self,
         convert: impl Fn(&T::T) -> f64,
     ) -> Result<Column, ReadError> {
-        let mut values = self.pool.take(self.rows.len())?;
+        let shape = self.shape();
+        let mut values = self.pool.take(shape.rows * shape.cols)?;
         self.decode::<T, f64>(&mut values, f64::NAN, |value| Ok(convert(value)))?;
-        Ok(Column::Numbers(Dense::new(
-            Shape::new(self.rows.len(), 1),
-            values,
-        )))
+        Ok(Column::Numbers(Dense::new(shape, values)))
     }
 
     fn text<T: DataType>(
@@ -224,7 +227,7 @@ impl Leaf<'_> {
         &mut self,
         spell: impl Fn(&T::T) -> Result<String, Problem>,
     ) -> Result<(Pooled<u32>, Vec<String>), ReadError> {
-        let mut codes = Pooled::take(self.pool, self.rows.len())?;
+        let mut codes = Pooled::take(self.pool, self.rows.len() * self.shape().cols)?;
         let (mut reservation, mut needed) = (self.pool.reserve(0)?, 0_usize);
         let (mut labels, mut seen) = (Labels::default(), FxHashMap::<Vec<u8>, u32>::default());
         let mut next_code = 0;
@@ -258,8 +261,12 @@ impl Leaf<'_> {
         null: Cell,
         convert: impl FnMut(&T::T) -> Result<Cell, Problem>,
     ) -> Result<(), ReadError> {
-        let place = (self.reader, self.index, self.rows.start);
-        self.cursor
-            .decode::<T, Cell>(place, (out, null), self.pool, convert)
+        let (place, width) = (
+            (self.reader, self.field.index, self.rows.start),
+            self.shape().cols,
+        );
+        self.field
+            .cursor
+            .decode::<T, Cell>(place, (out, width, null), self.pool, convert)
     }
 }

@@ -1,4 +1,4 @@
-//! Apache Parquet files of flat columns.
+//! Apache Parquet files of flat columns, and of lists of numbers that have a fixed size.
 
 mod cursor;
 mod leaf;
@@ -29,6 +29,7 @@ use crate::matrix::{Column, Columns, Dense, Pool, Shape};
 const DAMAGED: Problem =
     Problem::Damaged("its Parquet data is cut short, corrupt, or compressed in an unknown way");
 const BATCH: usize = 1 << 14;
+const MAX_LIST_PLACES: usize = 1 << 18;
 
 /// Runs of equal values take almost no room, but no real file holds more cells a byte than this.
 const MAX_CELLS_A_BYTE: usize = 1 << 12;
@@ -73,15 +74,25 @@ pub(super) struct Reader {
     file: Box<dyn FileReader>,
     rows: usize,
     pub names: Vec<String>,
-    /// For each column: its number in the file, and the places of a second if it holds durations.
-    columns: Vec<(usize, Option<i32>, Cursor)>,
+    fields: Vec<Field>,
+}
+
+/// A column of the file.
+struct Field {
+    index: usize,
+    /// The columns of the table that it gives: one, or one for each place in its lists.
+    cols: Range<usize>,
+    is_list: bool,
+    /// For a duration, the decimal places of a second that it counts in.
+    duration_scale: Option<i32>,
+    cursor: Cursor,
 }
 
 impl Drop for Reader {
     fn drop(&mut self) {
         // A pass that ends early leaves its readers open.
         if self.held() > 0 {
-            self.columns.clear();
+            self.fields.clear();
             Pool::return_freed();
         }
     }
@@ -103,7 +114,7 @@ impl Reader {
                 usize::try_from(metadata.num_rows()).map_err(|_| DAMAGED)?,
             );
             let leaves = schema.columns();
-            check_count("cells", rows.saturating_mul(leaves.len().max(1)), limit)?;
+
             let in_groups = file
                 .metadata()
                 .row_groups()
@@ -112,34 +123,57 @@ impl Reader {
             if in_groups.sum::<i128>() != rows as i128 {
                 return Err(DAMAGED.into());
             }
-            // Only Arrow's own schema, which writers store beside Parquet's, tells a duration from a count.
+            // Only Arrow's own schema, which writers store beside Parquet's, tells a duration from
+            // a count, and the size of a list.
             let arrow = parquet_to_arrow_schema(schema, metadata.key_value_metadata()).ok();
-            let duration_scale = |index| match arrow
-                .as_ref()?
-                .fields()
-                .get(schema.get_column_root_idx(index))?
-                .data_type()
-            {
-                ArrowType::Duration(ArrowUnit::Millisecond) => Some(3),
-                ArrowType::Duration(ArrowUnit::Microsecond) => Some(6),
-                ArrowType::Duration(ArrowUnit::Nanosecond) => Some(9),
-                _ => None,
-            };
-            // pandas stores its row names in such columns.
-            let kept =
-                (0..leaves.len()).filter(|&at| !leaves[at].name().starts_with("__index_level_"));
-            let column = |at: usize| {
-                (
-                    normalize(&leaves[at].path().parts()[0]),
-                    (at, duration_scale(at), Cursor::default()),
-                )
-            };
-            let (names, columns) = kept.map(column).unzip();
+            let (mut names, mut fields) = (Vec::new(), Vec::new());
+            for (index, leaf) in leaves.iter().enumerate() {
+                // pandas stores its row names in such columns.
+                if leaf.name().starts_with("__index_level_") {
+                    continue;
+                }
+                let root = schema.get_column_root_idx(index);
+                let kind = arrow
+                    .as_ref()
+                    .and_then(|arrow| Some(arrow.fields().get(root)?.data_type()));
+                let (name, first) = (normalize(&leaf.path().parts()[0]), names.len());
+                let size = match kind {
+                    Some(ArrowType::FixedSizeList(item, size))
+                        if *size > 0 && item.data_type().is_numeric() =>
+                    {
+                        Some(*size as usize)
+                    }
+                    _ => None,
+                };
+                // A list's size costs the file nothing, but each place takes a name.
+                check_count(
+                    "columns",
+                    first + size.unwrap_or(1),
+                    leaves.len() + MAX_LIST_PLACES,
+                )?;
+                match size {
+                    Some(size) => names.extend((1..=size).map(|place| format!("{name}{place}"))),
+                    None => names.push(name),
+                }
+                fields.push(Field {
+                    index,
+                    cols: first..names.len(),
+                    is_list: size.is_some(),
+                    duration_scale: match kind {
+                        Some(ArrowType::Duration(ArrowUnit::Millisecond)) => Some(3),
+                        Some(ArrowType::Duration(ArrowUnit::Microsecond)) => Some(6),
+                        Some(ArrowType::Duration(ArrowUnit::Nanosecond)) => Some(9),
+                        _ => None,
+                    },
+                    cursor: Cursor::default(),
+                });
+            }
+            check_count("cells", rows.saturating_mul(names.len().max(1)), limit)?;
             Ok(Self {
                 file: Box::new(file),
                 rows,
                 names,
-                columns,
+                fields,
             })
         })
     }
@@ -150,12 +184,13 @@ impl Reader {
 
     /// Whether a column's type alone shows that it holds numbers.
     pub fn holds_numbers(&self, col: usize) -> bool {
+        let field = &self.fields[self.fields.partition_point(|field| field.cols.end <= col)];
         let leaf = self
             .file
             .metadata()
             .file_metadata()
             .schema_descr()
-            .column(self.columns[col].0);
+            .column(field.index);
         match leaf.physical_type() {
             Physical::DOUBLE | Physical::FLOAT => true,
             Physical::INT32 => {
@@ -166,7 +201,7 @@ impl Reader {
     }
 
     fn held(&self) -> usize {
-        self.columns.iter().map(|(.., cursor)| cursor.bytes()).sum()
+        self.fields.iter().map(|field| field.cursor.bytes()).sum()
     }
 
     /// A frame of these `rows`, in which all columns but `cols` are missing.
@@ -186,35 +221,34 @@ impl Reader {
             Shape::new(gaps, 1),
             pool.filled(gaps, f64::NAN)?,
         ));
-        let read =
-            |(col, &mut (index, duration_scale, ref mut cursor)): (usize, &mut (_, _, Cursor))| {
-                if !is_wanted[col] {
-                    return Ok(gaps.clone());
-                }
-                let mut leaf = Leaf {
-                    reader: &*self.file,
-                    index,
-                    rows: rows.clone(),
-                    cursor,
-                    duration_scale,
-                    pool,
-                };
-                let column =
-                    guarded(|| leaf.read()).and_then(|column| match request.options.frame {
-                        true => Ok(column),
-                        false => column
-                            .to_numbers(pool)
-                            .map(Column::Numbers)
-                            .map_err(not_numbers),
-                    });
-                cursor.rest(pool);
-                column.map_err(|error| error.in_column(&self.names[col]))
+        let read = |field: &mut Field| {
+            if !is_wanted[field.cols.clone()].contains(&true) {
+                return Ok(vec![gaps.clone(); field.cols.len()]);
+            }
+            let name = &self.names[field.cols.start];
+            let mut leaf = Leaf {
+                reader: &*self.file,
+                field,
+                rows: rows.clone(),
+                pool,
             };
-        let columns: Vec<_> = self.columns.par_iter_mut().enumerate().map(read).collect();
+            let columns = guarded(|| leaf.read()).and_then(|column| match column {
+                _ if request.options.frame && !field.is_list => Ok(vec![column]),
+                Column::Text(_) if field.is_list => Err(Problem::NotANumber.into()),
+                _ => {
+                    let numbers = column.to_numbers(pool).map_err(not_numbers)?;
+                    Ok(Columns::from(&numbers).columns().to_vec())
+                }
+            });
+            field.cursor.rest(pool);
+            columns.map_err(|error| error.in_column(name))
+        };
+        let columns: Vec<_> = self.fields.par_iter_mut().map(read).collect();
         if held_before.saturating_sub(self.held()) > pool.limit() / 16 {
             Pool::return_freed();
         }
-        let frame = Columns::new(rows.len(), columns.into_iter().collect::<Result<_, _>>()?)?;
+        let columns = columns.into_iter().collect::<Result<Vec<_>, _>>()?;
+        let frame = Columns::new(rows.len(), columns.concat())?;
         Ok(Table {
             block: frame.holding(reservation).into(),
             names: Some(self.names.clone()),

@@ -1,7 +1,7 @@
-"""Writes two Parquet files.
+"""Writes three Parquet files.
 
 column_types.parquet has one column of each common type, in two row groups, with pandas's row names. units.parquet has
-long decimals, durations and times of day, with a checksum on each page.
+long decimals, durations and times of day, with a checksum on each page. lists.parquet has embeddings, with gaps.
 """
 
 from datetime import date, datetime, time, timedelta
@@ -40,3 +40,12 @@ units = {
     "clock_ns": pa.array(clocks, pa.time64("ns")),
 }
 pq.write_table(pa.table(units), Path(__file__).with_name("units.parquet"), compression="none", write_page_checksum=True)
+
+lists = {
+    "id": [1, 2, 3, 4],
+    "e": pa.array([[0.5, 1, 2], None, [3, None, 4], [5, 6, 7]], pa.list_(pa.float32(), 3)),
+    "one": pa.array([[7], [None], None, [8]], pa.list_(pa.int64(), 1)),
+    "tag": ["a", "b", "c", "d"],
+    "ragged": [[1], [], [2, 3], None],
+}
+pq.write_table(pa.table(lists), Path(__file__).with_name("lists.parquet"), row_group_size=3)

@@ -251,6 +251,26 @@ fn parquet_decimals_durations_and_times_equal_their_text() {
     );
 }
 
+/// `column_types.py` wrote the file.
+#[test]
+fn parquet_lists_of_a_fixed_size_become_columns() {
+    let (bytes, options) = (include_bytes!("lists.parquet"), ReadOptions::frame());
+    assert_mentions(
+        read("x", bytes, &options).unwrap_err(),
+        &["ragged", "no fixed size"],
+    );
+    let used = ["id", "e1", "e2", "e3", "one1", "tag"].map(String::from);
+    let options = ReadOptions {
+        used_columns: Some(used.into()),
+        skips_unused: true,
+        ..options
+    };
+    assert_eq!(
+        shown(&read("x", bytes, &options).unwrap()),
+        "id e1 e2 e3 one1 tag ragged | 1 0.5 1 2 7 a _; 2 _ _ _ _ b _; 3 3 _ 4 _ c _; 4 5 6 7 8 d _"
+    );
+}
+
 #[test]
 fn only_the_columns_in_use_have_to_line_up() {
     let sites = Sites::new(

@@ -228,7 +228,7 @@ fn a_refusal_tells_when_the_builtins_folder_hides_the_library() {
 fn a_stray_semicolon_after_an_argument_is_passed_over() {
     let session = Session::builder().build().unwrap();
     assert_eq!(
-        run(&session, "out = ifelse(FALSE, 1.5, no = ceil(2.5);)", &[])
+        run(&session, "out = ifelse(FALSE, 1.5, n = ceil(2.5);)", &[])
             .unwrap()
             .out,
         [3.0]
