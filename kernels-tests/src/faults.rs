@@ -302,14 +302,16 @@ fn an_adapter_in_the_hosts_memory_counts_against_its_limit() {
     })
     .unwrap();
     let (program, outputs) = one_step(Op::Unary(fedmat::ops::Unary::Abs), 1);
+    let driver = engine.pool().in_use();
+    assert_eq!(driver, LIMIT / 2);
     // The test's own matrix is not in the pool, so all that is counted lies on the adapter.
     let x = quarters(1000, 100);
     let held = engine
         .run(&program, values(&[&x]), &outputs, &Cancel::default())
         .unwrap();
     assert_eq!(engine.devices().kernel_counts().cpu, 0);
-    assert!((x.shape().bytes()..LIMIT).contains(&engine.pool().in_use()));
+    assert!((driver + x.shape().bytes()..LIMIT).contains(&engine.pool().in_use()));
     drop(held);
     engine.devices().trim();
-    assert_eq!(engine.pool().in_use(), 0);
+    assert_eq!(engine.pool().in_use(), driver);
 }

@@ -146,6 +146,13 @@ impl Survey {
             required_features: needed_features(settings.precision)
                 | (adapter.features() & OPTIONAL_FEATURES),
             required_limits: adapter.limits(),
+            // A freed buffer stays resident as long as its block does, so the host's blocks are small.
+            memory_hints: match super::memory::shares_host_memory(&adapter.get_info()) {
+                true => wgpu::MemoryHints::Manual {
+                    suballocated_device_memory_block_size: 4 << 20..4 << 20,
+                },
+                false => wgpu::MemoryHints::Performance,
+            },
             ..Default::default()
         };
         let opened = pollster::block_on(adapter.request_device(&descriptor));

@@ -16,6 +16,13 @@ use crate::matrix::{Pool, Rect, Reservation, Shape};
 
 /// Idle buffers may take this much even where little has been in use.
 const IDLE_ALLOWANCE: usize = 64 << 20;
+const SOFTWARE_DRIVER_BYTES: usize = 128 << 20;
+
+pub fn shares_host_memory(adapter: &wgpu::AdapterInfo) -> bool {
+    use wgpu::DeviceType::{Cpu, IntegratedGpu};
+    matches!(adapter.device_type, Cpu | IntegratedGpu)
+}
+
 /// Under a memory limit a panel takes at most this share, which leaves room for a kernel's working
 /// set.
 const PANELS_IN_MEMORY: usize = 16;
@@ -45,11 +52,17 @@ pub struct Stock {
 
 impl Stock {
     pub fn new(device: Option<wgpu::Device>, limit: Option<usize>, pool: &Pool) -> Self {
-        use wgpu::DeviceType::{Cpu, IntegratedGpu};
-        let shares_memory = device
-            .as_ref()
-            .is_some_and(|device| matches!(device.adapter_info().device_type, Cpu | IntegratedGpu));
-        let in_host_memory = pool.reserve(0).ok().filter(|_| shares_memory);
+        let adapter = device.as_ref().map(wgpu::Device::adapter_info);
+        let shares_memory = adapter.as_ref().is_some_and(shares_host_memory);
+        // A software driver keeps a compiler and its shaders in this process.
+        let is_software =
+            adapter.is_some_and(|adapter| adapter.device_type == wgpu::DeviceType::Cpu);
+        let driver = usize::from(is_software) * SOFTWARE_DRIVER_BYTES.min(pool.limit() / 2);
+        let in_host_memory = pool
+            .reserve(driver)
+            .or_else(|_| pool.reserve(0))
+            .ok()
+            .filter(|_| shares_memory);
         // The other half is for the data, which the host holds too.
         let limit = limit.unwrap_or(usize::MAX).min(if shares_memory {
             pool.limit() / 2
@@ -133,6 +146,10 @@ impl Stock {
         let Some(device) = &self.device else {
             return Ok(None);
         };
+        // The driver takes its buffers from the heap, where those that were shed stay resident.
+        if self.in_host_memory.is_some() && bytes >= 1 << 20 {
+            Pool::return_freed();
+        }
         use wgpu::BufferUsages as Usages;
         let usage = Usages::STORAGE | Usages::UNIFORM | Usages::COPY_SRC | Usages::COPY_DST;
         let descriptor = wgpu::BufferDescriptor {

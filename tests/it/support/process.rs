@@ -104,21 +104,16 @@ impl Installation {
         self.plain_worker(&[args, level].concat())
     }
 
-    /// Starts `fedmat worker` on the CPU and waits until it serves. Unless `args` say otherwise, it
-    /// gets a free port.
+    /// Starts `fedmat worker` and waits until it serves. Unless `args` say otherwise, it runs on the
+    /// CPU and gets a free port.
     pub fn plain_worker(&self, args: &[&str]) -> WorkerProcess {
         let mut command = self.command();
         command
-            .args([
-                "worker",
-                "--log-format",
-                "json",
-                "--device",
-                "cpu",
-                "--metrics",
-                "127.0.0.1:0",
-            ])
+            .args(["worker", "--log-format", "json", "--metrics", "127.0.0.1:0"])
             .args(args);
+        if !args.iter().any(|arg| arg.starts_with("--device")) {
+            command.arg("--device=cpu");
+        }
         if !args
             .iter()
             .any(|arg| ["--listen", "--join", "--relay"].contains(arg))

@@ -23,6 +23,10 @@ struct Site {
 
 impl Site {
     fn new() -> Self {
+        Self::on("cpu")
+    }
+
+    fn on(device: &str) -> Self {
         let (folder, analysts) = (Installation::new(), [(); 2].map(|()| Identity::generate()));
         folder.write(
             "data/x.csv",
@@ -36,6 +40,7 @@ impl Site {
             "--memory=200MiB",
             "--release=rows",
             "--threads=2",
+            &format!("--device={device}"),
             &allowed[0],
             &allowed[1],
         ]);
@@ -113,7 +118,17 @@ fn working_memory_counts() {
 
 #[test]
 fn jobs_at_the_same_time_share_the_limit() {
-    let site = Site::new();
+    sort_at_the_same_time(&Site::new());
+}
+
+#[test]
+fn an_adapter_in_the_hosts_memory_shares_the_limit() {
+    if crate::support::has_adapter() {
+        sort_at_the_same_time(&Site::on("gpu"));
+    }
+}
+
+fn sort_at_the_same_time(site: &Site) {
     let script = format!(
         "{OPEN} A = matrix(X[, 1] + matrix(0, 1, 1000), 1e6, 1); print(sum(order(target=A)))"
     );
