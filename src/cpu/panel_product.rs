@@ -261,6 +261,12 @@ struct Strip<'a> {
 }
 
 impl Strip<'_> {
+    /// Whether packing would gain nothing: a row fills whole cache lines, and the rows spread over the cache.
+    #[inline(always)]
+    fn is_quick_in_place<S: Simd>(self) -> bool {
+        S::F64_LANES == LINE && self.stride < 256 && !self.stride.is_multiple_of(32)
+    }
+
     /// A copy with its rows aligned and side by side. Rows that lie a power of two apart would
     /// evict each other.
     #[inline(always)]
@@ -316,7 +322,7 @@ impl Tiles<'_> {
                 } else {
                     self.left.rows
                 };
-                let strip = if rows > MIN_TILES_TO_PACK * ROWS {
+                let strip = if rows > MIN_TILES_TO_PACK * ROWS && !strip.is_quick_in_place::<S>() {
                     strip.pack(simd, packed)
                 } else {
                     strip
@@ -420,11 +426,19 @@ impl Tiles<'_> {
             // Indexing a copy leaves the sums themselves in registers.
             let sums = { sums };
             for r in 0..rows {
-                for (out, &sum) in out[r * cols..][..width]
-                    .iter_mut()
-                    .zip(bytemuck::cast_slice::<_, f64>(&sums[r]))
-                {
-                    *out = if add { *out + sum } else { sum };
+                let (whole, rest) =
+                    S::as_mut_simd_f64s(&mut out[r * cols..][..width.min(VECTORS * lanes)]);
+                for (out, &sum) in whole.iter_mut().zip(&sums[r]) {
+                    *out = if add { simd.add_f64s(*out, sum) } else { sum };
+                }
+                if !rest.is_empty() {
+                    let sum = sums[r][VECTORS - 1];
+                    let sum = if add {
+                        simd.add_f64s(simd.partial_load_f64s(rest), sum)
+                    } else {
+                        sum
+                    };
+                    simd.partial_store_f64s(rest, sum);
                 }
             }
         }

@@ -172,7 +172,7 @@ impl Prefetcher {
         } else {
             size_of_val(values)
                 .div_ceil(ticks)
-                .clamp(1, size_of::<Line>())
+                .clamp(1, 2 * size_of::<Line>())
         };
         *self = Self {
             start,
