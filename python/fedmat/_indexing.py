@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import operator
+from bisect import bisect_left
+from itertools import pairwise
 from types import EllipsisType
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -72,7 +74,7 @@ def _picked(x: Matrix, index: Any) -> Handle:
         span = range(rows)[index]
         if span.step == -1 and span:
             return _native.reverse(_native.slice(x._handle, ((span[-1], span[0] + 1), (0, cols))))
-        index = np.arange(span.start, span.stop, span.step)
+        return _stepped(x, span)
     if not (isinstance(index, type(x)) and (index.is_federated or index.dtype == BOOL)):
         index = np.asarray(index, np.int64 if isinstance(index, list) and not index else None)
     if index.dtype == BOOL:
@@ -81,7 +83,27 @@ def _picked(x: Matrix, index: Any) -> Handle:
         return _native.filter_rows(x._handle, x.session._operand(index)._handle)
     if isinstance(index, type(x)) or index.dtype.kind not in "iu" or index.ndim != 1:
         raise IndexError("an index is an integer, a slice, a local list of integers or a boolean mask")
+    if len(index) > 1:
+        first, second, last = (int(index[at]) for at in (0, 1, -1))
+        span = range(first, last + 1, max(second - first, 1))
+        if first >= 0 and last < rows and len(span) == len(index) and (np.diff(index) == span.step).all():
+            return _stepped(x, span)
     return _taken(x, np.arange(rows)[index])
+
+
+def _stepped(x: Matrix, span: range) -> Handle:
+    """The rows of `x` in `span`. The sites count the positions out, so that none is sent."""
+    if len(span) <= MAX_RUNS or span.step == 1:
+        return _taken(x, np.arange(span.start, span.stop, span.step))
+    direction = 1 if span.step > 0 else -1
+    rising = span[::direction]
+    cuts = sorted({0, len(span), *(bisect_left(rising, piece.rows.start) for piece in x.pieces)})
+    parts = []
+    for run in (rising[start:end] for start, end in pairwise(cuts)):
+        band = _native.slice(x._handle, ((run[0], run[-1] + 1), (0, x.shape[1])))
+        ends = (1, run[-1] - run[0] + 1)[::direction]
+        parts.append(_native.take_rows(band, _native.seq(x.session._gate, ends[0], ends[1], span.step)))
+    return _native.bind(x.session._gate, 0, parts[::direction])
 
 
 def _runs(positions: NDArray[np.int64], breaks: NDArray[np.bool_]) -> list[NDArray[np.int64]] | None:

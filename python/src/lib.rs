@@ -38,7 +38,7 @@ mod _native {
         aggregate, assign, binary, bind, call_at_sites, cholesky, collect, count_edges, diag,
         eigen, federated, filter_rows, if_else, inverse, lag, local, matmul, mean, noisy_sum,
         operation_names, pieces, positions, qr_factor, quantiles, read, reduce, reshape, reverse,
-        roll, rolling, row_arg_extreme, save_at_sites, scalar, scan, shape, slice, solve,
+        roll, rolling, row_arg_extreme, save_at_sites, scalar, scan, seq, shape, slice, solve,
         sort_index, tabulate, take_rows, transpose, triangle, unary, unary_names, unique_rows,
         variance, write,
     };

@@ -305,6 +305,11 @@ pub fn reverse(py: Python, x: Held<Matrix>) -> PyResult<Handle> {
 }
 
 #[pyfunction]
+pub fn seq(py: Python, gate: &Gate, first: f64, last: f64, step: f64) -> PyResult<Handle> {
+    gate.make(py, |session| session.seq(first, last, step))
+}
+
+#[pyfunction]
 pub fn bind(
     py: Python,
     gate: &Gate,

@@ -204,6 +204,20 @@ def test_a_long_selection_in_steps_stays_at_the_sites() -> None:
         assert_same(x[::-3], cells[::-3])
 
 
+def test_evenly_spaced_positions_are_not_sent() -> None:
+    cells = np.arange(600_000.0).reshape(-1, 2)
+    with fedmat.Session({"a": {"x": cells[:150_001]}, "b": {"x": cells[150_001:]}}, release="rows") as session:
+        x = session.federated(["a/x", "b/x"])
+        for key in slice(5, -7, 2), slice(None, None, -3), np.arange(3, 300_000, 5), slice(200_000, None, 2):
+            before = session.stats()["bytes_sent"]
+            assert_same(x[key], cells[key])
+            assert session.stats()["bytes_sent"] - before < 2000
+        nearly = np.r_[0:3000:2, 2999]
+        assert_same(x[nearly], cells[nearly])
+        with pytest.raises(IndexError):
+            x[np.arange(0, 300_001, 2)]
+
+
 def test_building_and_showing_an_expression_fetches_nothing(x: fedmat.Matrix) -> None:
     before = x.session.stats()
     z = ((x - x.mean(axis=0)) / x.std(axis=0))[40:]

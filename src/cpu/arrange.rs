@@ -114,6 +114,16 @@ pub fn pick_rows(
 ) -> Result<Dense, ComputeError> {
     let cols = x.shape().cols;
     context.build(Shape::new(rows, cols), |rows, out| {
+        // A call to copy each short row would cost more than its cells.
+        if cols <= 4 {
+            for col in 0..cols {
+                let cells = out[col..].iter_mut().step_by(cols);
+                rows.clone()
+                    .zip(cells)
+                    .for_each(|(row, cell)| *cell = x.at(source(row), col));
+            }
+            return;
+        }
         rows.zip(out.chunks_exact_mut(cols))
             .for_each(|(row, out)| out.copy_from_slice(x.row(source(row))));
     })
