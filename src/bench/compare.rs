@@ -265,11 +265,21 @@ impl Comparison {
         let keys = traces
             .iter()
             .map(|(side, position, label)| (classes[*side][*position], &**label));
+        let is_shared = |series: &&SavedSeries| {
+            self.0[1]
+                .1
+                .series
+                .iter()
+                .any(|other| other.case == series.case)
+        };
         let body = [
             page::paragraphs("summary", self.summary()),
             page::paragraphs("warning", self.warnings()),
             page::section("Devices", self.devices()),
-            page::plots(keys, self.0[0].1.series.iter().map(figure)),
+            page::plots(
+                keys,
+                self.0[0].1.series.iter().filter(is_shared).map(figure),
+            ),
             page::section("All measurements", self.measurements()),
         ];
         page::document(title, &body)

@@ -88,11 +88,17 @@ pub(super) fn measurements(report: &Report) -> Table {
     std::iter::once(headings).chain(rows).collect()
 }
 
+const CACHE_GB: f64 = 0.064;
+
 fn timing(timing: Option<&Timing>) -> Vec<String> {
     let Some(timing) = timing else {
         return row(["FAILED", "-", "-", "-", "-"]);
     };
-    let share = format!("{:.0}%", timing.roofline_share * 100.0);
+    // Memory's bandwidth is no limit for data that a cache can hold.
+    let share = match timing.roofline_share > 1.0 && timing.gbs * timing.seconds < CACHE_GB {
+        true => "in cache".to_owned(),
+        false => format!("{:.0}%", timing.roofline_share * 100.0),
+    };
     let error = if timing.error == 0.0 {
         "0".to_owned()
     } else {

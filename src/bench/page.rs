@@ -17,7 +17,7 @@ struct Trace {
 const INTRODUCTION: &str =
     "Each time is a median lap whose result was checked against a reference.";
 const COLUMNS: &str = "The roofline is the least time that the device's memory or its arithmetic allows, \
-    as a share of the lap. Data that fits in a cache can pass 100%. The error is the largest \
+    as a share of the lap. Small data that beats it is marked as in cache. The error is the largest \
     difference from the reference, as a share of the reference's largest cell.";
 
 pub(crate) fn render(report: &Report) -> String {
