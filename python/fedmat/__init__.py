@@ -17,6 +17,7 @@ from ._errors import (
     SiteError,
 )
 from ._frame import Frame
+from ._frame_groups import FrameGroupBy
 from ._groups import GroupBy, Rolling
 from ._lazy import Piece
 from ._matrix import Matrix
@@ -37,6 +38,7 @@ __all__ = [
     "FedmatError",
     "FedmatWarning",
     "Frame",
+    "FrameGroupBy",
     "Grant",
     "GroupBy",
     "Identity",

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Unpack, overload
 from . import _native
 from ._dtypes import BOOL
 from ._errors import ShapeError, stops_as_argument_errors, warn
+from ._frame_groups import FrameGroupBy
 from ._lazy import Lazy, WriteOptions
 from ._matrix import Matrix, Operand
 from ._models import Family, FitSettings, ModelTable, description, model_table, with_defaults
@@ -129,6 +130,10 @@ class Frame(Lazy):
     def levels(self, column: str) -> list[str]:
         """The distinct values of a column over all sites, in ascending order."""
         return _native.levels(self[[column]]._handle)[0]
+
+    def groupby(self, by: str) -> FrameGroupBy:
+        """Statistics and scans of the records that share a value of the column `by`."""
+        return FrameGroupBy(self, by)
 
     def to_matrix(self) -> Matrix:
         """The same cells as a matrix. Text must spell numbers, `TRUE` or `FALSE`."""

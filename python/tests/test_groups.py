@@ -86,3 +86,32 @@ def test_statistics_of_large_groups_pass_at_summaries():
         check(ours.std(), pd.DataFrame(CELLS).groupby(keys).std())
         with pytest.raises(fedmat.RefusedError):
             ours.max().to_numpy()
+
+
+@pytest.mark.filterwarnings("ignore:this collects")
+@pytest.mark.parametrize("by", ["ward", "floor"])
+def test_a_frame_keeps_its_labels(by):
+    random = np.random.default_rng(3)
+    table = pd.DataFrame(
+        {
+            "ward": random.choice(["west", "East", "10", "9", None], 600),
+            "floor": random.choice([-1.0, 2.0, 10.0, np.nan], 600),
+            "age": np.where(random.random(600) < 0.1, np.nan, random.normal(60, 9, 600)),
+            "dose": random.uniform(0.5, 1.5, 600),
+        }
+    )
+    sites = {"a": {"t": table[:250].query("ward != 'East'")}, "b": {"t": table[250:]}}
+    theirs = pd.concat([site["t"] for site in sites.values()]).groupby(by)
+    with fedmat.Session(sites, release="summaries") as session:
+        ours = session.federated_frame(["a/t", "b/t"]).groupby(by)
+        pd.testing.assert_frame_equal(ours.mean(), theirs.mean(numeric_only=True), check_index_type=False)
+    with fedmat.Session(sites, release="rows") as session:
+        ours = session.federated_frame(["a/t", "b/t"]).groupby(by)
+        for name in "count", "sum", "min", "max", "var", "std":
+            pd.testing.assert_series_equal(getattr(ours["age"], name)(), getattr(theirs["age"], name)())
+        assert ours.size().to_dict() == theirs.size().to_dict()
+        for name in "cumsum", "cumprod", "cummin", "cummax":
+            check(getattr(ours["dose"], name)(), getattr(theirs["dose"], name)())
+        running = ours[["dose", "age"]].cumsum()
+        assert running.columns == ["dose", "age"]
+        check(running.to_matrix(), theirs[["dose", "age"]].cumsum())

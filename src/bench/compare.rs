@@ -141,17 +141,13 @@ impl Comparison {
     }
 
     fn devices(&self) -> Table {
-        let mut table = vec![row([
-            "report",
-            "fedmat",
-            "device",
-            "name",
-            "details",
-            "precision",
-            "copy GB/s",
-            "read GB/s",
-            "peak GFLOP/s",
-        ])];
+        let mut table = vec![
+            [
+                row(["report", "fedmat"]),
+                row(super::figures::DEVICE_HEADINGS),
+            ]
+            .concat(),
+        ];
         for (side, (file, saved)) in SIDES.iter().zip(&self.0) {
             table.extend(saved.devices.iter().map(|device| {
                 row([

@@ -20,16 +20,18 @@ pub(super) fn ratio(value: Option<f64>) -> String {
     value.map_or("-".to_owned(), |value| number(value) + "x")
 }
 
+pub(super) const DEVICE_HEADINGS: [&str; 7] = [
+    "device",
+    "name",
+    "details",
+    "precision",
+    "copy GB/s",
+    "read GB/s",
+    "peak GFLOP/s",
+];
+
 pub(super) fn devices(report: &Report) -> Table {
-    let mut table = vec![row([
-        "device",
-        "name",
-        "details",
-        "precision",
-        "copy GB/s",
-        "read GB/s",
-        "peak GFLOP/s",
-    ])];
+    let mut table = vec![row(DEVICE_HEADINGS)];
     table.extend(report.devices.iter().map(|device| {
         let Roofline {
             copy_gbs,
