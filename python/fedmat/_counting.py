@@ -17,11 +17,17 @@ from ._matrix import Matrix, Operand
 
 # Whole numbers within a range this long are counted, and need no sorting.
 MAX_COUNTED_RANGE = 1 << 16
+MAX_GROUPS = (1 << 32) - 1
 
 
 def count_edges(x: Matrix, edges: ArrayLike) -> Matrix:
     """For each cell of a vector, how many of the ascending `edges` are at most that cell. NaN passes all."""
     return Matrix(x.session, _native.count_edges(x._handle, x.session._operand(edges)._handle), 1, INT)
+
+
+def keeping_gaps(codes: Matrix, x: Matrix) -> Matrix:
+    """`codes`, with NaN where `x` has it. A site then knows that those records are no small group."""
+    return isnan(x)._where(math.nan, codes)
 
 
 def tabulate(groups: Matrix, weights: Matrix | None, count: int) -> Matrix:
@@ -54,13 +60,16 @@ def histogram(
     # The last bin holds its right edge too. Values outside the edges go to a group that is dropped.
     above_last = math.nan if edges[-1] == math.inf else np.nextafter(edges[-1], math.inf)
 
+    is_free = x.session.call("releasesRows", x)
+
     def count(cells: Matrix, weights: Matrix | None) -> Matrix:
         passed = count_edges(cells, np.append(edges[:-1], above_last))
-        return tabulate((passed == 0)._where(len(edges), passed), weights, len(edges) - 1)
+        bins = (passed == 0)._where(len(edges), passed)
+        return tabulate(bins if is_free else keeping_gaps(bins, cells), weights, len(edges) - 1)
 
     weights = _weights(x, weights)
     # Stacking a matrix's columns would put each record in several rows, which only `rows` allows.
-    if x.ndim == 2 and not x.session.call("releasesRows", x):
+    if x.ndim == 2 and not is_free:
         parts = [count(x[:, col], None if weights is None else weights[:, col]) for col in builtins.range(x.shape[1])]
         counts = functools.reduce(operator.add, parts)
     else:
@@ -80,6 +89,8 @@ def bincount(x: Matrix, weights: "Operand | None" = None, minlength: int = 0) ->
     largest, negative, *fractions = _numbers(x.max(), (x < 0).sum(), *[_fractions(x)] * (x.dtype is FLOAT))
     if negative or any(fractions) or not math.isfinite(largest):
         raise ArgumentError("`bincount` needs whole numbers from 0")
+    if largest >= MAX_GROUPS:
+        raise ArgumentError(f"`bincount` needs numbers below {MAX_GROUPS}, but got {largest:g}")
     return tabulate(x + 1, _weights(x, weights), max(int(largest) + 1, operator.index(minlength)))
 
 

@@ -64,9 +64,14 @@ class GroupBy:
         return values[~np.isnan(values)]
 
     @cached_property
-    def _codes(self) -> Matrix:
+    def _positions(self) -> Matrix:
         """Each record's group, from 1. Those with no key come after the last."""
         return _counting.count_edges(self._by, np.append(self.keys, math.nan))
+
+    @cached_property
+    def _codes(self) -> Matrix:
+        """The same, with NaN for no key."""
+        return _counting.keeping_gaps(self._positions, self._by) if self._has_gaps else self._positions
 
     @cached_property
     def _has_gaps(self) -> bool:
@@ -114,7 +119,7 @@ class GroupBy:
     def var(self, ddof: int = 1) -> Matrix:
         """The variance, around each group's own mean."""
         means = np.concatenate([self.mean().to_numpy(), np.zeros((1, *self._x.shape[1:]))])
-        own = self._like_x(_native.take_rows(self._x.session._operand(means)._handle, self._codes._handle))
+        own = self._like_x(_native.take_rows(self._x.session._operand(means)._handle, self._positions._handle))
         squares, divisor = isnan(self._x)._where(0, self._x - own) ** 2, self.count() - ddof
         return (divisor > 0)._where(self._fold("sum", squares) / divisor, math.nan)
 

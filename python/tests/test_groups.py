@@ -88,6 +88,58 @@ def test_statistics_of_large_groups_pass_at_summaries():
             ours.max().to_numpy()
 
 
+def in_the_last_group(values):
+    """Normal draws in groups 0 and 1, and `values` for the 40 records of group 2."""
+    return np.column_stack([np.repeat([0.0, 1.0, 2.0], 40), np.append(CELLS[:80, 0] * 50, values)])
+
+
+@pytest.mark.parametrize(
+    ("values", "rule"),
+    [
+        ([61.2] + [np.nan] * 39, "rule 5: in one group"),
+        ([61.2, -40, 55, 58] + [0] * 36, "rule 5: in one group"),
+        ([0, 0] + [1] * 38, "rule 5: in one group"),
+        ([61.2, *np.linspace(0.001, 0.002, 39)], "rule 9: .* in one group"),
+    ],
+)
+def test_no_sum_by_group_shows_a_few_records_at_summaries(values, rule):
+    with fedmat.Session({"a": {"x": in_the_last_group(values)}}, device="cpu") as session:
+        x = session.federated("a/x")
+        keys, filled = x[:, 0], np.where(np.isnan(x[:, 1]), 0, x[:, 1])
+        by_columns = "R = table(1 + (g == 1), 1 + (g == 2), w, 2, 2)"
+        for sums in [
+            lambda: x[:, 1].groupby(keys).mean(),
+            lambda: np.bincount(keys, weights=filled),
+            lambda: np.histogram(keys, [0, 1, 2, 3], weights=filled)[0],
+            lambda: session.run(by_columns, inputs={"g": keys, "w": filled}, outputs=["R"])["R"],
+        ]:
+            with pytest.raises(fedmat.RefusedError, match=rule):
+                sums().to_numpy()
+        # The group may be left out of the table.
+        two = session.run("R = table(1 + 0 * g, g + 1, w, 1, 2)", inputs={"g": keys, "w": filled}, outputs=["R"])["R"]
+        np.testing.assert_allclose(two.to_numpy()[0], CELLS[:80, 0].reshape(2, 40).sum(axis=1) * 50)
+
+
+def test_one_missing_value_or_key_is_no_small_group():
+    cells = in_the_last_group([np.nan, *CELLS[1:40, 1]])
+    cells[3, 0] = np.nan
+    with fedmat.Session({"a": {"x": cells}}, device="cpu") as session:
+        x = session.federated("a/x")
+        ours, theirs = x[:, 1].groupby(x[:, 0]), pd.Series(cells[:, 1]).groupby(cells[:, 0])
+        for method in ["size", "count", "mean", "std"]:
+            check(getattr(ours, method)(), getattr(theirs, method)())
+        edges = [-1000, 0, 1000]
+        assert list(np.histogram(x[:, 1], edges)[0].to_numpy()) == list(np.histogram(cells[:, 1], edges)[0])
+
+
+def test_groups_of_more_records_than_one_task_takes():
+    keys, cells = RNG.integers(1, 8, 300_001).astype(float), RNG.normal(size=(300_001, 2))
+    with fedmat.Session({"a": {"x": cells, "k": keys}}, release="rows", device="cpu") as session:
+        ours, theirs = session.federated("a/x").groupby(session.federated("a/k")), pd.DataFrame(cells).groupby(keys)
+        for method in ["size", "sum", "min"]:
+            check(getattr(ours, method)(), getattr(theirs, method)())
+
+
 @pytest.mark.filterwarnings("ignore:this collects")
 @pytest.mark.parametrize("by", ["ward", "floor"])
 def test_a_frame_keeps_its_labels(by):

@@ -2,7 +2,7 @@
 //! program, so they run in the same pass as the aggregate, on whichever device that takes.
 
 use super::conditions::Nature;
-use super::{Label, Reason, Thresholds, frame};
+use super::{Label, Reason, Thresholds, frame, table};
 use crate::matrix::{Axis, Shape, View};
 use crate::ops::{Binary, Guarded, Number, Op, Over, Program, Reduction, Slot, Unary};
 
@@ -18,6 +18,10 @@ pub(super) enum Test {
     Shared,
     /// Rule 9: the largest magnitude in each column, and then the total of them.
     Share,
+    /// Rule 5 in each cell of a table: each count of weights is 0, or a whole group.
+    CellCounts,
+    /// Rule 9 in each cell of a table.
+    CellShare,
 }
 
 pub(super) struct Check {
@@ -40,9 +44,9 @@ impl Check {
     ) -> Result<(), Reason> {
         let group = thresholds.min_group;
         let fails = |(first, last): (f64, f64)| match self.test {
-            Test::Share => thresholds.is_dominated(first, last),
+            Test::Share | Test::CellShare => thresholds.is_dominated(first, last),
             Test::Shared => first < group as f64,
-            Test::NonModalCount | Test::Counts => thresholds.is_small(first),
+            Test::NonModalCount | Test::Counts | Test::CellCounts => thresholds.is_small(first),
         };
         let Some(index) = results[0]
             .cells()
@@ -54,6 +58,13 @@ impl Check {
         Err(match self.test {
             Test::Share => Reason::Dominated {
                 column: operand.column(index),
+            },
+            Test::CellShare => Reason::Dominated {
+                column: format!("{} in one group", operand.column(0)),
+            },
+            Test::CellCounts => Reason::RareInGroup {
+                column: operand.column(0),
+                group,
             },
             Test::NonModalCount => Reason::RareValue {
                 column: operand.column(index),
@@ -156,7 +167,7 @@ impl Checks {
     }
 
     /// Rule 5.
-    fn require_no_rare_value(&mut self, operand: Operand, aggregate: Slot) {
+    pub fn require_no_rare_value(&mut self, operand: Operand, aggregate: Slot) {
         if !self.has(Test::NonModalCount, operand) {
             let counts = self.non_modal_count(operand.slot, operand.axis);
             self.require(Test::NonModalCount, counts, operand.slot, aggregate);
@@ -233,18 +244,9 @@ impl Checks {
                     .filter(|operand| operand.slot == step.inputs[4]);
                 frame::guard(self, slot, &Vec::from_iter(strata.copied()))?;
             }
-            Op::Table(_) => {
-                let (one, all) = (self.constant(1.0), self.constant(first.shape.rows as f64));
-                let counts = self
-                    .program
-                    .push(step.op.clone(), [step.inputs[0], step.inputs[1], one]);
-                self.require(Test::Counts, counts, first.slot, slot);
-                // The records outside the table are a cell too, which subtraction would give.
-                let inside = self
-                    .program
-                    .push(Op::Reduce(Reduction::Sum, Over::All), [counts]);
-                let outside = self.program.push(Op::Binary(Binary::Sub), [all, inside]);
-                self.require(Test::Counts, outside, first.slot, slot);
+            Op::Table(shape) => {
+                table::guard(self, slot, shape, &step.inputs, operands);
+                return Ok(());
             }
             Op::Reduce(Reduction::Min | Reduction::Max, over) => {
                 let mut shares = self
@@ -267,7 +269,6 @@ impl Checks {
             self.require_no_rare_value(operand, slot);
             let is_summed = match step.op {
                 Op::Reduce(member, _) => member == Reduction::Sum,
-                Op::Table(_) => operand.slot == step.inputs[2],
                 Op::Cox(..) => [step.inputs[0], step.inputs[3]].contains(&operand.slot),
                 _ => true,
             };

@@ -10,6 +10,7 @@ mod label;
 pub(crate) mod private;
 mod refusal;
 mod review;
+mod table;
 
 use std::fmt;
 

@@ -50,6 +50,16 @@ pub enum Reason {
         /// The smallest group allowed.
         group: usize,
     },
+    /// Rule 5, in a sum by group.
+    #[error(
+        "rule 5: in one group, fewer than {group} values of {column} differ from 0, or from 1; merge that group with another, or leave it out"
+    )]
+    RareInGroup {
+        /// The column.
+        column: String,
+        /// The smallest group allowed.
+        group: usize,
+    },
     /// Rule 6.
     #[error("rule 6: a category of {column} has fewer than {group} records; merge rare categories")]
     SmallCell {

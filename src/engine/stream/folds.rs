@@ -42,7 +42,7 @@ impl Partial {
                 let stacked = runner.step(Op::Bind(Axis::Rows), vec![total, panel])?;
                 runner.step(Op::QrFactor, vec![stacked])?
             }
-            (Op::Reduce(member, _), Some(total)) => {
+            (Op::Reduce(member, _) | Op::GroupReduce(member, _), Some(total)) => {
                 runner.step(Op::Binary(member.merge()), vec![total, panel])?
             }
             (_, Some(total)) => runner.step(Op::Binary(Binary::Add), vec![total, panel])?,

@@ -105,9 +105,11 @@ fn flow(op: &Op, inputs: &[Shape], output: Shape) -> Flow {
             ..
         } => Flow::Rowwise(output.rows),
         Op::Assign(rect) if rect.rows.len() == output.rows => Flow::Rowwise(output.rows),
-        &Op::CROSSPROD | Op::Gram(Axis::Rows) | Op::QrFactor | Op::Table(_) => {
-            Flow::Fold(inputs[0].rows)
-        }
+        &Op::CROSSPROD
+        | Op::Gram(Axis::Rows)
+        | Op::QrFactor
+        | Op::Table(_)
+        | Op::GroupReduce(..) => Flow::Fold(inputs[0].rows),
         _ => op.flow(inputs, output),
     }
 }

@@ -119,6 +119,7 @@ const JOB: &str = "show = function(Matrix[Double] M) { print(toString(M, decimal
     kept = exp(Z[, 3]); if (sum(kept) > 0) show(t(cbind(X, matrix(1, nrow(X), 1))) %*% kept)
     show(colSums(removeEmpty(target=X, margin='rows', select=X[, 1] > 9) ^ 2))
     show(table(1 + (X[, 1] > 9), 1 + (X[, 2] > 9), 2, 2))
+    show(aggregate(target=X[, 2], groups=1 + (X[, 1] > 9), fn='sum', ngroups=2))
     Z[, 2] = X[, 5]; show(colSums(Z * rowSums(X)))
     show(lm(X[, 2:10], X[, 1], icpt=1, verbose=FALSE))
     show(glm(X[, 2:4], X[, 1] > 12, dfam=2, link=2, icpt=1, verbose=FALSE))
