@@ -3,13 +3,14 @@
 use fedmat::matrix::{Dense, Shape};
 use fedmat::ops::{Binary, Op, Program, Unary};
 
-use crate::harness::{GPU, INF, NAN, Rig, assert_close, matrix, noise, present, quarters};
+use crate::harness::{INF, NAN, Rig, assert_close, matrix, noise, quarters};
 use crate::reference;
 
 on_each_device!(
     unary_functions,
     binary_functions,
     exact_powers,
+    pnorm_is_accurate_far_into_the_tail,
     broadcasting,
     each_step_is_rounded
 );
@@ -140,9 +141,7 @@ fn binary_functions(rig: &Rig) {
 }
 
 /// The expected values are mpmath's.
-#[test]
-fn pnorm_on_the_gpu_is_accurate_far_into_the_tail() {
-    let Some(rig) = present(&GPU) else { return };
+fn pnorm_is_accurate_far_into_the_tail(rig: &Rig) {
     let known = [
         (-37.3, 8.205494844930773e-305),
         (-20.1, 3.6896808637213897e-90),

@@ -178,14 +178,21 @@ fn or_log_of_edge(value: f64, x: f64) -> f64 {
     }
 }
 
-/// The natural logarithm, within 1 unit in the last place.
+/// Splits the logarithm of a positive `x` into power * ln 2 + f - half_square + s * tail.
 #[inline(always)]
-pub fn log(x: f64) -> f64 {
+fn log_terms(x: f64) -> [f64; 5] {
     let (power, f) = split_log(x);
     let (s, half_square) = (f / (2.0 + f), 0.5 * f * f);
     let tail = (s * s)
         .mul_add(polynomial(s * s, LOG_SERIES), 2.0 / 3.0)
         .mul_add(s * s, half_square);
+    [power, f, half_square, s, tail]
+}
+
+/// The natural logarithm, within 1 unit in the last place.
+#[inline(always)]
+pub fn log(x: f64) -> f64 {
+    let [power, f, half_square, s, tail] = log_terms(x);
     or_log_of_edge(
         power.mul_add(
             LN_2_HIGH,
@@ -210,7 +217,10 @@ pub fn log1p(x: f64) -> f64 {
 /// The logarithm times a factor that is given in two parts.
 #[inline(always)]
 fn scaled_log(x: f64, factor: f64, factor_low: f64) -> f64 {
-    let (high, low) = long_log(x);
+    let [power, f, half_square, s, tail] = log_terms(x);
+    let (leading, lost) = exact_sum(f, -half_square);
+    let (high, high_lost) = exact_sum(power * LN_2_HIGH, leading);
+    let low = s.mul_add(tail, power.mul_add(LN_2_LOW, lost + high_lost));
     or_log_of_edge(
         high.mul_add(factor, high.mul_add(factor_low, low * factor)),
         x,
@@ -287,6 +297,47 @@ pub fn pow(a: f64, b: f64) -> f64 {
     } else {
         signed
     }
+}
+
+/// The standard normal distribution function, to a relative error of 4 epsilon.
+#[inline(always)]
+pub fn normal_cdf(value: f64) -> f64 {
+    /// The Chebyshev fit of (x + 5) exp(x^2 / 2) pnorm(-x) in (x - 5) / (x + 5), for x from 0 to 40.
+    const FIT: [f64; 22] = [
+        0.769193049750063,
+        -0.6653825028900567,
+        0.49530561596997386,
+        -0.31353315667129955,
+        0.16502036617051113,
+        -0.06911863870640436,
+        0.020795066797416595,
+        -0.0029933767701593532,
+        -0.0007978693739469138,
+        0.0005448990707733159,
+        -5.937586780212169e-05,
+        -4.976288868029808e-05,
+        1.6681694446690882e-05,
+        3.981274923141603e-06,
+        -2.770264894685992e-06,
+        -3.376318795644607e-07,
+        4.343124300104718e-07,
+        4.385236079192329e-08,
+        -6.65400740125251e-08,
+        -1.0623937439932971e-08,
+        7.573702456952603e-09,
+        2.2061860857956886e-09,
+    ];
+    let x = value.abs().clamp(0.0, 40.0);
+    let t = (x - 5.0) / (x + 5.0);
+    // The terms alternate and cancel, so summing the even and the odd ones apart would lose digits.
+    let mut fit = 0.0f64;
+    for power in (0..FIT.len()).rev() {
+        fit = fit.mul_add(t, FIT[power]);
+    }
+    let (exponent, lost) = exact_product(-0.5 * x, x);
+    let tail = fit / (x + 5.0) * exp_of_sum(exponent, lost);
+    let tail = if x == 0.0 { 0.5 } else { tail };
+    if value < 0.0 { tail } else { 1.0 - tail }
 }
 
 #[cfg(test)]

@@ -1,6 +1,8 @@
 //! Scalar functions as DML defines them, without branches where a loop over them should vectorise.
 
-pub use super::exponential::{cosh, exp, expm1, log, log1p, log2, log10, pow, sinh, tanh};
+pub use super::exponential::{
+    cosh, exp, expm1, log, log1p, log2, log10, normal_cdf, pow, sinh, tanh,
+};
 pub use super::trigonometry::{acos, asin, atan, cos, sin, tan};
 
 /// 1 for true and 0 for false.
@@ -56,11 +58,6 @@ pub fn sort_key(x: f64) -> u64 {
 /// The number with this [`sort_key`].
 pub fn from_sort_key(key: u64) -> f64 {
     f64::from_bits(if key >> 63 == 1 { key ^ 1 << 63 } else { !key })
-}
-
-/// The standard normal distribution function.
-pub fn normal_cdf(x: f64) -> f64 {
-    0.5 * statrs::function::erf::erfc(-x * std::f64::consts::FRAC_1_SQRT_2)
 }
 
 /// `a % b` exactly, or NaN where the quotient is too large for that.

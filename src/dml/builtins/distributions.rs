@@ -6,6 +6,7 @@ use super::{Args, Builtin, row};
 use crate::dml::error::{Error, Result};
 use crate::dml::value::Value;
 use crate::matrix::Dense;
+use crate::ops::math::normal_cdf;
 use crate::ops::{Binary, Unary};
 
 pub const TABLE: &[Builtin] = &[
@@ -44,7 +45,10 @@ fn freedom(args: &mut Args, parameter: &str) -> Result<f64> {
 fn normal(args: &mut Args) -> Result<Value> {
     let (mean, sd) = (args.or("mean", 0.0)?, args.or("sd", 1.0)?);
     if sd <= 0.0 || is_inverse(args) || !matches!(args.peek("target"), Some(Value::Matrix(_))) {
-        return apply(args, Normal::new(mean, sd));
+        // The library's own function has only ten digits.
+        return apply_tail(args, Normal::new(mean, sd), |_, x, is_lower| {
+            normal_cdf((x - mean) / if is_lower { sd } else { -sd })
+        });
     }
     // This one has a kernel, so a probit link stays at the sites.
     let scale = if args.or("lower.tail", true)? {
@@ -83,20 +87,30 @@ fn apply(
     args: &mut Args,
     distribution: Result<impl ContinuousCDF<f64, f64>, impl ToString>,
 ) -> Result<Value> {
+    apply_tail(
+        args,
+        distribution,
+        |distribution, x, is_lower| match is_lower {
+            true => distribution.cdf(x),
+            false => distribution.sf(x),
+        },
+    )
+}
+
+/// Computes a distribution's lower or upper `tail`, or the inverse of that.
+fn apply_tail<D: ContinuousCDF<f64, f64>>(
+    args: &mut Args,
+    distribution: Result<D, impl ToString>,
+    tail: impl Fn(&D, f64, bool) -> f64,
+) -> Result<Value> {
     let distribution = distribution.map_err(|cause| Error::invalid(cause.to_string()))?;
     let (is_inverse, is_lower) = (is_inverse(args), args.or("lower.tail", true)?);
     let tail = |x: f64| match x {
         _ if x.is_nan() => x,
         // The library panics where scaling `x` overflows or underflows.
         _ if x.abs() > 1e290 => f64::from((x > 0.0) == is_lower),
-        _ => {
-            let x = if x.is_subnormal() { 0.0 } else { x };
-            if is_lower {
-                distribution.cdf(x)
-            } else {
-                distribution.sf(x)
-            }
-        }
+        _ if x.is_subnormal() => tail(&distribution, 0.0, is_lower),
+        _ => tail(&distribution, x, is_lower),
     };
     let function = |x: f64| match x {
         _ if !is_inverse => tail(x),
