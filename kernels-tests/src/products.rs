@@ -71,6 +71,10 @@ fn common_shapes(rig: &Rig) {
     ] {
         multiply(rig, sizes, (true, false));
     }
+    for cols in 1..=8 {
+        multiply(rig, (1501, cols, 1), (false, false));
+        multiply(rig, (cols, 1501, 1), (true, false));
+    }
 }
 
 /// Neither side is small enough to take part in a pass.

@@ -1,7 +1,8 @@
 //! Kernels that move cells without changing them.
 
 use super::Context;
-use crate::matrix::{Axis, Dense, Rect, Shape, View};
+use super::simd::by_width;
+use crate::matrix::{Axis, Dense, Pooled, Rect, Shape, View};
 use crate::ops::ComputeError;
 
 /// The side of a square whose rows and columns both stay in cache.
@@ -115,17 +116,15 @@ pub fn pick_rows(
     let cols = x.shape().cols;
     context.build(Shape::new(rows, cols), |rows, out| {
         // A call to copy each short row would cost more than its cells.
-        if cols <= 4 {
-            for col in 0..cols {
-                let cells = out[col..].iter_mut().step_by(cols);
-                rows.clone()
-                    .zip(cells)
-                    .for_each(|(row, cell)| *cell = x.at(source(row), col));
-            }
-            return;
-        }
-        rows.zip(out.chunks_exact_mut(cols))
-            .for_each(|(row, out)| out.copy_from_slice(x.row(source(row))));
+        by_width!(
+            cols,
+            COLS => for (row, out) in rows.zip(out.as_chunks_mut::<COLS>().0) {
+                out.copy_from_slice(&x.with_gaps()[source(row) * x.stride()..][..COLS]);
+            },
+            _ => for (row, out) in rows.zip(out.chunks_exact_mut(cols)) {
+                out.copy_from_slice(x.row(source(row)));
+            },
+        )
     })
 }
 
@@ -139,16 +138,20 @@ pub fn take_rows(x: View, numbers: View, context: Context) -> Result<Dense, Comp
     pick_rows(
         x,
         numbers.shape().rows,
-        |row| numbers.at(row, 0) as usize - 1,
+        |row| numbers.at(row, 0) as i64 as usize - 1,
         context,
     )
 }
 
 pub fn filter(x: View, mask: View, rows: usize, context: Context) -> Result<Dense, ComputeError> {
-    let kept: Vec<usize> = (0..mask.shape().rows)
-        .filter(|&row| mask.at(row, 0) != 0.0)
-        .collect();
-    if kept.len() != rows {
+    // Every row's number is written, and stays if the row is kept. A branch would be mispredicted.
+    let (mut numbers, mut count) = (Pooled::<usize>::take(context.pool, rows + 1)?, 0);
+    let kept = &mut *numbers;
+    for row in 0..mask.shape().rows {
+        kept[count.min(rows)] = row;
+        count += usize::from(mask.at(row, 0) != 0.0);
+    }
+    if count != rows {
         return Err(ComputeError::Domain(
             "the selector keeps another number of rows than was declared",
         ));

@@ -1,6 +1,6 @@
 //! Linear systems and factorisations, on faer.
 
-use faer::{Mat, MatMut, MatRef};
+use faer::{Mat, MatRef};
 
 use super::Context;
 use super::decompose::{self, Lu, Qr};
@@ -28,8 +28,11 @@ fn stack(pieces: &[MatRef<f64>], shape: Shape, context: Context) -> Result<Dense
         );
     }
     context.map(bands, |(band, out)| {
-        let mut out = MatMut::from_row_major_slice_mut(out, band.nrows(), shape.cols);
-        out.copy_from(band);
+        for (col, cells) in band.col_iter().enumerate() {
+            for (row, &cell) in cells.iter().enumerate() {
+                out[row * shape.cols + col] = cell;
+            }
+        }
     })?;
     Ok(Dense::new(shape, cells))
 }

@@ -2,14 +2,18 @@
 //! counts in bins.
 
 use std::hint::select_unpredictable;
+use std::ops::Range;
 
 use super::Context;
-use super::simd::{LINE, vectorized};
-use crate::matrix::{Dense, Shape, View};
+use super::simd::{LINE, by_width, vectorized};
+use super::threads::TASK_CELLS;
+use crate::matrix::{Buffer, Dense, Rect, Shape, View};
 use crate::ops::{ArgRule, BinaryKernel, ComputeError, Reduction};
 
 /// The binary searches that run in step, so that each one's wait for a load overlaps the others'.
 const SEARCHES: usize = 8;
+/// Up to this many edges, comparing vectors of cells with every one is quicker than a binary search.
+const FEW_EDGES: usize = 64;
 
 /// The position, from 1, of the extreme in each `set` of neighbouring cells of each row.
 pub fn arg_extreme(x: View, largest: bool, rule: ArgRule, set: usize, out: &mut [f64]) {
@@ -142,6 +146,9 @@ pub fn search(
     mut found: impl FnMut(usize, f64, usize),
 ) {
     let rows = x.shape().rows;
+    if edges.len() <= FEW_EDGES {
+        return vectorized!(compare_with_each(x, col, edges, passed, found));
+    }
     for start in (0..rows).step_by(SEARCHES) {
         let cells: [f64; SEARCHES] =
             std::array::from_fn(|lane| x.at((start + lane).min(rows - 1), col));
@@ -160,6 +167,55 @@ pub fn search(
     }
 }
 
+#[inline(always)]
+fn compare_with_each(
+    x: View,
+    col: usize,
+    edges: &[f64],
+    passed: impl Fn(f64, f64) -> bool,
+    mut found: impl FnMut(usize, f64, usize),
+) {
+    const CELLS: usize = 4 * LINE;
+    let (rows, mut cells) = (x.shape().rows, [0.0; CELLS]);
+    for start in (0..rows).step_by(CELLS) {
+        let (len, mut bins) = (CELLS.min(rows - start), [0; CELLS]);
+        x.slice(Rect::new(start..start + len, col..col + 1))
+            .copy_to(&mut cells, 1);
+        for &edge in edges {
+            for lane in 0..CELLS {
+                bins[lane] += usize::from(passed(edge, cells[lane]));
+            }
+        }
+        (0..len).for_each(|lane| found(start + lane, cells[lane], bins[lane]));
+    }
+}
+
+/// Totals of `shape`, to which `add` folds stretches of the rows of `x` on several threads.
+pub fn fold_totals(
+    member: Reduction,
+    x: View,
+    shape: Shape,
+    context: Context,
+    add: impl Fn(Range<usize>, &mut [f64]) -> Result<(), ComputeError> + Sync,
+) -> Result<Dense, ComputeError> {
+    // A task must outweigh setting up and merging its totals.
+    let task_rows = TASK_CELLS
+        .max(shape.cells().saturating_mul(16))
+        .div_ceil(x.shape().cols);
+    let task = |rows| {
+        let mut totals = context.pool.filled(shape.cells(), member.identity())?;
+        add(rows, &mut totals).map(|()| totals)
+    };
+    let merge = |totals: &mut Buffer, more: Buffer| {
+        for (total, &more) in totals.iter_mut().zip(&*more) {
+            *total = member.merge().apply((*total, more));
+        }
+        Ok(())
+    };
+    let totals = context.fold_rows(0..x.shape().rows, task_rows, &task, &merge)?;
+    Ok(Dense::new(shape, totals))
+}
+
 /// The reduction of the `values` in each of `groups`, which count from 1.
 pub fn reduce(
     member: Reduction,
@@ -168,13 +224,14 @@ pub fn reduce(
     shape: Shape,
     context: Context,
 ) -> Result<Dense, ComputeError> {
-    let mut totals = context.pool.filled(shape.cells(), member.identity())?;
-    member.specialize(ByGroup {
-        groups,
-        values,
-        totals: &mut totals,
-    });
-    Ok(Dense::new(shape, totals))
+    fold_totals(member, values, shape, context, |rows, totals| {
+        member.specialize(ByGroup {
+            groups: groups.slice_rows(rows.clone()),
+            values: values.slice_rows(rows),
+            totals,
+        });
+        Ok(())
+    })
 }
 
 struct ByGroup<'a> {
@@ -187,22 +244,38 @@ impl BinaryKernel for ByGroup<'_> {
     type Output = ();
 
     fn run(self, f: impl Fn((f64, f64)) -> f64 + Copy) {
-        let (
-            cols,
-            Self {
-                groups,
-                values,
-                totals,
-            },
-        ) = (self.values.shape().cols, self);
-        let end = (totals.len() / cols + 1) as f64;
-        vectorized!(for (group, row) in groups.rows().zip(values.rows()) {
-            if group[0] >= 1.0 && group[0] < end {
-                let totals = &mut totals[(group[0] as u32 as usize - 1) * cols..][..cols];
-                for (total, &cell) in totals.iter_mut().zip(row) {
+        vectorized!(by_width!(
+            self.values.shape().cols,
+            COLS => self.add(COLS, f),
+            _ => {
+                let cols = self.values.shape().cols;
+                self.add(cols, f)
+            }
+        ));
+    }
+}
+
+impl ByGroup<'_> {
+    #[inline(always)]
+    fn add(self, cols: usize, f: impl Fn((f64, f64)) -> f64) {
+        let (values, stride) = (self.values.with_gaps(), self.values.stride());
+        let end = (self.totals.len() / cols + 1) as f64;
+        for row in 0..self.groups.shape().rows {
+            let group = self.groups.at(row, 0);
+            if group >= 1.0 && group < end {
+                let totals = &mut self.totals[position(group) * cols..][..cols];
+                for (total, &cell) in totals.iter_mut().zip(&values[row * stride..][..cols]) {
                     *total = f((*total, cell));
                 }
             }
-        });
+        }
     }
+}
+
+/// The position, from 0, of a category from 1 to 2^52. A cast would also handle the numbers outside
+/// that range, and does not vectorise.
+#[inline(always)]
+pub fn position(category: f64) -> usize {
+    const WHOLE: f64 = (1u64 << 52) as f64;
+    ((category.floor() + (WHOLE - 1.0)).to_bits() ^ WHOLE.to_bits()) as usize
 }

@@ -1,10 +1,14 @@
 //! Sorting, ranking and counting.
 
-use super::Context;
+use std::ops::Range;
+
+use rustc_hash::FxHashMap;
+
 use super::simd::vectorized;
+use super::{Context, groups, map};
 use crate::matrix::{Block, Dense, Shape, Sparse, View};
-use crate::ops::ComputeError;
 use crate::ops::math::{from_sort_key, sort_key};
+use crate::ops::{ComputeError, Reduction};
 
 const MAX_CELLS_ALWAYS_DENSE: usize = 1 << 20;
 
@@ -39,6 +43,16 @@ pub fn sort_index(keys: View, decreasing: bool, context: Context) -> Result<Dens
 
 pub fn sorted(column: View, context: Context) -> Result<Dense, ComputeError> {
     let mut cells = context.pool.take(column.shape().rows)?;
+    if let Some(counts) = count_few_values(column) {
+        let mut rest = &mut cells[..];
+        for (key, count) in counts {
+            let run = rest
+                .split_off_mut(..count)
+                .expect("each cell is counted once");
+            run.fill(number_with(key));
+        }
+        return Ok(Dense::new(column.shape(), cells));
+    }
     let keys: &mut [u64] = bytemuck::cast_slice_mut(&mut cells);
     keys.iter_mut()
         .zip(column.rows())
@@ -49,6 +63,29 @@ pub fn sorted(column: View, context: Context) -> Result<Dense, ComputeError> {
             .for_each(|key| *key = number_with(*key).to_bits())
     );
     Ok(Dense::new(column.shape(), cells))
+}
+
+/// The sort keys in a column, ascending and with their counts, if they are as few as a category's.
+fn count_few_values(column: View) -> Option<Vec<(u64, usize)>> {
+    const FEW: usize = 256;
+    // A table that is mostly empty finds nearly every value at the first try.
+    let mut counts = FxHashMap::with_capacity_and_hasher(4 * FEW, Default::default());
+    // The hash needs low bits that vary, and a whole number's are all 0. Doing this twice undoes it.
+    let mixed = |bits: u64| bits ^ (bits >> 32);
+    for row in column.rows() {
+        let bits = mixed(row[0].to_bits());
+        match counts.get_mut(&bits) {
+            Some(count) => *count += 1,
+            None => {
+                (counts.len() < FEW).then_some(())?;
+                counts.insert(bits, 1);
+            }
+        }
+    }
+    let keyed = |(bits, count)| (sort_key(f64::from_bits(mixed(bits))), count);
+    let mut counts = Vec::from_iter(counts.into_iter().map(keyed));
+    counts.sort_unstable();
+    Some(counts)
 }
 
 /// The key of NaN stands for one that would signal.
@@ -79,7 +116,7 @@ pub fn rank(sorted: &Dense, probes: View, context: Context) -> Result<Dense, Com
     let sorted = sorted.view().with_gaps();
     context.build(probes.shape(), |rows, out| {
         let passed = |cell: f64, probe: f64| (cell <= probe) | probe.is_nan();
-        super::groups::search(
+        groups::search(
             probes.slice_rows(rows),
             0,
             sorted,
@@ -97,53 +134,72 @@ pub fn table(inputs: Vec<Dense>, shape: Shape, context: Context) -> Result<Block
         // Two numbers an entry, and the room to sort them.
         let _reserved = context.reserve([count, 4])?;
         let mut entries = Vec::with_capacity(count);
-        for_entries(&inputs, shape, |row, col, weight| {
+        for_entries(&inputs, 0..count, shape, |row, col, weight| {
             entries.push((row as u32, col as u32, weight))
         })?;
         return Ok(Sparse::from_entries(shape, entries, context.pool)?.into());
     }
-    let mut buffer = context.pool.filled(shape.cells(), 0.0)?;
-    let cells = &mut *buffer;
-    for_entries(&inputs, shape, |row, col, weight| {
-        cells[row * shape.cols + col] += weight
-    })?;
-    Ok(Dense::new(shape, buffer).into())
+    let add = |entries, cells: &mut [f64]| {
+        for_entries(&inputs, entries, shape, |row, col, weight| {
+            cells[row * shape.cols + col] += weight
+        })
+    };
+    groups::fold_totals(Reduction::Sum, inputs[0].view(), shape, context, add).map(Block::from)
 }
 
-/// Gives `add` the position, from 0, and the weight of each entry that lies inside `shape`.
+/// Gives `add` the position, from 0, and the weight of each of `entries` that lies inside `shape`.
 fn for_entries(
     inputs: &[Dense],
+    entries: Range<usize>,
     shape: Shape,
     mut add: impl FnMut(usize, usize, f64),
 ) -> Result<(), ComputeError> {
-    let [rows, cols, weights] = [0, 1, 2].map(|position| {
-        let column = inputs[position].view();
-        let (cells, step) = (
-            column.with_gaps(),
-            if column.shape().rows == 1 {
-                0
-            } else {
-                column.stride()
-            },
-        );
-        move |entry: usize| cells[entry * step]
-    });
-    let (row_end, col_end) = (shape.rows as f64 + 1.0, shape.cols as f64 + 1.0);
-    for entry in 0..inputs[0].shape().rows {
-        let (row, col) = (rows(entry), cols(entry));
-        if row < 1.0 || col < 1.0 {
-            return Err(ComputeError::Domain(
-                "`table` needs categories of 1 or more",
-            ));
+    const BAND: usize = 256;
+    let (mut spare, mut positions) = ([0.0; BAND], [[0; BAND]; 2]);
+    let (weights, is_repeated) = (inputs[2].view(), |x: View| x.shape().rows == 1);
+    let weight_step = if is_repeated(weights) {
+        0
+    } else {
+        weights.stride()
+    };
+    for start in entries.clone().step_by(BAND) {
+        let band = start..entries.end.min(start + BAND);
+        for (x, positions) in inputs.iter().map(Dense::view).zip(&mut positions) {
+            let categories = match is_repeated(x) {
+                true if start > entries.start => continue,
+                true => x,
+                false => x.slice_rows(band.clone()),
+            };
+            let flat = categories
+                .as_slice()
+                .filter(|flat| flat.len() == band.len());
+            let categories = flat.unwrap_or_else(|| {
+                map::repeat(categories, Shape::new(band.len(), 1), &mut spare);
+                &spare[..band.len()]
+            });
+            if !vectorized!(find_positions(categories, positions)) {
+                return Err(ComputeError::Domain(
+                    "`table` needs categories of 1 or more",
+                ));
+            }
         }
-        // A NaN is no category.
-        if row < row_end && col < col_end {
-            add(
-                row as i64 as usize - 1,
-                col as i64 as usize - 1,
-                weights(entry),
-            );
+        for ((entry, &row), &col) in band.zip(&positions[0]).zip(&positions[1]) {
+            if row < shape.rows && col < shape.cols {
+                add(row, col, weights.with_gaps()[entry * weight_step]);
+            }
         }
     }
     Ok(())
+}
+
+/// Writes each category's position, and tells whether none is below 1. A NaN is no category, so it
+/// goes past the last.
+#[inline(always)]
+fn find_positions(categories: &[f64], positions: &mut [usize]) -> bool {
+    let mut below_one = 0;
+    for (&category, position) in categories.iter().zip(positions) {
+        below_one += usize::from(category < 1.0);
+        *position = groups::position(category.min(1e15));
+    }
+    below_one == 0
 }

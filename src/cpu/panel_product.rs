@@ -6,7 +6,7 @@ use std::cell::Cell;
 
 use pulp::{Simd, WithSimd};
 
-use super::simd::{LINE, Prefetcher, Scratch, far_apart, vectorized};
+use super::simd::{LINE, Prefetcher, Scratch, by_width, far_apart, vectorized};
 use crate::matrix::{Shape, View};
 
 /// Inner steps between stores of a tile, few enough that a strip of the right operand stays in the
@@ -29,7 +29,11 @@ pub enum Cells {
 /// `out = a %*% b`.
 pub fn multiply<'a>(a: View<'a>, b: View<'a>, out: &mut [f64], prefetcher: &mut Prefetcher) {
     if let (Some(vector), 1) = (b.as_slice(), b.shape().cols) {
-        return pulp::Arch::new().dispatch(RowDots { a, vector, out });
+        return by_width!(
+            flat_width(a),
+            COLS => vectorized!(short_dots::<COLS>(a, vector, out, prefetcher)),
+            _ => pulp::Arch::new().dispatch(RowDots { a, vector, out }),
+        );
     }
     let left = Left {
         values: a.with_gaps(),
@@ -58,6 +62,13 @@ pub fn add_crossprod<'a>(
     if let (Some(column), Some(vector), 1) = (a.as_slice(), b.as_slice(), out.len()) {
         return out[0] += vectorized!(dot(column, vector));
     }
+    if let (Some(weights), 1) = (a.as_slice(), a.shape().cols) {
+        by_width!(
+            flat_width(b),
+            COLS => return vectorized!(add_short_rows::<COLS>(weights, b, out)),
+            _ => {},
+        )
+    }
     if a.shape().cols == 1 && b.shape().cols >= 32 {
         return vectorized!(add_weighted_rows(a, b, out));
     }
@@ -75,6 +86,49 @@ pub fn add_crossprod<'a>(
         cells,
         prefetcher,
     });
+}
+
+/// The number of columns, or 0 if there are gaps between the rows.
+fn flat_width(x: View) -> usize {
+    x.as_slice().map_or(0, |_| x.shape().cols)
+}
+
+/// `out = a %*% vector`, for rows with no gaps.
+#[inline(always)]
+fn short_dots<const COLS: usize>(
+    a: View,
+    vector: &[f64],
+    out: &mut [f64],
+    prefetcher: &mut Prefetcher,
+) {
+    const ROWS: usize = 4 * LINE;
+    let vector: [f64; COLS] = std::array::from_fn(|col| vector[col]);
+    let rows = a.with_gaps().as_chunks::<COLS>().0;
+    for (rows, out) in rows.chunks(ROWS).zip(out.chunks_mut(ROWS)) {
+        prefetcher.advance(ROWS * COLS);
+        for (row, out) in rows.iter().zip(out) {
+            *out = (0..COLS).fold(0.0, |sum, col| row[col].mul_add(vector[col], sum));
+        }
+    }
+}
+
+/// `out += t(weights) %*% b`, for rows with no gaps.
+#[inline(always)]
+fn add_short_rows<const COLS: usize>(weights: &[f64], b: View, out: &mut [f64]) {
+    let (groups, last_rows) = b.with_gaps().as_chunks::<COLS>().0.as_chunks::<LINE>();
+    let (weights, last_weights) = weights.as_chunks::<LINE>();
+    let mut sums = [[0.0; COLS]; LINE];
+    for (rows, weights) in groups.iter().zip(weights) {
+        for r in 0..LINE {
+            for col in 0..COLS {
+                sums[r][col] = rows[r][col].mul_add(weights[r], sums[r][col]);
+            }
+        }
+    }
+    let rest = last_rows.iter().zip(last_weights);
+    for (row, weight) in rest.chain(sums.iter().zip(&[1.0; LINE])) {
+        (0..COLS).for_each(|col| out[col] += row[col] * weight);
+    }
 }
 
 /// The first vector of `values`, with zeros past their end. Masked loads are slow before AVX-512,

@@ -9,12 +9,16 @@ use faer::{Accum, Mat, MatMut, MatRef, Par};
 
 use super::{Context, decompose};
 use crate::cpu::simd::{LINE, vectorized};
-use crate::matrix::{Shape, View};
-use crate::ops::ComputeError;
+use crate::matrix::{Buffer, Dense, Shape, View};
+use crate::ops::{ComputeError, math};
 
 type Result<T> = std::result::Result<T, ComputeError>;
 
 const PANEL_ROWS: usize = 128;
+/// From this width the products take most of the time, and they are quicker on a taller panel. Its
+/// height is no power of two, so that its columns spread over the cache.
+const MIN_TALL_PANEL_COLUMNS: usize = 320;
+const TALL_PANEL_ROWS: usize = 496;
 /// From this width, a block of reflections is applied at once, to some columns a task.
 const MIN_BLOCKED_COLUMNS: usize = 128;
 const BLOCK: usize = 32;
@@ -22,30 +26,77 @@ const TASK_COLUMNS: usize = 256;
 const TASK_ROWS: usize = 32 * PANEL_ROWS;
 /// A pivot is rounding error if it is this small beside the terms that cancelled to leave it.
 const NOISE: f64 = 8.0 * f64::EPSILON;
+/// A column whose largest cell is of such a size can be squared, and so can its rounding errors.
+const ORDINARY_SIZES: Range<f64> = 1e-120..1e120;
 
-/// One column of a panel.
-type Column = [f64; PANEL_ROWS];
-
-/// R, row by row, in the one form that `t(x) %*% x` determines.
-pub fn factor(x: View, context: Context) -> Result<Vec<f64>> {
+/// R, in the one form that `t(x) %*% x` determines.
+pub fn factor(x: View, context: Context) -> Result<Dense> {
     let side = x.shape().cols;
-    let partials = context.partials(2 * x.shape().rows.div_ceil(TASK_ROWS).max(1) - 1);
-    let _reserved = context.reserve([partials + 1, side + PANEL_ROWS, side])?;
+    let attempt = |scales: &[f64]| match side {
+        ..MIN_TALL_PANEL_COLUMNS => factor_in_panels::<PANEL_ROWS>(x, scales, context),
+        _ => factor_in_panels::<TALL_PANEL_ROWS>(x, scales, context),
+    };
+    let (shape, mut scales) = (Shape::new(side, side), vec![1.0; side]);
+    let mut triangle = attempt(&scales)?;
+    // Squares overflow or vanish in few matrices, so only the result is searched for signs of that.
+    let is_ordinary = |size: &f64| ORDINARY_SIZES.contains(size);
+    if !largest_cells(View::new(&triangle, shape))
+        .iter()
+        .all(is_ordinary)
+    {
+        let scale = |size: f64| match size.is_finite() && size > 0.0 && !is_ordinary(&size) {
+            true => (-size.log2().round()).clamp(-1000.0, 1000.0).exp2(),
+            false => 1.0,
+        };
+        scales = largest_cells(x).into_iter().map(scale).collect();
+        if scales.iter().any(|&scale| scale != 1.0) {
+            drop(triangle);
+            triangle = attempt(&scales)?;
+        }
+    }
+    normalise(&mut triangle, side, context)?;
+    if scales.iter().any(|&scale| scale != 1.0) {
+        let cells = triangle.iter_mut().zip(scales.iter().cycle());
+        cells.for_each(|(cell, scale)| *cell /= scale);
+    }
+    Ok(Dense::new(shape, triangle))
+}
+
+/// The largest magnitude in each column, or NaN if it holds one.
+fn largest_cells(x: View) -> Vec<f64> {
+    let mut sizes = vec![0.0; x.shape().cols];
+    vectorized!(for row in x.rows() {
+        for (size, cell) in sizes.iter_mut().zip(row) {
+            *size = math::max(*size, cell.abs());
+        }
+    });
+    sizes
+}
+
+/// A factor of `x` with its columns multiplied by `scales`.
+fn factor_in_panels<const ROWS: usize>(
+    x: View,
+    scales: &[f64],
+    context: Context,
+) -> Result<Buffer> {
+    let Shape { rows, cols: side } = x.shape();
+    let (shape, ones) = (Shape::new(side, side), vec![1.0; side]);
+    let panels = context.threads().min(2 * rows.div_ceil(TASK_ROWS));
+    let _reserved = context.reserve([panels, ROWS, side])?;
     let task = |rows| {
-        let mut triangle = vec![0.0; side * side];
-        absorb(&mut triangle, x.slice_rows(rows), context)?;
+        let mut triangle = context.pool.filled(shape.cells(), 0.0)?;
+        absorb::<ROWS>(&mut triangle, x.slice_rows(rows), scales, context)?;
         Ok(triangle)
     };
-    let merge = |upper: &mut Vec<f64>, lower: Vec<f64>| {
-        absorb(upper, View::new(&lower, Shape::new(side, side)), context)
+    let merge = |upper: &mut Buffer, lower: Buffer| {
+        absorb::<ROWS>(upper, View::new(&lower, shape), &ones, context)
     };
-    let mut triangle = fold_rows(0..x.shape().rows, TASK_ROWS, context, &task, &merge)?;
-    normalise(&mut triangle, side, context)?;
-    Ok(triangle)
+    context.fold_rows(0..rows, TASK_ROWS, &task, &merge)
 }
 
 #[inline(always)]
-fn dot(a: &Column, b: &Column) -> f64 {
+fn dot<const ROWS: usize>(a: &[f64; ROWS], b: &[f64; ROWS]) -> f64 {
+    const { assert!(ROWS.is_multiple_of(2 * LINE)) };
     let mut sums = [0.0; 2 * LINE];
     for (a, b) in a
         .as_chunks::<{ 2 * LINE }>()
@@ -62,21 +113,31 @@ fn dot(a: &Column, b: &Column) -> f64 {
     (quarters[0] + quarters[2]) + (quarters[1] + quarters[3])
 }
 
-/// Makes `triangle` the factor of itself stacked on `x`. Every pivot lies in the triangle, so no
+/// Makes `triangle` the factor of itself stacked on the scaled `x`. Every pivot lies in the triangle, so no
 /// record ever takes the place of one of its rows.
-fn absorb(triangle: &mut [f64], x: View, context: Context) -> Result<()> {
+fn absorb<const ROWS: usize>(
+    triangle: &mut [f64],
+    x: View,
+    scales: &[f64],
+    context: Context,
+) -> Result<()> {
     let Shape { rows, cols } = x.shape();
-    let mut panel: Vec<Column> = vec![[0.0; PANEL_ROWS]; cols];
-    for start in (0..rows).step_by(PANEL_ROWS) {
+    let mut panel = vec![[0.0; ROWS]; cols];
+    for start in (0..rows).step_by(ROWS) {
         context.cancel.check()?;
-        let len = PANEL_ROWS.min(rows - start);
-        for (row, cells) in x.slice_rows(start..start + len).rows().enumerate() {
-            panel
-                .iter_mut()
-                .zip(cells)
-                .for_each(|(column, &cell)| column[row] = cell);
+        let len = ROWS.min(rows - start);
+        for (strip, columns) in panel.chunks_mut(BLOCK).enumerate() {
+            for (row, cells) in x.slice_rows(start..start + len).rows().enumerate() {
+                let cells = columns.iter_mut().zip(&cells[strip * BLOCK..]);
+                cells.for_each(|(column, &cell)| column[row] = cell);
+            }
         }
-        panel.iter_mut().for_each(|column| column[len..].fill(0.0));
+        for (column, &scale) in panel.iter_mut().zip(scales) {
+            column[len..].fill(0.0);
+            if scale != 1.0 {
+                column.iter_mut().for_each(|cell| *cell *= scale);
+            }
+        }
         let block = if cols < MIN_BLOCKED_COLUMNS {
             cols
         } else {
@@ -114,11 +175,11 @@ fn absorb(triangle: &mut [f64], x: View, context: Context) -> Result<()> {
 
 /// Applies the reflections with these `vectors` and `weights` to the `later` columns, whose cells in
 /// the triangle are `heads`, by matrix products.
-fn reflect_block(
-    vectors: &[Column],
+fn reflect_block<const ROWS: usize>(
+    vectors: &[[f64; ROWS]],
     weights: &[f64],
     heads: MatMut<f64>,
-    later: &mut [Column],
+    later: &mut [[f64; ROWS]],
     context: Context,
 ) -> Result<()> {
     // Each reflection sees what the earlier ones have done. This lower triangle accounts for that.
@@ -132,40 +193,32 @@ fn reflect_block(
         }
         mixing[(i, i)] = weight;
     }
-    let vectors =
-        MatRef::from_column_major_slice(vectors.as_flattened(), PANEL_ROWS, weights.len());
+    let vectors = MatRef::from_column_major_slice(vectors.as_flattened(), ROWS, weights.len());
     let (mut rest, mut tasks) = (heads, Vec::new());
     for columns in later.chunks_mut(TASK_COLUMNS) {
         let heads;
         (heads, rest) = rest.split_at_col_mut(columns.len());
         tasks.push((heads, columns));
     }
-    context.map(tasks, |(mut heads, columns)| {
-        let mut columns = MatMut::from_column_major_slice_mut(
-            columns.as_flattened_mut(),
-            PANEL_ROWS,
-            heads.ncols(),
-        );
-        let (mut products, mut amounts) =
-            (heads.to_owned(), Mat::zeros(heads.nrows(), heads.ncols()));
-        matmul(
-            &mut products,
-            Accum::Add,
-            vectors.transpose(),
-            &columns,
+    context.map(tasks, |(heads, columns)| {
+        // faer's own matrices lie by columns, as the transpose of the triangle does.
+        let mut heads = heads.transpose_mut();
+        let mut columns =
+            MatMut::from_column_major_slice_mut(columns.as_flattened_mut(), ROWS, heads.nrows());
+        let mut products = heads.to_owned();
+        let mut amounts = Mat::zeros(heads.nrows(), heads.ncols());
+        let add = |sum: MatMut<f64>, a: MatRef<f64>, b: MatRef<f64>, sign: f64| {
+            matmul(sum, Accum::Add, a, b, sign, Par::Seq)
+        };
+        add(
+            products.as_mut(),
+            columns.as_ref().transpose(),
+            vectors,
             1.0,
-            Par::Seq,
         );
-        matmul(
-            &mut amounts,
-            Accum::Replace,
-            &mixing,
-            &products,
-            1.0,
-            Par::Seq,
-        );
+        add(amounts.as_mut(), products.as_ref(), mixing.transpose(), 1.0);
         heads -= &amounts;
-        matmul(&mut columns, Accum::Add, vectors, &amounts, -1.0, Par::Seq);
+        add(columns.as_mut(), vectors, amounts.transpose(), -1.0);
     })?;
     Ok(())
 }
@@ -173,7 +226,7 @@ fn reflect_block(
 /// Folds the first of `columns` into the pivot that starts `row`, and reflects the others with it. It
 /// leaves the reflection's vector in that column, and gives its weight.
 #[inline(always)]
-fn reflect(row: &mut [f64], columns: &mut [Column]) -> f64 {
+fn reflect<const ROWS: usize>(row: &mut [f64], columns: &mut [[f64; ROWS]]) -> f64 {
     let (pivot, squares) = (row[0], dot(&columns[0], &columns[0]));
     // What rounding leaves of a used-up panel shrinks with each column, until its squares
     // underflow.
@@ -187,7 +240,7 @@ fn reflect(row: &mut [f64], columns: &mut [Column]) -> f64 {
     for (head, column) in row[1..].iter_mut().zip(&mut columns[1..]) {
         let amount = weight * (*head + dot(&vector, column));
         *head -= amount;
-        for index in 0..PANEL_ROWS {
+        for index in 0..ROWS {
             column[index] -= amount * vector[index];
         }
     }
@@ -198,6 +251,8 @@ fn reflect(row: &mut [f64], columns: &mut [Column]) -> f64 {
 /// Makes pivots positive. The row of a dependent column points wherever rounding took it, so it is
 /// rotated into the rows below and left as zeros.
 fn normalise(triangle: &mut [f64], side: usize, context: Context) -> Result<()> {
+    // For the inverse that shows which columns are dependent.
+    let _reserved = context.reserve([side, side])?;
     let mut norms = vec![0.0; side];
     for row in triangle.chunks(side) {
         norms
@@ -282,26 +337,6 @@ fn rotate(kept: &mut [f64], emptied: &mut [f64]) {
     }
 }
 
-/// Halves `rows` until they are at most `task_rows`, so that partial results merge in a fixed tree.
-fn fold_rows<T: Send>(
-    rows: Range<usize>,
-    task_rows: usize,
-    context: Context,
-    task: &(impl Fn(Range<usize>) -> Result<T> + Sync),
-    merge: &(impl Fn(&mut T, T) -> Result<()> + Sync),
-) -> Result<T> {
-    context.cancel.check()?;
-    if rows.len() <= task_rows {
-        return task(rows);
-    }
-    let middle = rows.start + rows.len() / 2;
-    let half = |rows| fold_rows(rows, task_rows, context, task, merge);
-    let (upper, lower) = context.join(|| half(rows.start..middle), || half(middle..rows.end));
-    let mut total = upper?;
-    merge(&mut total, lower?)?;
-    Ok(total)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -319,19 +354,19 @@ mod tests {
         let cell = |row: usize, col: usize| {
             (((row * 1009 + if col == 200 { 7 } else { col }) as f64).powi(2)).sin()
         };
-        let x = ndarray::Array2::from_shape_fn((450, 333), |(row, col)| cell(row, col));
-        let r = factor(
-            View::new(x.as_slice().unwrap(), Shape::new(450, 333)),
-            context,
-        )
-        .unwrap();
-        let r = ndarray::Array2::from_shape_vec((333, 333), r).unwrap();
-        assert!(
-            (r.t().dot(&r) - x.t().dot(&x))
-                .iter()
-                .all(|difference| difference.abs() < 1e-10)
-        );
-        assert!((0..333).all(|col| (r[(col, col)] > 0.0) == (col != 200)));
+        for cols in [211, 333] {
+            let x = ndarray::Array2::from_shape_fn((550, cols), |(row, col)| cell(row, col));
+            let view = View::new(x.as_slice().unwrap(), Shape::new(550, cols));
+            let r = factor(view, context).unwrap().to_vec();
+            let r = ndarray::Array2::from_shape_vec((cols, cols), r).unwrap();
+            let differences = r.t().dot(&r) - x.t().dot(&x);
+            assert!(
+                differences
+                    .iter()
+                    .all(|difference| difference.abs() < 1e-10)
+            );
+            assert!((0..cols).all(|col| (r[(col, col)] > 0.0) == (col != 200)));
+        }
     }
 
     /// One task of a wide matrix takes many seconds, so a check between tasks is not enough.
@@ -344,11 +379,11 @@ mod tests {
             parallel: false,
         };
         let (mut triangle, x) = ([0.0], View::new(&[3.0, 4.0], Shape::new(2, 1)));
-        absorb(&mut triangle, x, context).unwrap();
+        absorb::<PANEL_ROWS>(&mut triangle, x, &[1.0], context).unwrap();
         normalise(&mut triangle, 1, context).unwrap();
         assert_eq!(triangle, [5.0]);
         cancel.cancel();
-        assert!(absorb(&mut triangle, x, context).is_err());
+        assert!(absorb::<PANEL_ROWS>(&mut triangle, x, &[1.0], context).is_err());
         assert!(normalise(&mut triangle, 1, context).is_err());
     }
 }

@@ -18,6 +18,24 @@ macro_rules! vectorized {
 }
 pub(super) use vectorized;
 
+/// Compiles `narrow` for each width below a cache line, with that width as a constant. A loop over
+/// such short rows then runs its vectors across them. Other widths take `wide`.
+macro_rules! by_width {
+    ($cols:expr, $name:ident => $narrow:expr, _ => $wide:expr $(,)?) => {
+        by_width!(@each $cols, $name, $narrow, $wide, 1 2 3 4 5 6 7)
+    };
+    (@each $cols:expr, $name:ident, $narrow:expr, $wide:expr, $($width:literal)*) => {
+        match $cols {
+            $($width => {
+                const $name: usize = $width;
+                $narrow
+            })*
+            _ => $wide,
+        }
+    };
+}
+pub(super) use by_width;
+
 /// The `FnOnce` bound matters: any other closure is called through a shim, which a long body is not
 /// inlined past.
 #[inline(always)]

@@ -141,6 +141,26 @@ impl Context<'_> {
         }
     }
 
+    /// Halves `rows` until they are at most `task_rows`, so that partial results merge in a fixed tree.
+    pub fn fold_rows<T: Send>(
+        self,
+        rows: Range<usize>,
+        task_rows: usize,
+        task: &(impl Fn(Range<usize>) -> Result<T, ComputeError> + Sync),
+        merge: &(impl Fn(&mut T, T) -> Result<(), ComputeError> + Sync),
+    ) -> Result<T, ComputeError> {
+        self.cancel.check()?;
+        if rows.len() <= task_rows {
+            return task(rows);
+        }
+        let middle = rows.start + rows.len() / 2;
+        let half = |rows| self.fold_rows(rows, task_rows, task, merge);
+        let (upper, lower) = self.join(|| half(rows.start..middle), || half(middle..rows.end));
+        let mut total = upper?;
+        merge(&mut total, lower?)?;
+        Ok(total)
+    }
+
     /// Makes a matrix by calling `write` with stretches of its rows, and their cells. It must write
     /// every cell.
     pub fn build(

@@ -168,10 +168,14 @@ fn dense(
         } => generate::sample(population, size, replace, seed, context),
         Op::Solve => factor::solve(view(0), view(1), shape, context),
         Op::Factor(kind) => factor::factor(kind, view(0), shape, context),
-        Op::QrFactor => from_partials(shape, context, || qr::factor(view(0), context)),
-        Op::Cox(ties, matrix) => from_partials(shape, context, || {
-            cox::sums(std::array::from_fn(view), ties, matrix, context)
-        }),
+        Op::QrFactor => qr::factor(view(0), context),
+        Op::Cox(ties, matrix) => {
+            let sums = cox::sums(std::array::from_fn(view), ties, matrix, context)?;
+            Ok(Dense::new(
+                shape,
+                Pooled::collect(context.pool, sums.into_iter())?,
+            ))
+        }
         // These have run above or in a pass, or else the engine does not give them to a device.
         Op::Unary(_)
         | Op::Binary(_)
@@ -189,16 +193,4 @@ fn dense(
         | Op::Guarded(_)
         | Op::Custom(_) => Err(ComputeError::Domain("the operation has no CPU kernel")),
     }
-}
-
-/// Moves the result of a `kernel` that works outside the pool into it.
-fn from_partials(
-    shape: Shape,
-    context: Context,
-    kernel: impl FnOnce() -> Result<Vec<f64>, ComputeError>,
-) -> Result<Dense, ComputeError> {
-    Ok(Dense::new(
-        shape,
-        Pooled::collect(context.pool, kernel()?.into_iter())?,
-    ))
 }
