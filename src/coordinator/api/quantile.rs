@@ -2,10 +2,33 @@
 
 use crate::coordinator::{Error, Matrix, Result};
 use crate::matrix::{Axis, Dense, Shape};
-use crate::ops::{Binary, Over};
+use crate::ops::{Binary, Over, Unary};
 
 impl Matrix {
-    /// The values of each column at the ranks that `ranks` works out from the total weight. A session
+    /// How many repeats these weights stand for, and the weight of one. Weights that are not whole are
+    /// shares of a very large number.
+    fn repeats(&self, op: &str) -> Result<(f64, f64)> {
+        const MANY: f64 = 1e9;
+        let negative = self.binary(Binary::Lt, 0.0)?;
+        let fractional = self.binary(Binary::Ne, self.unary(Unary::Floor)?)?;
+        let sums = [self, &negative, &fractional].map(|x| x.sum(Over::All));
+        let sums = Self::bind(Axis::Cols, &sums.into_iter().collect::<Result<Vec<_>>>()?)?;
+        match sums.peek()?.as_deref() {
+            None => Ok((1.0, 1.0)),
+            Some(&[total, 0.0, fractions]) if total > 0.0 && total.is_finite() => {
+                Ok(if fractions == 0.0 {
+                    (total, 1.0)
+                } else {
+                    (MANY, total / MANY)
+                })
+            }
+            Some(_) => Err(Error::value(format!(
+                "`{op}` needs weights of 0 or more, with a finite total above 0"
+            ))),
+        }
+    }
+
+    /// The values of each column at the ranks that `ranks` works out from the count. A session
     /// that only plans gets unknowns.
     fn at_ranks(
         &self,
@@ -18,15 +41,12 @@ impl Matrix {
         if self.shape().rows == 0 {
             return Err(Error::value(format!("`{op}` needs at least one value")));
         }
-        let total = column
-            .total_weight(weights)?
-            .peek()?
-            .map_or(1.0, |total| total[0]);
-        let ranks = Vec::from_iter(
-            ranks(total)
-                .into_iter()
-                .map(|rank| rank.max(1.0).min(total)),
-        );
+        let (count, unit) = match weights {
+            Some(weights) => weights.repeat(column.shape())?.repeats(op)?,
+            None => (self.shape().rows as f64, 1.0),
+        };
+        let in_range = |rank: f64| rank.max(1.0).min(count) * unit;
+        let ranks = Vec::from_iter(ranks(count).into_iter().map(in_range));
         let shape = Shape::new(ranks.len(), self.shape().cols);
         Ok(match self.select(weights, &ranks)? {
             Some(values) if !self.session.is_planning() => {
@@ -37,7 +57,7 @@ impl Matrix {
     }
 
     /// The quantile of a column at probability `p`. With an even count, it is the mean of the value
-    /// at rank `ceil(p * count)` and the next. Weights count as repeats.
+    /// at rank `ceil(p * count)` and the next. Whole weights count as repeats, and others as shares.
     pub fn quantile(&self, p: f64, weights: Option<&Self>) -> Result<Self> {
         check_probabilities(&[p])?;
         self.expect_columns("quantile", &[weights])?;

@@ -106,6 +106,29 @@ fn moments_lose_nothing_to_a_mean_of_a_billion() {
 }
 
 #[test]
+fn weights_that_are_not_whole_are_shares_and_bad_ones_are_an_error() {
+    let parts = [
+        column(&[4.0, 9.0, 1.0, 7.0]),
+        column(&[2.0, 10.0, 3.0, 8.0, 5.0, 6.0]),
+    ];
+    let x = stacked(&parts, Level::Rows);
+    let median = |weight: f64| {
+        let weights = ((&x * 0.0)? + weight)?;
+        x.quantile(0.5, Some(&weights))?.to_scalar()
+    };
+    for weight in [1.0, 2.0, 0.1, 1e-9, 2.5] {
+        assert_eq!(median(weight).unwrap(), 5.5, "{weight}");
+    }
+    for weight in [0.0, -1.0, f64::NAN, f64::INFINITY] {
+        let message = median(weight).unwrap_err().to_string();
+        assert!(message.contains("weights of 0 or more"), "{message}");
+    }
+    let shares = (&x / 55.0).unwrap();
+    let found = x.quantiles(&[0.0, 0.1, 0.5, 1.0], Some(&shares)).unwrap();
+    assert_eq!(found.to_array().unwrap(), column(&[1.0, 3.0, 7.0, 10.0]));
+}
+
+#[test]
 fn quantiles_are_the_pooled_ones_and_move_no_column() {
     let parts = [random(60_000, 1, 7), random(40_001, 1, 8) * 3.0];
     let (x, mut sorted) = (
