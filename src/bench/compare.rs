@@ -61,7 +61,12 @@ impl Saved {
         let text = std::fs::read_to_string(path)?;
         let text = text.trim_start_matches('\u{feff}');
         match serde_json::from_str::<Versioned>(text)?.version {
-            VERSION => Ok(serde_json::from_str(text)?),
+            VERSION => Some(serde_json::from_str::<Self>(text)?)
+                .filter(|saved| !saved.series.is_empty())
+                .ok_or_else(|| {
+                    "it times none of the standard cases, and a script's report cannot be compared"
+                        .into()
+                }),
             other => {
                 Err(format!("it has version {other}, and this release reads {VERSION}").into())
             }
@@ -229,7 +234,14 @@ impl Comparison {
                     .map(|line| format!("{side}: {line}")),
             )
         };
-        self.sides().flat_map(of).collect()
+        let in_other_precisions = |pair: [usize; 2]| {
+            let [a, b] = [0, 1].map(|side| self.0[side].1.devices.get(pair[side]));
+            let (a, b) = (&a?.precision, &b?.precision);
+            let labels = [0, 1].map(|side| self.label(side, pair[side]));
+            (a != b).then(|| format!("{} computed in {a}, and {} in {b}.", labels[0], labels[1]))
+        };
+        let mixed = self.pairs().into_iter().filter_map(in_other_precisions);
+        self.sides().flat_map(of).chain(mixed).collect()
     }
 
     pub fn write(&self, out: &mut impl Write) -> io::Result<()> {

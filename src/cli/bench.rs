@@ -10,6 +10,7 @@ use serde::Serialize;
 
 use super::Outcome;
 use super::script::RunOptions;
+use super::session::report_file;
 use crate::bench::{
     Case, Comparison, Device, Measurements, Report, ScriptReport, open_devices, page, text,
 };
@@ -55,9 +56,11 @@ pub(super) struct BenchArgs {
     seconds: u32,
     /// Write the results as JSON: to FILE, or without one to standard output in place of the table
     #[arg(long, value_name = "FILE", num_args = 0..=1, default_missing_value = STANDARD_OUTPUT)]
+    #[arg(value_parser = report_file())]
     json: Option<PathBuf>,
     /// Write the results as one self-contained page of plots
     #[arg(long, value_name = "FILE", num_args = 0..=1, default_missing_value = "fedmat-bench.html")]
+    #[arg(value_parser = report_file())]
     html: Option<PathBuf>,
     /// A heading for the JSON and the page
     #[arg(long, value_name = "TEXT", default_value = "fedmat bench")]

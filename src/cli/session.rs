@@ -6,6 +6,8 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use clap::builder::{PathBufValueParser, TypedValueParser};
+
 use super::device_args::DeviceArgs;
 use super::table::{headed, write_table};
 use super::{Outcome, logging, signals, versioned_json};
@@ -47,13 +49,13 @@ pub(super) struct SessionArgs {
     #[arg(long)]
     stats: bool,
     /// Write the same figures to FILE as JSON
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", value_parser = report_file())]
     stats_json: Option<PathBuf>,
     /// Show the dearest lines at the end
     #[arg(long)]
     profile: bool,
     /// Write a trace of the run to FILE, for Perfetto
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", value_parser = report_file())]
     trace: Option<PathBuf>,
 }
 
@@ -174,6 +176,16 @@ impl SessionArgs {
 fn write(path: &Path, json: String) -> Result<(), String> {
     std::fs::write(path, json + "\n")
         .map_err(|cause| format!("cannot write {}: {cause}", path.display()))
+}
+
+/// A flag that takes a file can swallow the script's name by mistake, and would then replace the script.
+pub(super) fn report_file() -> impl TypedValueParser<Value = PathBuf> {
+    PathBufValueParser::new().try_map(|path| match path.extension() {
+        Some(ending) if ending.eq_ignore_ascii_case("dml") => {
+            Err("a report would replace this script: name the script before the flag")
+        }
+        _ => Ok(path),
+    })
 }
 
 fn name_and_folder(text: &str) -> Result<(String, PathBuf), &'static str> {

@@ -62,6 +62,20 @@ fn with_no_adapter_auto_takes_the_cpu_and_gpu_is_an_error() {
 }
 
 #[test]
+fn a_report_never_replaces_a_script() {
+    let here = Installation::new();
+    here.write("job.dml", "print(1)");
+    for line in [
+        "bench --html job.dml",
+        "bench --json job.dml",
+        "run job.dml --trace job.dml",
+    ] {
+        assert_mentions(run(&here, line).failure(), &["would replace this script"]);
+    }
+    assert_eq!(run(&here, "run job.dml").success(), "1\n");
+}
+
+#[test]
 fn the_flags_reach_the_gpu() {
     if !has_adapter() {
         return;

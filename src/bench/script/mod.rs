@@ -223,6 +223,7 @@ fn remark(
         compared,
         largest_difference,
         differing,
+        near_zero,
         varying,
     } = agreement;
     let (label, upload) = (adapter.device.label(), number(adapter.upload_seconds * 1e3));
@@ -230,6 +231,10 @@ fn remark(
         (0, _) => report
             .warnings
             .push("The script has no result to compare.".to_owned()),
+        (_, []) if !near_zero.is_empty() => report.notes.push(format!(
+            "{} of {compared} results agree, to {largest_difference:.0e}.",
+            compared - near_zero.len()
+        )),
         (_, []) => report.notes.push(format!(
             "All {compared} results agree, to {largest_difference:.0e}."
         )),
@@ -237,6 +242,12 @@ fn remark(
             "the {label} adapter disagrees with the CPU on {}",
             listed(differing)
         )),
+    }
+    if !near_zero.is_empty() {
+        report.warnings.push(format!(
+            "These small results differ, which is only rounding if they should be 0: {}.",
+            listed(near_zero)
+        ));
     }
     if !varying.is_empty() {
         report.warnings.push(format!(

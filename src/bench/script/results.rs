@@ -37,26 +37,49 @@ impl Content {
         Some(())
     }
 
-    /// The largest difference, as a share of the largest number or of 1.
-    fn distance(&self, other: &Self) -> f64 {
+    fn gap(&self, other: &Self) -> Gap {
         if self.words != other.words || self.numbers.len() != other.numbers.len() {
-            return f64::INFINITY;
+            return Gap::UNLIKE;
         }
-        let sizes = self
-            .numbers
-            .iter()
-            .map(|number| number.abs())
-            .filter(|size| size.is_finite());
-        let apart = |(&a, &b): (&f64, &f64)| match (a - b).abs() {
-            _ if a == b || (a.is_nan() && b.is_nan()) => 0.0,
-            difference => difference.min(f64::INFINITY),
+        let sizes = self.numbers.iter().map(|number| number.abs());
+        let gap = Gap {
+            size: sizes.filter(|size| size.is_finite()).fold(0.0, f64::max),
+            ..Gap::default()
         };
-        self.numbers
-            .iter()
-            .zip(&other.numbers)
-            .map(apart)
-            .fold(0.0, f64::max)
-            / sizes.fold(1.0, f64::max)
+        let widest = |gap: Gap, (&a, &b): (&f64, &f64)| match (a - b).abs().min(f64::INFINITY) {
+            _ if a == b || (a.is_nan() && b.is_nan()) => gap,
+            difference if difference > gap.difference => Gap {
+                difference,
+                numbers: Some([a, b]),
+                ..gap
+            },
+            _ => gap,
+        };
+        self.numbers.iter().zip(&other.numbers).fold(gap, widest)
+    }
+}
+
+/// Where two results are furthest apart.
+#[derive(Clone, Copy, Default)]
+struct Gap {
+    difference: f64,
+    /// The largest magnitude in the first result.
+    size: f64,
+    numbers: Option<[f64; 2]>,
+}
+
+impl Gap {
+    const UNLIKE: Self = Self {
+        difference: f64::INFINITY,
+        size: 0.0,
+        numbers: None,
+    };
+
+    fn describe(self, name: &str) -> String {
+        match self.numbers {
+            Some([a, b]) => format!("{name} ({a:?} against {b:?})"),
+            None => name.to_owned(),
+        }
     }
 }
 
@@ -79,9 +102,13 @@ pub(super) struct Results(BTreeMap<String, Content>);
 #[derive(Debug, Default, serde::Serialize)]
 pub(super) struct Agreement {
     pub compared: usize,
+    /// Among those that agree, as a share of a result's largest number.
     pub largest_difference: f64,
     /// The results that are further apart than the tolerance.
     pub differing: Vec<String>,
+    /// Those that differ, but by less than the tolerance times 1. What is left of a sum that should
+    /// be 0 does that, and so does a small result that is wrong.
+    pub near_zero: Vec<String>,
     /// Those that also differ between two runs on the CPU, as times and unseeded draws do.
     pub varying: Vec<String>,
 }
@@ -102,9 +129,9 @@ impl Results {
         Ok(Self(results))
     }
 
-    fn distance(&self, other: &Self, name: &str) -> f64 {
+    fn gap(&self, other: &Self, name: &str) -> Gap {
         let both = self.0.get(name).zip(other.0.get(name));
-        both.map_or(f64::INFINITY, |(a, b)| a.distance(b))
+        both.map_or(Gap::UNLIKE, |(a, b)| a.gap(b))
     }
 
     /// `again` is a second run on the same device as this one.
@@ -112,16 +139,20 @@ impl Results {
         let mut agreement = Agreement::default();
         let only_there = other.0.keys().filter(|name| !self.0.contains_key(*name));
         for name in self.0.keys().chain(only_there) {
-            if self.0.contains_key(name) && self.distance(again, name) > 0.0 {
+            if self.0.contains_key(name) && self.gap(again, name).difference > 0.0 {
                 agreement.varying.push(name.clone());
                 continue;
             }
-            let distance = self.distance(other, name);
+            let gap = self.gap(other, name);
             agreement.compared += 1;
-            agreement.largest_difference = agreement.largest_difference.max(distance);
-            agreement
-                .differing
-                .extend((distance > tolerance).then(|| name.clone()));
+            if gap.difference <= tolerance * gap.size {
+                agreement.largest_difference =
+                    agreement.largest_difference.max(gap.difference / gap.size);
+            } else if gap.difference <= tolerance {
+                agreement.near_zero.push(gap.describe(name));
+            } else {
+                agreement.differing.push(gap.describe(name));
+            }
         }
         agreement
     }
@@ -154,7 +185,18 @@ mod tests {
             "more",
         ]);
         let agreement = cpu.against(&again, &gpu, 1e-6);
-        assert_eq!(agreement.differing, ["2", "4", "5", "6"]);
+        assert_eq!(
+            agreement.differing,
+            ["2 (1.0 against NaN)", "4", "5 (2.0 against 2.1)", "6"]
+        );
         assert_eq!(agreement.varying, ["3"]);
+    }
+
+    #[test]
+    fn a_small_result_that_differs_is_not_said_to_agree() {
+        let cpu = printed(&["0.0099", "0.001", "0"]);
+        let agreement = cpu.against(&cpu, &printed(&["0", "0.00101", "0"]), 0.03);
+        assert_eq!(agreement.near_zero, ["0 (0.0099 against 0.0)"]);
+        assert!(agreement.differing.is_empty());
     }
 }
