@@ -23,6 +23,8 @@ class FrameGroupBy:
     """
 
     def __init__(self, frame: "Frame", by: str, columns: Names | None = None) -> None:
+        if not isinstance(by, str):
+            raise ArgumentError(f"`groupby` takes the name of one column, but got {by!r}")
         ((self._by, kind),) = frame[[by]].kinds.items()
         if columns is None:
             columns = [name for name, kind in frame.kinds.items() if kind in ("numbers", "empty") and name != self._by]

@@ -144,7 +144,7 @@ def take(x: Matrix, indices: ArrayLike, axis: int | None = None) -> Matrix:
         raise NoLazyForm
     if axis is None:
         return take(x.ravel(), indices, 0)
-    positions = indices if isinstance(indices, Matrix) else np.asarray(indices, INT)
+    positions = indices if isinstance(indices, Matrix) else np.asarray(indices, INT)[()]
     return x[(*(slice(None),) * normalize_axis_index(axis, x.ndim), positions)].copy()
 
 
@@ -227,7 +227,8 @@ def inv(x: Matrix) -> Matrix:
 def _mirrored(x: Matrix) -> "_native.Handle":
     """NumPy reads only the lower triangle of a symmetric matrix."""
     _square(x)
-    return x.session._operand(np.tri(len(x), dtype=bool))._where(x, x.T)._handle
+    index = x.session._operand(np.arange(len(x)))
+    return (index[:, None] >= index)._where(x, x.T)._handle
 
 
 def cholesky(x: Matrix) -> Matrix:

@@ -5,6 +5,7 @@ all float64, so a `dtype` says only which values they hold.
 """
 
 import math
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Self, TypeAlias, Unpack
 
@@ -294,7 +295,7 @@ class Matrix(Lazy):
     def round(self, decimals: int = 0) -> "Matrix":
         """Rounds halves to the even neighbour, as NumPy does."""
         if decimals != 0:
-            scale = 10.0 ** abs(decimals)
+            scale = 10.0 ** abs(decimals) if abs(decimals) <= sys.float_info.max_10_exp else math.inf
             rounded = (self * scale).round() / scale if decimals > 0 else (self / scale).round() * scale
             return rounded._as(self.dtype)
         return self._unary("rint", self.dtype)

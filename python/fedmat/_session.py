@@ -84,6 +84,7 @@ class Session:
                 raise TypeError(f"site {name!r} must be a fedmat.Site, a folder, or a dictionary of datasets")
         key = identity._key if identity else None
         self._builtins = builtins
+        self._is_profiling = False
         self._gate = _native.open_session(
             folders,
             datasets,
@@ -205,11 +206,14 @@ class Session:
     @contextmanager
     def profile(self) -> Iterator[Profile]:
         """Notes where the time goes inside a `with` block, by the lines of Python or DML that asked for the work."""
-        profile = Profile()
+        if self._is_profiling:
+            raise ArgumentError("this session is being profiled already, and profiles do not nest")
+        profile, self._is_profiling = Profile(), True
         _native.start_profile(self._gate)
         try:
             yield profile
         finally:
+            self._is_profiling = False
             figures, profile._table, profile._trace = _native.stop_profile(self._gate)
             vars(profile).update(figures)
 

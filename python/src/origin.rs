@@ -82,11 +82,14 @@ impl Origins {
     }
 }
 
+/// `contextlib` stands between a `with` statement and the package's context managers.
 fn is_ours(frame: &Bound<PyAny>) -> PyResult<bool> {
     let py = frame.py();
-    let package = frame
-        .getattr(intern!(py, "f_globals"))?
-        .cast::<PyDict>()?
-        .get_item(intern!(py, "__package__"))?;
-    package.map_or(Ok(false), |package| package.eq(intern!(py, "fedmat")))
+    let globals = frame.getattr(intern!(py, "f_globals"))?;
+    let has = |key, value| match globals.cast::<PyDict>()?.get_item(key)? {
+        Some(found) => found.eq(value),
+        None => Ok(false),
+    };
+    Ok(has(intern!(py, "__package__"), intern!(py, "fedmat"))?
+        || has(intern!(py, "__name__"), intern!(py, "contextlib"))?)
 }

@@ -107,3 +107,6 @@ def test_a_profile_names_the_lines_of_python_and_of_a_script(session, x, tmp_pat
     assert "n = sum(X)" in str(profile)
     profile.write_trace(tmp_path / "trace.json")
     assert '"traceEvents"' in (tmp_path / "trace.json").read_text()
+    assert not any("contextlib" in line["place"] for line in profile.lines)
+    with session.profile(), pytest.raises(fedmat.ArgumentError, match="do not nest"), session.profile():
+        pass

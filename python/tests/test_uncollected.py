@@ -52,6 +52,8 @@ def test_values_by_position_and_rank(both):
         lambda x, k: np.take(x, ascending, axis=0).sum(axis=0),
         lambda x, k: np.take(x, [4, 0], axis=1).sum(axis=0),
         lambda x, k: np.take(x, [7, -1]),
+        lambda x, k: np.take(x, -3, axis=0),
+        lambda x, k: np.take(k, 3),
         lambda x, k: np.roll(x, 5, axis=0)[:9],
         lambda x, k: np.roll(x, -2, axis=1)[:3],
         lambda x, k: np.roll(k, 3)[:5],
@@ -72,3 +74,9 @@ def test_factors_are_orthonormal_and_give_the_matrix_back(both, mix):
     for basis, product in [(q, q @ r), (u, u * s @ vh)]:
         check(basis.T @ basis, np.eye(5))
         assert float(abs(product - x).max()) < 1e-12
+
+
+@pytest.mark.parametrize("scales", [1e-170, 1e160, [1e-200, 1, 1e200, 1e-130, 1e100]], ids=str)
+def test_columns_whose_squares_overflow_or_vanish_are_factorised(both, scales):
+    r = np.linalg.qr(both[0] * np.array(scales), "r").to_numpy()
+    check(r / scales, np.linalg.cholesky(CELLS.T @ CELLS).T)
