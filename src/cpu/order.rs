@@ -2,8 +2,6 @@
 
 use std::ops::Range;
 
-use rustc_hash::FxHashMap;
-
 use super::simd::vectorized;
 use super::{Context, groups, map};
 use crate::matrix::{Block, Dense, Shape, Sparse, View};
@@ -43,16 +41,6 @@ pub fn sort_index(keys: View, decreasing: bool, context: Context) -> Result<Dens
 
 pub fn sorted(column: View, context: Context) -> Result<Dense, ComputeError> {
     let mut cells = context.pool.take(column.shape().rows)?;
-    if let Some(counts) = count_few_values(column) {
-        let mut rest = &mut cells[..];
-        for (key, count) in counts {
-            let run = rest
-                .split_off_mut(..count)
-                .expect("each cell is counted once");
-            run.fill(number_with(key));
-        }
-        return Ok(Dense::new(column.shape(), cells));
-    }
     let keys: &mut [u64] = bytemuck::cast_slice_mut(&mut cells);
     keys.iter_mut()
         .zip(column.rows())
@@ -63,29 +51,6 @@ pub fn sorted(column: View, context: Context) -> Result<Dense, ComputeError> {
             .for_each(|key| *key = number_with(*key).to_bits())
     );
     Ok(Dense::new(column.shape(), cells))
-}
-
-/// The sort keys in a column, ascending and with their counts, if they are as few as a category's.
-fn count_few_values(column: View) -> Option<Vec<(u64, usize)>> {
-    const FEW: usize = 256;
-    // A table that is mostly empty finds nearly every value at the first try.
-    let mut counts = FxHashMap::with_capacity_and_hasher(4 * FEW, Default::default());
-    // The hash needs low bits that vary, and a whole number's are all 0. Doing this twice undoes it.
-    let mixed = |bits: u64| bits ^ (bits >> 32);
-    for row in column.rows() {
-        let bits = mixed(row[0].to_bits());
-        match counts.get_mut(&bits) {
-            Some(count) => *count += 1,
-            None => {
-                (counts.len() < FEW).then_some(())?;
-                counts.insert(bits, 1);
-            }
-        }
-    }
-    let keyed = |(bits, count)| (sort_key(f64::from_bits(mixed(bits))), count);
-    let mut counts = Vec::from_iter(counts.into_iter().map(keyed));
-    counts.sort_unstable();
-    Some(counts)
 }
 
 /// The key of NaN stands for one that would signal.

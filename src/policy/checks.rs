@@ -1,6 +1,8 @@
 //! Rules 4 to 7 and 9: checks on what enters an aggregate. Those on the data are extra steps of the
 //! program, so they run in the same pass as the aggregate, on whichever device that takes.
 
+use std::collections::HashMap;
+
 use super::conditions::Nature;
 use super::{Label, Reason, Thresholds, frame, table};
 use crate::matrix::{Axis, Shape, View};
@@ -87,6 +89,9 @@ pub(super) struct Checks {
     pub program: Program,
     pub thresholds: Thresholds,
     pub list: Vec<Check>,
+    /// For the categories and shape of each table that is checked, the step with each record's cell,
+    /// once that is needed.
+    pub tables: HashMap<([Slot; 2], Shape), Option<Slot>>,
 }
 
 /// An aggregate's operand that has one entry a record.

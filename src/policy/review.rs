@@ -42,6 +42,7 @@ pub(super) fn run(
         program: program.clone(),
         thresholds: gate.thresholds,
         list: Vec::new(),
+        tables: Default::default(),
     };
     let mut review = Review {
         gate,

@@ -19,7 +19,12 @@ pub(super) fn guard(
         shape,
         categories: [inputs[0], inputs[1]],
     };
-    table.guard_counts(operands[0]);
+    // The sums of many columns by the same groups share these steps.
+    let key = (table.categories, shape);
+    let mut cells = table.checks.tables.remove(&key).unwrap_or_else(|| {
+        table.guard_counts(operands[0]);
+        None
+    });
     for &operand in operands {
         let is_weight = operand.slot == inputs[2];
         let is_category = table.categories.contains(&operand.slot);
@@ -28,9 +33,11 @@ pub(super) fn guard(
             table.checks.require_no_rare_value(operand, slot);
         }
         if is_weight && operand.nature != Nature::Gaps {
-            table.guard_sums(operand.slot);
+            let cells = *cells.get_or_insert_with(|| table.cell_numbers());
+            table.guard_sums(cells, operand.slot);
         }
     }
+    table.checks.tables.insert(key, cells);
 }
 
 struct Table<'a> {
@@ -50,15 +57,11 @@ impl Table<'_> {
         self.push(Op::Binary(member), [x, number])
     }
 
-    fn weighted_by(&mut self, weights: Slot) -> Slot {
-        let [rows, cols] = self.categories;
-        self.push(Op::Table(self.shape), [rows, cols, weights])
-    }
-
     /// Rule 6.
     fn guard_counts(&mut self, named: Operand) {
         let one = self.checks.constant(1.0);
-        let counts = self.weighted_by(one);
+        let [rows, cols] = self.categories;
+        let counts = self.push(Op::Table(self.shape), [rows, cols, one]);
         // The records outside the table are a cell too, which subtraction would give. Those that lack
         // a category do not count.
         let both = self.push(Op::Binary(Binary::Min), self.categories);
@@ -74,18 +77,15 @@ impl Table<'_> {
 
     /// Rules 5 and 9 in each cell. The common values to look for are 0, which also stands in for a
     /// missing one, and the 1 of a flag.
-    fn guard_sums(&mut self, weights: Slot) {
+    fn guard_sums(&mut self, cells: Slot, weights: Slot) {
+        let count = self.shape.cells();
         for common in [0.0, 1.0] {
             let differs = self.with_number(Binary::Ne, weights, common);
-            let counts = self.weighted_by(differs);
+            let counts = self.push(Op::GroupReduce(Reduction::Sum, count), [cells, differs]);
             self.checks
                 .require(Test::CellCounts, counts, weights, self.slot);
         }
-        let (cells, magnitudes) = (
-            self.cell_numbers(),
-            self.push(Op::Unary(Unary::Abs), [weights]),
-        );
-        let count = self.shape.cells();
+        let magnitudes = self.push(Op::Unary(Unary::Abs), [weights]);
         let results = [Reduction::Max, Reduction::Sum]
             .map(|member| self.push(Op::GroupReduce(member, count), [cells, magnitudes]));
         self.checks.list.push(Check {

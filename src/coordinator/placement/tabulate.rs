@@ -128,11 +128,13 @@ impl Matrix {
     ) -> Result<Self> {
         let count = count.map_or_else(|| groups.categories(), Ok)?;
         let is_weighted = weights.is_some();
-        let weights = weights.cloned().unwrap_or_else(|| self.session.scalar(1.0));
+        // With one value for all the tables, a site sees that they have the same groups.
+        let one = self.session.scalar(1.0);
+        let weights = weights.unwrap_or(&one).clone();
         self.slice_axis(Axis::Cols, 0..self.shape().cols.min(1))?
             .expect_columns("aggregate", &[Some(groups)])?;
         let shape = Shape::new(count, 1);
-        let sizes = groups.table(1.0, &weights, Some(shape))?;
+        let sizes = groups.table(&one, &weights, Some(shape))?;
         let fold = |member: Reduction, x: &Self| {
             let is_free = x.release_level().min(groups.release_level()) == Level::Rows;
             if is_free && (x.shape().cols == 1 || !x.nodes().any(|node| node.facts.may_be_sparse)) {
@@ -140,7 +142,7 @@ impl Matrix {
             }
             // Only tables and reductions of columns can be checked for small groups and lone extremes.
             let column = |col: usize| match (member, x.slice_axis(Axis::Cols, col..col + 1)?) {
-                (Reduction::Sum, x) => groups.table(1.0, x, Some(shape)),
+                (Reduction::Sum, x) => groups.table(&one, x, Some(shape)),
                 (_, x) if is_free => x.reduce_by_group(member, groups, count),
                 (_, x) => Ok(groups
                     .one_hot(count)?
