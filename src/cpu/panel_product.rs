@@ -62,12 +62,14 @@ pub fn add_crossprod<'a>(
     if let (Some(column), Some(vector), 1) = (a.as_slice(), b.as_slice(), out.len()) {
         return out[0] += vectorized!(dot(column, vector));
     }
-    if let (Some(weights), 1) = (a.as_slice(), a.shape().cols) {
-        by_width!(
-            flat_width(b),
-            COLS => return vectorized!(add_short_rows::<COLS>(weights, b, out)),
-            _ => {},
-        )
+    // A row that fills over half a vector is better left to the tiles.
+    if let (Some(weights), 1, cols @ 1..=4) = (a.as_slice(), a.shape().cols, flat_width(b)) {
+        return vectorized!(match cols {
+            1 => add_short_rows::<1>(weights, b, out),
+            2 => add_short_rows::<2>(weights, b, out),
+            3 => add_short_rows::<3>(weights, b, out),
+            _ => add_short_rows::<4>(weights, b, out),
+        });
     }
     if a.shape().cols == 1 && b.shape().cols >= 32 {
         return vectorized!(add_weighted_rows(a, b, out));

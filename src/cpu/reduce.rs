@@ -1,7 +1,7 @@
 //! Reductions on one panel. Each keeps many partial results side by side, which lets it use
 //! vectors.
 
-use super::simd::{LINE, far_apart, vectorized};
+use super::simd::{LINE, by_width, far_apart, vectorized};
 use crate::matrix::{Shape, View};
 use crate::ops::{BinaryKernel, Over, Reduction};
 
@@ -49,7 +49,14 @@ impl BinaryKernel for Accumulate<'_> {
             (Over::Rows, Some(cells)) if cols < LANES =>
                 down_narrow_rows(cells, identity, totals, f),
             (Over::Rows, _) => down_rows(x, totals, f),
-            (Over::Cols, _) if cols < 8 => {
+            (Over::Cols, Some(cells)) if cols < LINE => by_width!(
+                cols,
+                COLS => for (total, row) in totals.iter_mut().zip(cells.as_chunks::<COLS>().0) {
+                    *total = row.iter().fold(*total, |total, &cell| f((total, cell)));
+                },
+                _ => {},
+            ),
+            (Over::Cols, None) if cols < LINE => {
                 for col in 0..cols {
                     for (total, row) in totals
                         .iter_mut()
