@@ -1,6 +1,7 @@
 //! Kernels that move cells without changing them.
 
 use super::Context;
+use super::groups::position;
 use super::simd::by_width;
 use crate::matrix::{Axis, Dense, Pooled, Rect, Shape, View};
 use crate::ops::ComputeError;
@@ -138,7 +139,7 @@ pub fn take_rows(x: View, numbers: View, context: Context) -> Result<Dense, Comp
     pick_rows(
         x,
         numbers.shape().rows,
-        |row| numbers.at(row, 0) as i64 as usize - 1,
+        |row| position(numbers.at(row, 0)),
         context,
     )
 }

@@ -63,9 +63,8 @@ pub fn add_crossprod<'a>(
         return out[0] += vectorized!(dot(column, vector));
     }
     // A row that fills over half a vector is better left to the tiles.
-    if let (Some(weights), 1, cols @ 1..=4) = (a.as_slice(), a.shape().cols, flat_width(b)) {
+    if let (Some(weights), 1, cols @ 2..=4) = (a.as_slice(), a.shape().cols, flat_width(b)) {
         return vectorized!(match cols {
-            1 => add_short_rows::<1>(weights, b, out),
             2 => add_short_rows::<2>(weights, b, out),
             3 => add_short_rows::<3>(weights, b, out),
             _ => add_short_rows::<4>(weights, b, out),

@@ -7,10 +7,10 @@ use faer::linalg::matmul::matmul;
 use faer::linalg::triangular_inverse::invert_upper_triangular;
 use faer::{Accum, Mat, MatMut, MatRef, Par};
 
-use super::{Context, decompose};
+use super::{Context, decompose, magnitudes};
 use crate::cpu::simd::{LINE, vectorized};
 use crate::matrix::{Buffer, Dense, Shape, View};
-use crate::ops::{ComputeError, math};
+use crate::ops::ComputeError;
 
 type Result<T> = std::result::Result<T, ComputeError>;
 
@@ -36,41 +36,40 @@ pub fn factor(x: View, context: Context) -> Result<Dense> {
         ..MIN_TALL_PANEL_COLUMNS => factor_in_panels::<PANEL_ROWS>(x, scales, context),
         _ => factor_in_panels::<TALL_PANEL_ROWS>(x, scales, context),
     };
-    let (shape, mut scales) = (Shape::new(side, side), vec![1.0; side]);
-    let mut triangle = attempt(&scales)?;
-    // Squares overflow or vanish in few matrices, so only the result is searched for signs of that.
-    let is_ordinary = |size: &f64| ORDINARY_SIZES.contains(size);
-    if !largest_cells(View::new(&triangle, shape))
-        .iter()
-        .all(is_ordinary)
-    {
-        let scale = |size: f64| match size.is_finite() && size > 0.0 && !is_ordinary(&size) {
-            true => (-size.log2().round()).clamp(-1000.0, 1000.0).exp2(),
-            false => 1.0,
-        };
-        scales = largest_cells(x).into_iter().map(scale).collect();
-        if scales.iter().any(|&scale| scale != 1.0) {
-            drop(triangle);
-            triangle = attempt(&scales)?;
-        }
+    let shape = Shape::new(side, side);
+    let mut triangle = attempt(&vec![1.0; side])?;
+    let scales = scales_needed(x, View::new(&triangle, shape));
+    if let Some(scales) = &scales {
+        drop(triangle);
+        triangle = attempt(scales)?;
     }
     normalise(&mut triangle, side, context)?;
-    if scales.iter().any(|&scale| scale != 1.0) {
-        let cells = triangle.iter_mut().zip(scales.iter().cycle());
-        cells.for_each(|(cell, scale)| *cell /= scale);
+    for (cell, scale) in triangle.iter_mut().zip(scales.iter().flatten().cycle()) {
+        *cell /= scale;
     }
     Ok(Dense::new(shape, triangle))
 }
 
-/// The largest magnitude in each column, or NaN if it holds one.
-fn largest_cells(x: View) -> Vec<f64> {
-    let mut sizes = vec![0.0; x.shape().cols];
-    vectorized!(for row in x.rows() {
-        for (size, cell) in sizes.iter_mut().zip(row) {
-            *size = math::max(*size, cell.abs());
-        }
-    });
-    sizes
+/// A power of 2 for each column of `x`, if any has squares that overflow or vanish. That is rare, so `x`
+/// is only read again if its unscaled `factor` shows signs of it.
+fn scales_needed(x: View, factor: View) -> Option<Vec<f64>> {
+    let largest_and_totals = |x: View| {
+        let [mut largest, mut totals] = [(); 2].map(|()| vec![0.0; x.shape().cols]);
+        magnitudes::add(x, &mut largest, &mut totals);
+        (largest, totals)
+    };
+    // A total also shows a NaN.
+    let (_, totals) = largest_and_totals(factor);
+    if totals.iter().all(|total| ORDINARY_SIZES.contains(total)) {
+        return None;
+    }
+    let scale = |size: f64| match size.is_finite() && size > 0.0 && !ORDINARY_SIZES.contains(&size)
+    {
+        true => (-size.log2().round()).clamp(-1000.0, 1000.0).exp2(),
+        false => 1.0,
+    };
+    let scales = Vec::from_iter(largest_and_totals(x).0.into_iter().map(scale));
+    scales.iter().any(|&scale| scale != 1.0).then_some(scales)
 }
 
 /// A factor of `x` with its columns multiplied by `scales`.
