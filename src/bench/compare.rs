@@ -60,17 +60,20 @@ impl Saved {
         }
         let text = std::fs::read_to_string(path)?;
         let text = text.trim_start_matches('\u{feff}');
-        match serde_json::from_str::<Versioned>(text)?.version {
-            VERSION => Some(serde_json::from_str::<Self>(text)?)
-                .filter(|saved| !saved.series.is_empty())
-                .ok_or_else(|| {
-                    "it times none of the standard cases, and a script's report cannot be compared"
-                        .into()
-                }),
-            other => {
-                Err(format!("it has version {other}, and this release reads {VERSION}").into())
-            }
+        let Versioned { version } = serde_json::from_str(text)?;
+        if version != VERSION {
+            return Err(
+                format!("it has version {version}, and this release reads {VERSION}").into(),
+            );
         }
+        let saved: Self = serde_json::from_str(text)?;
+        if saved.series.is_empty() {
+            return Err(
+                "it times none of the standard cases, and a script's report cannot be compared"
+                    .into(),
+            );
+        }
+        Ok(saved)
     }
 
     /// The times of a case on the device at `position`, where the CPU is 0.

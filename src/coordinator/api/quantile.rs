@@ -42,7 +42,7 @@ impl Matrix {
             return Err(Error::value(format!("`{op}` needs at least one value")));
         }
         let (count, unit) = match weights {
-            Some(weights) => weights.repeat(column.shape())?.repeats(op)?,
+            Some(weights) => weights.repeats(op)?,
             None => (self.shape().rows as f64, 1.0),
         };
         let in_range = |rank: f64| rank.max(1.0).min(count) * unit;

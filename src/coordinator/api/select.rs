@@ -235,7 +235,7 @@ impl Matrix {
             }
         }
         Err(Error::value(
-            "the search for a quantile does not end: the weights must be 0 or more, and finite",
+            "the search for a quantile does not end: the sites' counts contradict each other",
         ))
     }
 }

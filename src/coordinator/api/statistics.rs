@@ -81,7 +81,7 @@ impl Matrix {
         }
     }
 
-    pub(crate) fn total_weight(&self, weights: Option<&Self>) -> Result<Self> {
+    fn total_weight(&self, weights: Option<&Self>) -> Result<Self> {
         weights.map_or_else(
             || Ok(self.session.scalar(self.count(Over::All))),
             |weights| weights.sum(Over::All),
