@@ -94,7 +94,11 @@ impl Cursor {
                 for (at, cell) in cells.iter_mut().enumerate() {
                     *cell = match !is_full && levels.get(at) != Some(&present) {
                         true => null,
-                        false => convert(values.next().ok_or(DAMAGED)?)?,
+                        // `ok_or` would build and drop the error for every cell.
+                        false => match values.next() {
+                            Some(value) => convert(value)?,
+                            None => return Err(DAMAGED.into()),
+                        },
                     };
                 }
                 row += wanted;
